@@ -1,0 +1,1 @@
+"""How a kernel is scheduled: domains, recipes, checked steps, scripts and defaults."""

@@ -1,0 +1,1 @@
+"""Text out: device code, launch plans and rewritten host code."""

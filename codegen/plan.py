@@ -1,0 +1,131 @@
+"""Launch plans: all that an executor needs to run a kernel, as data.
+
+A kernel has one `Signature`, which says how to resolve its arguments, and any number of `Variant`s.
+An executor resolves the arguments, takes the first variant whose guard holds (or has one compiled for
+this launch), and performs its steps in order.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from nomp.kernels.formula import Formula
+
+Range = tuple[Formula, Formula]
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """How to resolve one `ir.Param`. Its formulas read only `value` inputs.
+
+    Ranges are bytes [start, end) from the pointer that the host passes, and are empty if end <= start.
+    `possible` covers all that the launch may touch, provided that `derived` holds. `certain` runs from
+    the first to the last byte that it is sure to touch. For a `constant` or `result`, `possible` is
+    always derived, and is what gets copied.
+
+    `size` is the bytes of a value, or of one element. `direct` marks a result that only a few plain
+    loads and stores touch, so that it may be staged in pinned host memory.
+    """
+
+    name: str
+    label: str
+    line: int
+    residence: Literal["value", "field", "mapped", "constant", "result"]
+    size: int
+    integer: Literal["", "signed", "unsigned"] = ""
+    jit: bool = False
+    read: bool = True
+    written: bool = False
+    direct: bool = False
+    derived: Formula = 0
+    possible: Range = (0, 0)
+    certain: Range = (0, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    name: str
+    parameters: tuple[Parameter, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """The device's counterpart of a parameter's host pointer, which may lie outside the mapping.
+
+    One pointer on the CPU and CUDA. On OpenCL, two arguments: the buffer and a `long` byte offset.
+    """
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """A parameter's `size` bytes. For a `result`, what the host holds at its pointer; zeros if mapped."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A formula's value, as an integer of 4 or 8 bytes."""
+
+    formula: Formula
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Scratch:
+    """`Variant.scratch[number]` bytes of device memory, aligned to 64, that last for one launch of the
+    variant and start undefined. Passed like a `Buffer`."""
+
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """CUDA only: a pointer to an `unsigned` that is zero before the function runs, and that it leaves so."""
+
+
+Argument = Buffer | Value | Number | Scratch | Ticket
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """Run a function of the variant's source, unless some group count is below 1.
+
+    On the CPU it is `void function(void *const *arguments, const long groups[3])`, and starts its own
+    threads. Each argument is the pointer itself for memory, and else points to the bytes.
+    The profile shows the sizes of the last `Run` that is not `auxiliary`.
+    """
+
+    function: str
+    arguments: tuple[Argument, ...]
+    groups: tuple[Formula, Formula, Formula] = (1, 1, 1)
+    local: tuple[int, int, int] = (1, 1, 1)
+    auxiliary: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """A host loop: the steps see `Input("counter", counter)` run through [start, stop)."""
+
+    counter: str
+    start: Formula
+    stop: Formula
+    steps: tuple[Step, ...]
+
+
+Step = Run | Repeat
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """`options` are flags for the device compiler, beyond those that the back end always passes."""
+
+    guard: Formula
+    source: str
+    steps: tuple[Step, ...]
+    parallel: bool
+    scratch: tuple[Formula, ...] = ()
+    options: tuple[str, ...] = ()

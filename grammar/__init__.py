@@ -1,0 +1,1 @@
+"""Text to located syntax: pragmas, domain files and C."""

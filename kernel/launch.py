@@ -1,0 +1,72 @@
+"""What is known about the launch that a kernel is being compiled for.
+
+A variant is compiled when a launch first needs it, so the compiler may look at that launch's values.
+Each question it asks becomes part of the variant's guard, and the variant serves every later launch
+that would have answered alike.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from nomp.grammar.diagnostics import Diagnostic
+from nomp.kernels import formula
+from nomp.kernels.formula import Formula, Input
+
+Backend = Literal["cpu", "opencl", "cuda"]
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """`arch` is `sm_90` or the like on CUDA. `vector_bytes` is the width of a CPU's SIMD registers."""
+
+    backend: Backend
+    type: Literal["cpu", "gpu", "accelerator", "default"]
+    name: str = ""
+    vendor: str = ""
+    driver: str = ""
+    arch: str = ""
+    max_threads_per_block: int = 1024
+    local_memory: int = 48 * 1024
+    compute_units: int = 1
+    vector_bytes: int = 32
+    has_double: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The run's search paths, all absolute. They are part of the cache key."""
+
+    domain_path: tuple[str, ...] = ()
+    script_path: tuple[str, ...] = ()
+    annotations_script: str = ""
+    tuning_file: str = ""
+
+
+@dataclass(slots=True)
+class Launch:
+    """`values` holds every input but the host loops' counters, and `jit` the bytes of `jit` parameters.
+
+    The compiler fills in the rest. `files` are those it read or found absent: the variant is stale once
+    one of them changes.
+    """
+
+    device: Device
+    values: dict[Input, int]
+    jit: dict[str, bytes] = field(default_factory=dict)
+    settings: Settings = Settings()
+    guards: list[Formula] = field(default_factory=list)
+    files: set[Path] = field(default_factory=set)
+    warnings: list[Diagnostic] = field(default_factory=list)
+
+    def holds(self, condition: Formula) -> bool:
+        """Test a 0-or-1 condition on this launch, and restrict the variant to launches that agree."""
+        answer = bool(self.peek(condition))
+        self.guards.append(condition if answer else formula.negation(condition))
+        return answer
+
+    def peek(self, value: Formula) -> int:
+        """This launch's value, with no guard: for choices that affect only speed."""
+        return formula.evaluate(value, self.values)

@@ -1,0 +1,1 @@
+"""Rules over whole files, and their reports."""

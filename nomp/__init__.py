@@ -1,0 +1,1 @@
+"""Run ordinary C loops on CPUs, OpenCL devices and CUDA GPUs."""

@@ -1,0 +1,1 @@
+"""libnomp, the compile worker, the cache and the Python executors."""

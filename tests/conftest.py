@@ -1,0 +1,21 @@
+import ctypes.util
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests away from the user's kernel cache and settings."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("NOMP_")]:
+            patch.delenv(name)
+        patch.setenv("NOMP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(params=["cpu", "opencl", "cuda"])
+def backend(request):
+    if request.param == "cuda" and not ctypes.util.find_library("cuda"):
+        pytest.skip("needs a CUDA GPU")
+    return request.param

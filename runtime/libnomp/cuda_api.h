@@ -1,0 +1,52 @@
+/* The part of the CUDA driver API that libnomp uses, so that it builds without the toolkit.
+   Handles are `void *`, and every function returns a CUresult. */
+#pragma once
+
+#include <stddef.h>
+
+typedef unsigned long long device_address;
+
+#define CUDA_FUNCTIONS(X)                                                                                    \
+  X(cuInit, unsigned)                                                                                        \
+  X(cuGetErrorString, int, const char **)                                                                    \
+  X(cuDriverGetVersion, int *)                                                                               \
+  X(cuDeviceGetCount, int *)                                                                                 \
+  X(cuDeviceGet, int *, int)                                                                                 \
+  X(cuDeviceGetName, char *, int, int)                                                                       \
+  X(cuDeviceGetAttribute, int *, int, int)                                                                   \
+  X(cuDevicePrimaryCtxRetain, void **, int)                                                                  \
+  X(cuDevicePrimaryCtxRelease_v2, int)                                                                       \
+  X(cuCtxSetCurrent, void *)                                                                                 \
+  X(cuStreamCreate, void **, unsigned)                                                                       \
+  X(cuStreamSynchronize, void *)                                                                             \
+  X(cuStreamDestroy_v2, void *)                                                                              \
+  X(cuEventCreate, void **, unsigned)                                                                        \
+  X(cuEventRecord, void *, void *)                                                                           \
+  X(cuEventSynchronize, void *)                                                                              \
+  X(cuEventElapsedTime, float *, void *, void *)                                                             \
+  X(cuEventDestroy_v2, void *)                                                                               \
+  X(cuMemAlloc_v2, device_address *, size_t)                                                                 \
+  X(cuMemFree_v2, device_address)                                                                            \
+  X(cuMemHostAlloc, void **, size_t, unsigned)                                                               \
+  X(cuMemHostGetDevicePointer_v2, device_address *, void *, unsigned)                                        \
+  X(cuMemFreeHost, void *)                                                                                   \
+  X(cuMemsetD8Async, device_address, unsigned char, size_t, void *)                                          \
+  X(cuMemcpyHtoDAsync_v2, device_address, const void *, size_t, void *)                                      \
+  X(cuMemcpyDtoHAsync_v2, void *, device_address, size_t, void *)                                            \
+  X(cuMemcpyDtoDAsync_v2, device_address, device_address, size_t, void *)                                    \
+  X(cuModuleLoadData, void **, const void *)                                                                 \
+  X(cuModuleGetFunction, void **, void *, const char *)                                                      \
+  X(cuModuleUnload, void *)                                                                                  \
+  X(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,    \
+    void **, void **)
+
+#define CUDA_CONSTANTS(X)                                                                                    \
+  X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)                                                            \
+  X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)                                                      \
+  X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                            \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                                        \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                                        \
+  X(CU_STREAM_DEFAULT, 0)                                                                                    \
+  X(CU_EVENT_DEFAULT, 0)                                                                                     \
+  X(CU_EVENT_DISABLE_TIMING, 2)                                                                              \
+  X(CU_MEMHOSTALLOC_DEVICEMAP, 2)

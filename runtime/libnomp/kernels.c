@@ -1,0 +1,314 @@
+/* Find signatures and variants: in memory, else in the cache, else from the worker.
+
+   A kernel's variants for one device and one set of `jit` values are numbered from 0 in the cache. The
+   search paths are in each entry and not in its name, so that a frozen cache can be used elsewhere. */
+#include "kernels.h"
+
+#include <inttypes.h>
+
+#include "cache.h"
+#include "settings.h"
+#include "worker.h"
+
+static struct kernel *table[4096];
+
+static void begin_request(struct text *request, const struct kernel *kernel, const char *wanted) {
+  text_printf(request, "{\"want\":\"%s\",\"cache\":", wanted);
+  text_json(request, settings.cache_dir);
+  text_printf(request, ",\"device\":");
+  device_describe(request, &device);
+  if (!kernel->site) {
+    text_printf(request, ",\"function\":%s", kernel->function.data);
+    return;
+  }
+  text_printf(request, ",\"kernel\":[");
+  for (const char *const *piece = kernel->site->kernel; *piece; piece++) {
+    text_json(request, *piece);
+    text_printf(request, piece[1] ? "," : "");
+  }
+  text_printf(request, "]");
+}
+
+static int report_frozen_miss(const struct kernel *kernel) {
+  const char *name = kernel->signature.name;
+  int status = name           ? fail(NOMP_CACHE_MISS, "kernel `%s`, for this device and these values,", name)
+               : kernel->site ? fail(NOMP_CACHE_MISS, "the kernel at %s:%d", kernel->site->file, kernel->line)
+                              : fail(NOMP_CACHE_MISS, "the kernel %s", kernel->function.data);
+  text_printf(&failure.message, " is not in the frozen cache %s\nhelp: %s", settings.cache_dir,
+              cache_is_private() ? "fill the cache with a run like this one, without NOMP_CACHE_FROZEN"
+                                 : "another user can write that cache, so it is not loaded");
+  return status;
+}
+
+static int report_mismatch(void) {
+  return fail(NOMP_PY_CALL_FAILURE, "libnomp and nomp's Python package do not match: install nomp again");
+}
+
+static int compile_signature(struct kernel *kernel, const char *name) {
+  struct text *entry = &kernel->signature.entry, request = {0};
+  if (settings.frozen)
+    return report_frozen_miss(kernel);
+  cache_lock(kernel->owner.hex);
+  if (cache_read(name, &kernel->key, entry) == FOUND)
+    return 0;
+  begin_request(&request, kernel, "signature");
+  text_printf(&request, ",\"settings\":");
+  settings_describe(&request, true);
+  text_printf(&request, "}");
+  int status = worker_ask(&request, entry);
+  text_free(&request);
+  if (!status)
+    cache_write(name, &kernel->key, entry);
+  kernel->missed = !status;
+  return status;
+}
+
+static int load_signature(struct kernel *kernel) {
+  struct signature *signature = &kernel->signature;
+  kernel->owner = hash_of(kernel->key.data, kernel->key.size);
+  char *name = formatted("%s.signature", kernel->owner.hex);
+  int status = cache_read(name, &kernel->key, &signature->entry) == FOUND ? 0 : compile_signature(kernel, name);
+  free(name);
+  TRY(status);
+  if (!signature_decode(signature, entry_plan(&signature->entry)))
+    return report_mismatch();
+  kernel->inputs = allocate(1 + signature->count * INPUTS_PER_PARAMETER, sizeof *kernel->inputs);
+  kernel->bindings = allocate(signature->count, sizeof *kernel->bindings);
+  for (size_t k = 0; k < signature->count; k++)
+    kernel->bindings[k].value = allocate(signature->parameters[k].size, 1);
+  kernel->record = profile_record(kernel->owner, signature->name, kernel->site ? kernel->site->file : "",
+                                  kernel->line);
+  return 0;
+}
+
+static void kernel_free(struct kernel *kernel) {
+  for (size_t k = 0; kernel->bindings && k < kernel->signature.count; k++) {
+    struct binding *binding = &kernel->bindings[k];
+    if (binding->constant_buffer)
+      backend->release(binding->constant_buffer);
+    text_free(&binding->constant);
+    free(binding->value);
+  }
+  for (struct variant *variant = kernel->variants, *next; variant; variant = next) {
+    next = variant->next;
+    variant_free(variant);
+  }
+  signature_free(&kernel->signature);
+  text_free(&kernel->function);
+  text_free(&kernel->key);
+  free(kernel->bindings);
+  free(kernel->inputs);
+  free(kernel);
+}
+
+static int add_kernel(struct kernel *kernel, struct kernel **bucket) {
+  int status = load_signature(kernel);
+  if (status) {
+    cache_unlock();
+    kernel_free(kernel);
+    return status;
+  }
+  kernel->next = *bucket;
+  *bucket = kernel;
+  return 0;
+}
+
+/* By digest, since a library that is unloaded leaves its sites' addresses to others. */
+int kernel_at(const struct nomp_site *site, struct kernel **found) {
+  struct kernel **bucket = &table[site->digest[0] % COUNT(table)], *kernel = *bucket;
+  while (kernel && (kernel->line != site->line || memcmp(kernel->digest, site->digest, sizeof site->digest)))
+    kernel = kernel->next;
+  bool is_new = !kernel;
+  *found = kernel = is_new ? allocate(1, sizeof *kernel) : kernel;
+  kernel->site = site;
+  if (!is_new)
+    return 0;
+  kernel->line = site->line;
+  memcpy(kernel->digest, site->digest, sizeof site->digest);
+  text_printf(&kernel->key, "%s ", NOMP_BUILD);
+  text_hex(&kernel->key, site->digest, sizeof site->digest);
+  return add_kernel(kernel, bucket);
+}
+
+int kernel_from_function(const struct text *function, struct kernel **found) {
+  unsigned long slot = strtoul(hash_of(function->data, function->size).hex + 24, NULL, 16);
+  struct kernel **bucket = &table[slot % COUNT(table)];
+  for (*found = *bucket; *found; *found = (*found)->next)
+    if ((*found)->function.data && !strcmp((*found)->function.data, function->data))
+      return 0;
+  struct kernel *kernel = *found = allocate(1, sizeof *kernel);
+  text_append(&kernel->function, function->data, function->size);
+  text_printf(&kernel->key, "%s %s", NOMP_BUILD, function->data);
+  return add_kernel(kernel, bucket);
+}
+
+void kernel_end_lookup(struct kernel *kernel) {
+  cache_unlock();
+  if (kernel->missed)
+    profile_compiled();
+  kernel->missed = false;
+}
+
+void kernels_free(void) {
+  for (size_t k = 0; k < COUNT(table); k++)
+    for (struct kernel *kernel; (kernel = table[k]);) {
+      table[k] = kernel->next;
+      kernel_free(kernel);
+    }
+}
+
+static bool guard_holds(const struct kernel *kernel, const struct variant *variant) {
+  evaluate(&variant->guard, 0, kernel->inputs, NULL);
+  return variant->guard.registers[variant->guard_register];
+}
+
+static bool has_same_jit(const struct kernel *kernel, const struct variant *variant) {
+  size_t at = 0;
+  for (size_t k = 0; k < kernel->signature.count; k++) {
+    const struct parameter *parameter = &kernel->signature.parameters[k];
+    if (parameter->jit && memcmp(variant->jit.data + at, kernel->bindings[k].value, parameter->size))
+      return false;
+    at += parameter->jit ? parameter->size : 0;
+  }
+  return true;
+}
+
+/* One search of the cache. `vacancy` is the number under which a new variant would go. */
+struct search {
+  struct kernel *kernel;
+  struct text jit, key, paths;
+  size_t vacancy;
+};
+
+static void begin_search(struct search *search) {
+  const struct kernel *kernel = search->kernel;
+  for (size_t k = 0; k < kernel->signature.count; k++)
+    if (kernel->signature.parameters[k].jit)
+      text_append(&search->jit, kernel->bindings[k].value, kernel->signature.parameters[k].size);
+  struct device kind = device;
+  if (backend->on_host) /* the code takes its thread count at launch */
+    kind.compute_units = 0;
+  kind.driver[0] = '\0';
+  text_printf(&search->key, "%s %s ", kernel->key.data, device.features);
+  device_describe(&search->key, &kind);
+  text_json(&search->key, kernel->signature.annotated ? settings.annotations_script : "");
+  text_hex(&search->key, search->jit.data, search->jit.size);
+  settings_describe(&search->paths, kernel->signature.annotated);
+}
+
+static char *variant_name(const struct search *search, size_t number) {
+  return formatted("%s.%s.%zu.variant", search->kernel->owner.hex,
+                   hash_of(search->key.data, search->key.size).hex, number);
+}
+
+/* Takes the entry. Its plan is the search paths that it was made with, and then the variant. */
+static struct variant *decode(struct text entry, const char **paths) {
+  struct variant *variant = allocate(1, sizeof *variant);
+  variant->entry = entry;
+  struct reader reader = entry_plan(&entry);
+  *paths = read_blob(&reader).at;
+  if (variant_decode(variant, reader))
+    return variant;
+  variant_free(variant);
+  return NULL;
+}
+
+static struct variant *scan(struct search *search, bool any_paths) {
+  search->vacancy = SIZE_MAX;
+  for (size_t number = 0;; number++) {
+    char *name = variant_name(search, number);
+    struct text entry = {0};
+    enum lookup outcome = cache_read(name, &search->key, &entry);
+    free(name);
+    const char *paths;
+    struct variant *variant = outcome == FOUND ? decode(entry, &paths) : NULL;
+    if (variant && (any_paths || !strcmp(paths, search->paths.data)) && guard_holds(search->kernel, variant))
+      return variant;
+    if (variant)
+      variant_free(variant);
+    else
+      search->vacancy = MIN(search->vacancy, number);
+    if (outcome == ABSENT)
+      return NULL;
+  }
+}
+
+static int compile_variant(const struct search *search, struct variant **variant) {
+  struct kernel *kernel = search->kernel;
+  struct text request = {0}, entry = {0};
+  say(INFORMATION, "nomp: compiling `%s`", kernel->signature.name);
+  begin_request(&request, kernel, "variant");
+  text_printf(&request, ",\"settings\":%s,\"paths\":", search->paths.data);
+  text_json(&request, search->paths.data);
+  text_printf(&request, ",\"jit\":\"");
+  text_hex(&request, search->jit.data, search->jit.size);
+  text_printf(&request, "\",\"inputs\":[");
+  for (size_t k = 0; k <= kernel->signature.count * INPUTS_PER_PARAMETER; k++)
+    text_printf(&request, "%s%" PRId64, k ? "," : "", kernel->inputs[k]);
+  text_printf(&request, "]}");
+  int status = worker_ask(&request, &entry);
+  text_free(&request);
+  TRY(status);
+  kernel->missed = true;
+  const char *paths;
+  if (!(*variant = decode(entry, &paths)) || !guard_holds(kernel, *variant))
+    return report_mismatch();
+  char *name = variant_name(search, search->vacancy);
+  cache_write(name, &search->key, &entry);
+  free(name);
+  return 0;
+}
+
+static int find_variant(struct search *search, struct variant **variant) {
+  if ((*variant = scan(search, false)))
+    return 0;
+  if (settings.frozen)
+    return (*variant = scan(search, true)) ? 0 : report_frozen_miss(search->kernel);
+  cache_lock(search->kernel->owner.hex);
+  return (*variant = scan(search, false)) ? 0 : compile_variant(search, variant);
+}
+
+static int load_code(const struct kernel *kernel, struct variant *variant) {
+  variant->code.owner = kernel->owner.hex;
+  void *module;
+  TRY(backend->load(&variant->code, &module));
+  variant->module = module;
+  for (struct step *step = variant->steps; step < variant->steps + variant->step_count; step++)
+    if (!step->repeats)
+      TRY(backend->function(module, step->function, &step->call.function));
+  return 0;
+}
+
+int kernel_choose_variant(struct kernel *kernel) {
+  bool jit_is_new = true;
+  struct variant **last = &kernel->variants;
+  for (; *last; last = &(*last)->next)
+    if (has_same_jit(kernel, *last)) {
+      jit_is_new = false;
+      if (guard_holds(kernel, *last)) {
+        kernel->variant = *last;
+        return 0;
+      }
+    }
+  if (jit_is_new && kernel->jit_values == MAX_JIT_VALUES)
+    return fail(NOMP_USER_INPUT_IS_INVALID,
+                "kernel `%s` has been compiled for %d different `jit` values, which is the limit\nhelp: take "
+                "the variable that keeps changing out of `jit`",
+                kernel->signature.name, MAX_JIT_VALUES);
+  struct search search = {.kernel = kernel};
+  struct variant *variant = NULL;
+  begin_search(&search);
+  int status = find_variant(&search, &variant);
+  if (!status && !(status = load_code(kernel, variant))) {
+    variant->jit = search.jit;
+    kernel->jit_values += jit_is_new;
+    kernel->variant = *last = variant;
+  } else {
+    if (variant)
+      variant_free(variant);
+    text_free(&search.jit);
+  }
+  text_free(&search.key);
+  text_free(&search.paths);
+  return status;
+}

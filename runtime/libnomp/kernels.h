@@ -1,0 +1,66 @@
+/* A kernel in this process: its signature, the variants loaded so far, and its latest arguments. */
+#pragma once
+
+#include "mappings.h"
+#include "plan.h"
+#include "profile.h"
+
+enum { MAX_JIT_VALUES = 256 };
+
+/* What a parameter stands for in the latest launch. */
+struct binding {
+  const void *pointer;
+  char *value; /* `size` bytes */
+  struct mapping *mapping;
+  struct place place;
+  struct range staged; /* the host bytes of a constant or result that is not mapped */
+  char *shared;        /* where the host sees a result that is staged in pinned memory */
+  /* A constant's copy on the device, and the bytes that were put there. */
+  void *constant_buffer;
+  struct text constant;
+  uint64_t field_version;
+};
+
+struct kernel {
+  /* Where it comes from: a pragma, whose site is valid only during a launch, or JSON from `nomp_jit`. */
+  const struct nomp_site *site;
+  struct text function;
+  struct text key;
+  struct hash owner;
+
+  struct signature signature;
+  struct variant *variants;
+  size_t jit_values;
+  bool missed;
+
+  struct binding *bindings;
+  int64_t *inputs;
+  /* These hold while `epoch` is the mappings' and the arguments that they depend on are the same. */
+  uint64_t epoch;
+  struct variant *variant;
+  size_t workspace, bytes_touched;
+  bool stages;
+
+  struct record *record;
+  unsigned long long digest[4];
+  int line;
+  struct kernel *next;
+};
+
+/* Both load the signature, or have it compiled. The kernel lasts until `kernels_free`. */
+int kernel_at(const struct nomp_site *site, struct kernel **kernel);
+int kernel_from_function(const struct text *function, struct kernel **kernel);
+/* Set `variant` to one whose guard holds for `inputs`. */
+int kernel_choose_variant(struct kernel *kernel);
+/* After the last of those calls: let other processes compile the kernel, and count a miss. */
+void kernel_end_lookup(struct kernel *kernel);
+void kernels_free(void);
+
+/* Read the arguments and, if anything that matters has changed, resolve them and clear `variant`. */
+int kernel_bind(struct kernel *kernel, const void *const *arguments);
+int kernel_launch(struct kernel *kernel, const void *const *arguments);
+void workspace_free(void);
+
+static inline int64_t *inputs_of(const struct kernel *kernel, size_t parameter) {
+  return kernel->inputs + 1 + parameter * INPUTS_PER_PARAMETER;
+}

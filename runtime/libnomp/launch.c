@@ -1,0 +1,238 @@
+/* Run a variant's steps, with its scratch memory and its unmapped constants and results.
+
+   All launches share one workspace on the device, which the in-order queue makes safe. It holds a
+   variant's scratch buffers and then its staged results. */
+#include "kernels.h"
+
+enum { SLOT_ALIGNMENT = 256, LARGEST_DIRECT = 1024 };
+
+static struct {
+  void *buffer, *ticket;
+  size_t capacity;
+} workspace;
+
+void workspace_free(void) {
+  if (workspace.buffer)
+    backend->release(workspace.buffer);
+  if (workspace.ticket)
+    backend->release(workspace.ticket);
+  memset(&workspace, 0, sizeof workspace);
+}
+
+static int grow_workspace(const struct kernel *kernel) {
+  if (workspace.buffer)
+    backend->release(workspace.buffer);
+  workspace.buffer = NULL;
+  workspace.capacity = 0;
+  size_t capacity = round_up(kernel->workspace + kernel->workspace / 32, 1 << 16);
+  void *buffer;
+  int status = backend->allocate(capacity, false, &buffer);
+  if (status)
+    return fail(status, "cannot allocate %zu bytes of working memory for kernel `%s`: %s", kernel->workspace,
+                kernel->signature.name, failure.message.data);
+  workspace.buffer = buffer;
+  workspace.capacity = capacity;
+  return 0;
+}
+
+/* Never empty, so that a kernel always gets a valid pointer; capped, so that sums cannot wrap. */
+static size_t slot_size(int64_t bytes) {
+  return round_up((size_t)MIN(MAX(bytes, 1), (int64_t)1 << 52), SLOT_ALIGNMENT);
+}
+
+static size_t staged_size(const struct binding *binding) { return binding->staged.end - binding->staged.start; }
+
+static bool is_staged(const struct kernel *kernel, size_t k, enum residence residence) {
+  return kernel->signature.parameters[k].residence == residence && !kernel->bindings[k].mapping;
+}
+
+static int prepare(struct kernel *kernel) {
+  TRY(kernel_choose_variant(kernel));
+  const struct variant *variant = kernel->variant;
+  evaluate(&variant->sizes, 0, kernel->inputs, variant->counters);
+  kernel->workspace = 0;
+  for (size_t k = 0; k < variant->scratch_count; k++)
+    kernel->workspace += slot_size(variant->sizes.registers[variant->scratch_sizes[k]]);
+  for (size_t k = 0; k < kernel->signature.count && kernel->stages && !backend->on_host; k++)
+    if (is_staged(kernel, k, RESULT))
+      kernel->workspace += slot_size((int64_t)staged_size(&kernel->bindings[k]));
+  return 0;
+}
+
+/* The kernel's pointer, given where the first staged byte lies. */
+static void point_at(struct binding *binding, struct place first) {
+  if (!is_empty(binding->staged))
+    first.offset -= (int64_t)(binding->staged.start - (uintptr_t)binding->pointer);
+  binding->place = first;
+}
+
+static struct place first_staged(const struct binding *binding) {
+  return (struct place){binding->place.buffer,
+                        binding->place.offset + (int64_t)(binding->staged.start - (uintptr_t)binding->pointer)};
+}
+
+static int stage_constant(struct binding *binding) {
+  const void *host = (const void *)binding->staged.start;
+  size_t size = staged_size(binding);
+  if (size && (size != binding->constant.size || memcmp(host, binding->constant.data, size))) {
+    if (size != binding->constant.size) {
+      void *buffer;
+      TRY(backend->allocate(round_up(size, 16), false, &buffer));
+      if (binding->constant_buffer)
+        backend->release(binding->constant_buffer);
+      binding->constant_buffer = buffer;
+    }
+    binding->constant.size = 0;
+    TRY(backend->write((struct place){binding->constant_buffer, 0}, host, size, true));
+    text_append(&binding->constant, host, size);
+  }
+  point_at(binding, (struct place){binding->constant_buffer, 0});
+  return 0;
+}
+
+static int stage_result(struct binding *binding, bool direct, size_t *used, size_t *shared_used) {
+  const void *host = (const void *)binding->staged.start;
+  size_t size = staged_size(binding), slot = slot_size((int64_t)size);
+  struct place first = {workspace.buffer, (int64_t)*used};
+  *used += slot;
+  binding->shared = NULL;
+  if (size && direct && backend->shared && size <= LARGEST_DIRECT && *shared_used + slot <= SHARED_BYTES) {
+    TRY(backend->shared(&binding->shared, &first));
+    binding->shared += *shared_used;
+    first.offset += (int64_t)*shared_used;
+    *shared_used += slot;
+    memcpy(binding->shared, host, size);
+  } else if (size) {
+    TRY(backend->write(first, host, size, false));
+  }
+  point_at(binding, first);
+  return 0;
+}
+
+static int stage(struct kernel *kernel, size_t used) {
+  size_t shared_used = 0;
+  for (size_t k = 0; k < kernel->signature.count; k++) {
+    const struct parameter *parameter = &kernel->signature.parameters[k];
+    struct binding *binding = &kernel->bindings[k];
+    bool is_result = is_staged(kernel, k, RESULT);
+    if (!is_result && !is_staged(kernel, k, CONSTANT))
+      continue;
+    if (is_result && overlap(binding->staged, range_from((uintptr_t)binding->pointer, 0, 1)))
+      memcpy(binding->value, binding->pointer, MIN(parameter->size, staged_size(binding)));
+    if (backend->on_host)
+      binding->place = (struct place){(void *)binding->pointer, 0};
+    else
+      TRY(is_result ? stage_result(binding, parameter->direct, &used, &shared_used) : stage_constant(binding));
+  }
+  return 0;
+}
+
+static int collect_results(const struct kernel *kernel) {
+  bool waited = false;
+  for (size_t k = 0; k < kernel->signature.count; k++) {
+    const struct binding *binding = &kernel->bindings[k];
+    if (!is_staged(kernel, k, RESULT) || is_empty(binding->staged))
+      continue;
+    void *host = (void *)binding->staged.start;
+    bool written = kernel->signature.parameters[k].written;
+    if (written && !binding->shared)
+      TRY(backend->read(host, first_staged(binding), staged_size(binding)));
+    else if (!waited)
+      TRY(backend->sync());
+    waited = true;
+    if (written && binding->shared)
+      memcpy(host, binding->shared, staged_size(binding));
+  }
+  return 0;
+}
+
+static int fill_argument(const struct kernel *kernel, struct operand operand, struct argument *argument) {
+  const struct variant *variant = kernel->variant;
+  switch ((enum source)operand.source) {
+  case FROM_BUFFER:
+    argument->place = kernel->bindings[operand.index].place;
+    break;
+  case FROM_VALUE:
+    argument->bytes = kernel->bindings[operand.index].value;
+    argument->size = (size_t)operand.size;
+    break;
+  case FROM_NUMBER:
+    argument->word = (uint64_t)variant->sizes.registers[operand.index];
+    if (operand.size == 4)
+      memcpy(&argument->word, &(uint32_t){(uint32_t)argument->word}, 4);
+    argument->bytes = &argument->word;
+    argument->size = (size_t)operand.size;
+    break;
+  case FROM_SCRATCH:
+    argument->place = variant->scratch[operand.index];
+    break;
+  case FROM_TICKET:
+    if (!workspace.ticket)
+      TRY(backend->allocate(16, true, &workspace.ticket));
+    argument->place = (struct place){workspace.ticket, 0};
+    break;
+  }
+  return 0;
+}
+
+static int run(const struct kernel *kernel, struct step *step) {
+  struct call *call = &step->call;
+  for (int axis = 0; axis < 3; axis++)
+    if ((call->groups[axis] = kernel->variant->sizes.registers[step->groups[axis]]) < 1)
+      return 0;
+  for (size_t k = 0; k < call->count; k++)
+    TRY(fill_argument(kernel, step->operands[k], &call->arguments[k]));
+  call->seconds = profiling ? &kernel->record->seconds : NULL;
+  if (profiling && !step->auxiliary) {
+    memcpy(kernel->record->groups, call->groups, sizeof call->groups);
+    memcpy(kernel->record->local, call->local, sizeof call->local);
+  }
+  return backend->run(call);
+}
+
+static int perform(const struct kernel *kernel, struct step *steps, size_t count) {
+  const struct variant *variant = kernel->variant;
+  const int64_t *registers = variant->sizes.registers;
+  for (struct step *step = steps; step < steps + count; step += 1 + step->length) {
+    if (!step->repeats) {
+      TRY(run(kernel, step));
+      continue;
+    }
+    for (int64_t turn = registers[step->start], stop = registers[step->stop]; turn < stop; turn++) {
+      variant->counters[step->counter] = turn;
+      evaluate(&variant->sizes, variant->sizes.steady, kernel->inputs, variant->counters);
+      TRY(perform(kernel, step + 1, step->length));
+    }
+  }
+  return 0;
+}
+
+int kernel_launch(struct kernel *kernel, const void *const *arguments) {
+  int status = kernel_bind(kernel, arguments);
+  if (!kernel->variant) {
+    status = status ? status : prepare(kernel);
+    kernel_end_lookup(kernel);
+  }
+  TRY(status);
+  const struct variant *variant = kernel->variant;
+  if (kernel->workspace > workspace.capacity)
+    TRY(grow_workspace(kernel));
+  size_t used = 0;
+  for (size_t k = 0; k < variant->scratch_count; k++) {
+    variant->scratch[k] = (struct place){workspace.buffer, (int64_t)used};
+    used += slot_size(variant->sizes.registers[variant->scratch_sizes[k]]);
+  }
+  if (kernel->stages)
+    TRY(stage(kernel, used));
+  for (size_t k = 0; k < kernel->signature.count; k++) {
+    const struct parameter *parameter = &kernel->signature.parameters[k];
+    if (parameter->written && parameter->residence >= MAPPED && kernel->bindings[k].mapping)
+      kernel->bindings[k].mapping->version++;
+  }
+  kernel->record->launches++;
+  kernel->record->bytes += (double)kernel->bytes_touched;
+  kernel->record->ran_in_order |= !variant->parallel;
+  if ((status = perform(kernel, variant->steps, variant->step_count)))
+    return fail(status, "kernel `%s` failed: %s", kernel->signature.name, failure.message.data);
+  return kernel->stages && !backend->on_host ? collect_results(kernel) : 0;
+}

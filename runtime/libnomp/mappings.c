@@ -1,0 +1,341 @@
+/* Mappings never overlap, so one search tree orders them. A second tree holds the base pointers that
+   `update`s were written with, and a link joins a base to each of its mappings. */
+#include "mappings.h"
+
+#include <inttypes.h>
+#include <search.h>
+
+#include "profile.h"
+
+struct base {
+  struct range host; /* the pointer's own byte, so that both trees compare alike */
+  bool was_empty;
+  struct link *links;
+};
+
+struct link {
+  struct base *base;
+  struct mapping *mapping;
+  struct link *next_of_base, **previous_of_base, *next_of_mapping;
+};
+
+uint64_t mappings_epoch = 1;
+static void *mappings, *bases;
+
+/* Recent answers, so that a launch costs the same however many mappings there are. */
+static struct recent {
+  uint64_t epoch;
+  struct mapping *mapping;
+} recent[1024];
+
+struct range range_from(uintptr_t base, int64_t start, int64_t end) {
+  struct range range;
+  if (__builtin_add_overflow(base, start, &range.start))
+    range.start = start < 0 ? 0 : UINTPTR_MAX - 1;
+  if (__builtin_add_overflow(base, end, &range.end))
+    range.end = end < 0 ? 1 : UINTPTR_MAX;
+  return end > start ? range : (struct range){0, 0};
+}
+
+size_t overlap(struct range a, struct range b) {
+  struct range both = {MAX(a.start, b.start), MIN(a.end, b.end)};
+  return is_empty(both) ? 0 : both.end - both.start;
+}
+
+static bool holds(const struct mapping *mapping, struct range range) {
+  return mapping && mapping->host.start <= range.start && range.end <= mapping->host.end;
+}
+
+/* Overlapping ranges compare equal. */
+static int compare(const void *left, const void *right) {
+  const struct range *a = left, *b = right;
+  return a->end <= b->start ? -1 : b->end <= a->start;
+}
+
+static void *find(void *const *tree, struct range range) {
+  void **node = is_empty(range) ? NULL : tfind(&range, tree, compare);
+  return node ? *node : NULL;
+}
+
+static void insert(void **tree, void *item) {
+  if (!tsearch(item, tree, compare))
+    abort();
+  mappings_epoch++;
+}
+
+static struct range byte_at(uintptr_t address) { return (struct range){address, address + 1}; }
+
+struct mapping *mapping_overlapping(struct range range) { return find(&mappings, range); }
+
+struct mapping *mapping_holding(struct range range) {
+  if (is_empty(range))
+    return NULL;
+  struct recent *slot = &recent[(range.start * 0x9e3779b97f4a7c15u >> 40) % COUNT(recent)];
+  if (slot->epoch != mappings_epoch || !holds(slot->mapping, range))
+    *slot = (struct recent){mappings_epoch, mapping_overlapping(range)};
+  return holds(slot->mapping, range) ? slot->mapping : NULL;
+}
+
+static struct mapping *lowest_overlapping(struct range range) {
+  struct mapping *lowest = NULL;
+  for (struct mapping *found; (found = mapping_overlapping(range)); range.end = found->host.start)
+    lowest = found;
+  return lowest;
+}
+
+static struct mapping *largest_overlap(struct range range) {
+  struct mapping *best = NULL;
+  for (struct range rest = range;;) {
+    struct mapping *next = lowest_overlapping(rest);
+    if (!next)
+      return best;
+    if (!best || overlap(next->host, range) > overlap(best->host, range))
+      best = next;
+    rest.start = next->host.end;
+  }
+}
+
+struct mapping *mapping_for(uintptr_t pointer, struct range possible, bool *ambiguous) {
+  const struct base *base = find(&bases, byte_at(pointer));
+  struct mapping *found = NULL;
+  *ambiguous = false;
+  for (const struct link *link = base ? base->links : NULL; link; link = link->next_of_base)
+    if (is_empty(possible) || overlap(link->mapping->host, possible)) {
+      *ambiguous = found;
+      found = link->mapping;
+    }
+  if (found || (found = mapping_holding(possible)))
+    return found;
+  if (base && base->links)
+    return base->links->mapping;
+  return (found = mapping_holding(byte_at(pointer))) ? found : largest_overlap(possible);
+}
+
+bool is_empty_base(uintptr_t pointer) {
+  const struct base *base = find(&bases, byte_at(pointer));
+  return base && base->was_empty;
+}
+
+static struct base *record_base(uintptr_t pointer) {
+  struct base *base = find(&bases, byte_at(pointer));
+  if (!base) {
+    base = allocate(1, sizeof *base);
+    base->host = byte_at(pointer);
+    insert(&bases, base);
+  }
+  return base;
+}
+
+static void drop_base_if_unused(struct base *base) {
+  if (!base->links && !base->was_empty) {
+    tdelete(base, &bases, compare);
+    free(base);
+  }
+  mappings_epoch++;
+}
+
+static bool is_linked(const struct base *base, const struct mapping *mapping) {
+  /* Either list may be long, but rarely both: walk them together. */
+  const struct link *a = base ? base->links : NULL, *b = mapping ? mapping->links : NULL;
+  for (; a && b; a = a->next_of_base, b = b->next_of_mapping)
+    if (a->mapping == mapping || b->base == base)
+      return true;
+  return false;
+}
+
+static void link_base(struct base *base, struct mapping *mapping) {
+  if (is_linked(base, mapping))
+    return;
+  struct link *link = allocate(1, sizeof *link);
+  *link = (struct link){base, mapping, base->links, &base->links, mapping->links};
+  if (base->links)
+    base->links->previous_of_base = &link->next_of_base;
+  base->links = mapping->links = link;
+  base->was_empty = false;
+  mappings_epoch++;
+}
+
+static void drop_mapping(struct mapping *mapping) {
+  for (struct link *link = mapping->links, *next; link; link = next) {
+    next = link->next_of_mapping;
+    *link->previous_of_base = link->next_of_base;
+    if (link->next_of_base)
+      link->next_of_base->previous_of_base = link->previous_of_base;
+    drop_base_if_unused(link->base);
+    free(link);
+  }
+  tdelete(mapping, &mappings, compare);
+  if (!mapping->adopted)
+    backend->release(mapping->first.buffer);
+  free(mapping);
+  mappings_epoch++;
+}
+
+/* The range together with all that it merges with. */
+static struct range merged_range(struct range range, uintptr_t pointer) {
+  const struct base *base = find(&bases, byte_at(pointer));
+  struct mapping *below = mapping_overlapping(byte_at(range.start));
+  struct mapping *above = mapping_overlapping(byte_at(range.end - 1));
+  if (!below && !is_linked(base, below = mapping_overlapping(byte_at(range.start - 1))))
+    below = NULL;
+  if (!above && !is_linked(base, above = mapping_overlapping(byte_at(range.end))))
+    above = NULL;
+  return (struct range){below ? below->host.start : range.start, above ? above->host.end : range.end};
+}
+
+static int absorb(struct mapping *into, struct range range) {
+  for (struct mapping *part; (part = mapping_overlapping(range));) {
+    TRY(backend->copy(place_of(into, part->host.start), part->first, part->host.end - part->host.start));
+    for (const struct link *link = part->links; link; link = link->next_of_mapping)
+      link_base(link->base, into);
+    drop_mapping(part);
+  }
+  return 0;
+}
+
+static int grow(const char *label, uintptr_t base, struct range range, bool zeroed, struct mapping **result) {
+  struct range whole = merged_range(range, base), rest = whole;
+  size_t size = whole.end - whole.start;
+  struct mapping *lowest = lowest_overlapping(whole);
+  for (const struct mapping *part; (part = lowest_overlapping(rest)); rest.start = part->host.end)
+    if (part->adopted)
+      return fail(NOMP_USER_MAP_OP_IS_INVALID, "`%s` would grow a mapping whose device memory was adopted",
+                  label);
+  bool appends = lowest && lowest->host.start == whole.start;
+  if (appends && size <= lowest->capacity) {
+    TRY(absorb(lowest, (struct range){lowest->host.end, whole.end}));
+    lowest->host = whole;
+    mappings_epoch++;
+    *result = lowest;
+    return 0;
+  }
+  /* Room to spare keeps mapping an array row by row from copying it once per row. */
+  size_t capacity = round_up(size + (appends ? size / 32 : 0), 16);
+  void *buffer;
+  int status = backend->allocate(capacity, zeroed || lowest, &buffer);
+  if (status)
+    return fail(status, "cannot allocate %zu bytes of device memory for `%s`: %s", size, label,
+                failure.message.data);
+  struct mapping *mapping = *result = allocate(1, sizeof *mapping);
+  *mapping = (struct mapping){.host = whole, .first = {buffer, 0}, .capacity = capacity};
+  if ((status = absorb(mapping, whole))) {
+    mapping->host = (struct range){0, 0}; /* it is not in the tree, and must match nothing there */
+    drop_mapping(mapping);
+    return status;
+  }
+  insert(&mappings, mapping);
+  return 0;
+}
+
+static int transfer(struct mapping *mapping, struct range range, int direction) {
+  struct place place = place_of(mapping, range.start);
+  size_t size = range.end - range.start;
+  bool upload = direction == NOMP_TO;
+  if (profiling) /* so that earlier kernels do not count as transfer time */
+    TRY(backend->sync());
+  double start = profiling ? now() : 0;
+  mapping->version += upload;
+  TRY(upload ? backend->write(place, (const void *)range.start, size, true)
+             : backend->read((void *)range.start, place, size));
+  if (profiling)
+    profile_transfer(upload, size, now() - start);
+  return 0;
+}
+
+static int update_mapped(struct mapping *mapping, struct range range, int direction) {
+  if (direction == NOMP_FREE)
+    drop_mapping(mapping);
+  return direction == NOMP_TO || direction == NOMP_FROM ? transfer(mapping, range, direction) : 0;
+}
+
+static void update_empty(uintptr_t pointer, int direction) {
+  if (!pointer || direction == NOMP_FROM || is_empty_base(pointer) == (direction != NOMP_FREE))
+    return;
+  struct base *base = record_base(pointer);
+  base->was_empty = direction != NOMP_FREE;
+  drop_base_if_unused(base);
+}
+
+static int update_whole(const char *label, uintptr_t pointer, int direction) {
+  const struct base *base = find(&bases, byte_at(pointer));
+  if (base && base->links) {
+    for (const struct link *link = base->links, *next; link; link = next) {
+      next = link->next_of_base;
+      TRY(update_mapped(link->mapping, link->mapping->host, direction));
+    }
+    return 0;
+  }
+  if (!pointer || base) {
+    update_empty(pointer, direction);
+    return 0;
+  }
+  struct mapping *mapping = mapping_holding(byte_at(pointer));
+  if (!mapping)
+    return fail(NOMP_USER_MAP_OP_IS_INVALID,
+                "`%s` is not mapped, so its size is not known\nhelp: map it with a range first, as in "
+                "`update(to: %s[0, n])`",
+                label, label);
+  return update_mapped(mapping, mapping->host, direction);
+}
+
+static int report_unmapped(const char *label, uintptr_t base, int64_t start, int64_t end, int64_t size,
+                           const struct mapping *nearest, int direction) {
+  int status = fail(NOMP_USER_MAP_OP_IS_INVALID, "cannot %s `%s[%" PRId64 ", %" PRId64 "]`: ",
+                    direction == NOMP_FROM ? "copy back" : "free", label, start, end);
+  if (nearest)
+    text_printf(&failure.message, "the mapping holds only elements [%" PRId64 ", %" PRId64 ")",
+                (int64_t)(nearest->host.start - base) / size, (int64_t)(nearest->host.end - base) / size);
+  else
+    text_printf(&failure.message, "it is not mapped");
+  text_printf(&failure.message, "\nhelp: map it first with `update(to: ...)` or `update(alloc: ...)`");
+  return status;
+}
+
+int mappings_update(const char *label, uintptr_t base, int64_t start, int64_t end, uint64_t size,
+                    int direction) {
+  if (!size)
+    return update_whole(label, base, direction);
+  if (end <= start) {
+    update_empty(base, direction);
+    return 0;
+  }
+  int64_t first, last, bytes;
+  if (!base)
+    return fail(NOMP_USER_MAP_PTR_IS_INVALID, "`%s` is a null pointer, but its range is not empty", label);
+  if (__builtin_mul_overflow(start, size, &first) || __builtin_mul_overflow(end, size, &last) ||
+      __builtin_sub_overflow(last, first, &bytes))
+    return fail(NOMP_USER_INPUT_IS_INVALID, "`%s[%" PRId64 ", %" PRId64 "]` is larger than any memory", label,
+                start, end);
+  struct range range = range_from(base, first, last);
+  struct mapping *mapping = mapping_holding(range);
+  if (direction == NOMP_FROM || direction == NOMP_FREE) {
+    if (!mapping)
+      return report_unmapped(label, base, start, end, (int64_t)size, mapping_overlapping(range), direction);
+  } else {
+    if (!mapping)
+      TRY(grow(label, base, range, direction == NOMP_ALLOC, &mapping));
+    link_base(record_base(base), mapping);
+  }
+  return update_mapped(mapping, range, direction);
+}
+
+int mappings_adopt(uintptr_t host, size_t size, struct place place) {
+  struct range range = {host, host + size};
+  if (!host || !place.buffer || is_empty(range))
+    return fail(NOMP_USER_INPUT_IS_INVALID, "adopting needs a host pointer, device memory and a size");
+  if (mapping_overlapping(range))
+    return fail(NOMP_USER_MAP_OP_IS_INVALID, "cannot adopt device memory for bytes that are already mapped");
+  struct mapping *mapping = allocate(1, sizeof *mapping);
+  *mapping = (struct mapping){.host = range, .first = place, .exposed = true, .adopted = true};
+  insert(&mappings, mapping);
+  link_base(record_base(host), mapping);
+  return 0;
+}
+
+void mappings_free(void) {
+  for (struct mapping *mapping; (mapping = mapping_overlapping((struct range){0, UINTPTR_MAX}));)
+    drop_mapping(mapping);
+  tdestroy(bases, free);
+  bases = NULL;
+  mappings_epoch++;
+}

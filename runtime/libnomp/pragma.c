@@ -1,0 +1,70 @@
+/* The entry points of pragmas, which end the program on failure. */
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "kernels.h"
+#include "session.h"
+
+/* Returns the program's `errno`, which a pragma must leave as it was. */
+static int enter(void) {
+  int saved = errno;
+  session_lock();
+  return saved;
+}
+
+static _Noreturn void die(const char *file, int line) {
+  static bool dying;
+  if (failure.located)
+    fprintf(stderr, "%s\nnote: while running the pragma at %s:%d\n", failure.message.data, file, line);
+  else
+    fprintf(stderr, "%s:%d: error: %s\n", file, line, failure.message.data);
+  if (dying) { /* `exit` must not run twice, on another thread or from an exit handler */
+    fflush(NULL);
+    _exit(1);
+  }
+  dying = true;
+  session_unlock();
+  exit(1);
+}
+
+static void leave(int status, const char *file, int line, int saved_errno) {
+  if (status)
+    die(file, line);
+  session_unlock();
+  errno = saved_errno;
+}
+
+void nomp_pragma_init(const char *file, int line, int argc, const char *const *argv) {
+  int saved = enter();
+  leave(backend ? 0 : session_begin(argc, argv), file, line, saved);
+}
+
+void nomp_pragma_update(const char *file, int line, const char *label, const volatile void *base,
+                        long long start, long long end, unsigned long long size, int direction) {
+  int saved = enter(), status = session_require();
+  leave(status ? status : mappings_update(label, (uintptr_t)base, start, end, size, direction), file, line,
+        saved);
+}
+
+static int launch(const struct nomp_site *site, const void *const *arguments) {
+  struct kernel *kernel;
+  TRY(session_require());
+  TRY(kernel_at(site, &kernel));
+  return kernel_launch(kernel, arguments);
+}
+
+void nomp_pragma_launch(const struct nomp_site *site, const volatile void *const *arguments) {
+  int saved = enter();
+  leave(launch(site, (const void *const *)arguments), site->file, site->line, saved);
+}
+
+void nomp_pragma_sync(const char *file, int line) {
+  int saved = enter(), status = session_require();
+  leave(status ? status : backend->sync(), file, line, saved);
+}
+
+void nomp_pragma_finalize(const char *file, int line) {
+  int saved = enter();
+  leave(session_end(), file, line, saved);
+}

@@ -1,0 +1,22 @@
+/* The run's settings, from flags and the environment, and where nomp is installed. */
+#pragma once
+
+#include "support.h"
+
+/* Paths are absolute, so that a later `chdir` changes nothing. What is not set is NULL or -1. */
+extern struct settings {
+  char *backend;
+  int platform, device, verbose, profile, frozen;
+  int threads, local_rank;
+  char *directory, *cache_dir, *profile_json, *tuning_file;
+  char *install_dir, *scripts_dir, *annotations_script, *domain_path;
+} settings;
+
+int settings_read(int argc, const char *const *argv);
+void settings_free(void);
+/* The search paths as JSON. Only a kernel with annotations depends on where scripts are. */
+void settings_describe(struct text *json, bool annotated);
+
+/* Both return a string to free. */
+char *installed_python(void);
+char *installed_packages(void);

@@ -1,0 +1,65 @@
+"""Build libnomp, a plain shared library, into the package. The rest is in pyproject.toml."""
+
+import hashlib
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_ext import build_ext
+
+SOURCES = Path("runtime/libnomp")
+FOLDERS = ("annotations", "codegen", "domains", "grammar", "kernel", "runtime")
+
+
+def build_digest() -> str:
+    """Stands for this version of nomp in cache keys."""
+    digest = hashlib.sha256()
+    for path in sorted(path for folder in FOLDERS for path in Path(folder).rglob("*")):
+        if path.suffix in (".py", ".c", ".h", ".lark", ".nomp") or path.parent.name == "templates":
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:32]
+
+
+class BuildLibrary(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        return f"{fullname.replace('.', '/')}.so"
+
+    def run(self) -> None:
+        in_checkout = self.inplace or self.editable_mode
+        folder = Path("runtime/lib") if in_checkout else Path(self.build_lib, "nomp/runtime/lib")
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = folder / f"libnomp.so.{os.getpid()}"
+        command = [
+            *shlex.split(os.environ.get("CC", "cc")),
+            *("-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-Iruntime/include"),
+            *("-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),
+            # Exit handlers and OpenMP's threads outlive a `dlclose`.
+            "-Wl,-soname,libnomp.so,-z,nodelete",
+            f'-DNOMP_BUILD="{build_digest()}"',
+            *shlex.split(os.environ.get("CFLAGS", "")),
+            *self.extensions[0].sources,
+            *("-o", str(draft), "-ldl"),
+        ]
+        subprocess.run(command, check=True)
+        draft.replace(folder / "libnomp.so")  # running programs keep the old one
+        if in_checkout:  # elsewhere, the library finds Python from its own place
+            (folder / "editable-python").write_text(sys.executable)
+            (folder / "editable-packages").write_text(sysconfig.get_path("platlib"))
+
+
+class AnyPythonWheel(bdist_wheel):
+    """libnomp does not link Python, so one wheel serves every version."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+setup(
+    ext_modules=[Extension("nomp.runtime.lib.libnomp", sorted(map(str, SOURCES.glob("*.c"))))],
+    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
+)

@@ -236,10 +236,13 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class If:
+    """`is_tile_guard` marks the test that skips the iterations a split added to fill its last tile."""
+
     condition: Expr
     then: Block
     otherwise: Block = ()
     span: Span = field(default=NOWHERE, compare=False)
+    is_tile_guard: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -268,7 +271,7 @@ class Loop:
     claim: Literal["", "independent", "parallel", "sequential"] = ""
     parallel: bool = False
     axis: Axis | None = None
-    style: Literal["", "unroll", "vector"] = ""
+    style: Literal["", "unroll", "vector", "threads"] = ""
     span: Span = field(default=NOWHERE, compare=False)
 
 
@@ -297,7 +300,15 @@ class Exit:
     span: Span = field(default=NOWHERE, compare=False)
 
 
-Stmt = Declare | Assign | Update | Exchange | If | Loop | While | Labeled | Exit
+@dataclass(frozen=True, slots=True)
+class Barrier:
+    """Only in a work item's code, after scheduling. `is_global` also orders accesses to device memory."""
+
+    is_global: bool = False
+    span: Span = field(default=NOWHERE, compare=False)
+
+
+Stmt = Declare | Assign | Update | Exchange | If | Loop | While | Labeled | Exit | Barrier
 Block = tuple[Stmt, ...]
 
 # Kernels

@@ -126,7 +126,7 @@ def evaluated(stmt: ir.Stmt) -> tuple[ir.Expr, ...]:
             return (stmt.condition,)
         case ir.Loop():
             return stmt.start, stmt.stop
-        case ir.Labeled() | ir.Exit():
+        case ir.Labeled() | ir.Exit() | ir.Barrier():
             return ()
         case _:
             assert_never(stmt)
@@ -145,7 +145,7 @@ def with_expressions(stmt: ir.Stmt, change: Callable[[ir.Expr], ir.Expr]) -> ir.
             return replace(stmt, condition=change(stmt.condition))
         case ir.Loop():
             return replace(stmt, start=change(stmt.start), stop=change(stmt.stop))
-        case ir.Labeled() | ir.Exit():
+        case ir.Labeled() | ir.Exit() | ir.Barrier():
             return stmt
         case _:
             assert_never(stmt)
@@ -171,12 +171,19 @@ def rename(block: ir.Block, names: Mapping[ir.Var, ir.Var]) -> ir.Block:
     """Exchange variables everywhere: uses, declarations and loop counters."""
 
     def renamed_use(expr: ir.Expr) -> ir.Expr:
-        return replace(expr, var=names[expr.var]) if isinstance(expr, ir.Ref) and expr.var in names else expr
+        return replace(expr, var=moved(expr.var)) if isinstance(expr, ir.Ref) else expr
+
+    def moved(var: ir.Var) -> ir.Var:
+        var = names.get(var, var)
+        if not isinstance(var.type, ir.Array) or not variables(*extents(var)) & names.keys():
+            return var
+        shape = tuple(extent and rewrite(extent, renamed_use) for extent in var.type.shape)
+        return replace(var, type=replace(var.type, shape=shape))
 
     def renamed(stmt: ir.Stmt) -> list[ir.Stmt]:
         stmt = with_expressions(stmt, lambda expr: rewrite(expr, renamed_use))
         if isinstance(stmt, ir.Declare):
-            return [replace(stmt, var=names.get(stmt.var, stmt.var))]
+            return [replace(stmt, var=moved(stmt.var))]
         if isinstance(stmt, ir.Loop):
             return [replace(stmt, counter=names.get(stmt.counter, stmt.counter))]
         if isinstance(stmt, ir.Exchange):

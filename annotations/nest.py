@@ -1,0 +1,224 @@
+"""A kernel while it is being scheduled for one launch: the tree, and what is known about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from nomp.grammar.diagnostics import Diagnostic, NompError, nearest
+from nomp.kernels import fold, formula, ir, linear, walk
+from nomp.kernels.aliasing import resolve_aliases
+from nomp.kernels.build import Names
+from nomp.kernels.canonical import canonical
+from nomp.kernels.dependence import Memory, Selector, first_live, hazards
+from nomp.kernels.footprint import footprints
+from nomp.kernels.formula import Formula
+from nomp.kernels.launch import Launch
+from nomp.kernels.normalise import normalise
+from nomp.kernels.trace import Trace
+from nomp.kernels.verdicts import Verdict, broken_claim, describe, judge, summable
+
+
+def refusal(diagnostic: Diagnostic) -> NompError:
+    return NompError(diagnostic.rule, diagnostic.message, diagnostic.span, diagnostic.help, diagnostic.notes)
+
+
+class Nest:
+    """Steps replace `body`. `lanes` are the arrays that they made out of variables, a dimension for each
+    loop, and `caches` those that `cache` made. `history` is the body after each step."""
+
+    def __init__(self, kernel: ir.Kernel, launch: Launch) -> None:
+        self.launch = launch
+        self.kernel = normalise(kernel)
+        self.aliases = resolve_aliases(self.kernel, footprints(self.kernel), launch)
+        self.names = Names(self.kernel.params, self.kernel.body)
+        self.lanes: set[str] = set()
+        self.caches: dict[str, str] = {}
+        self.history: list[tuple[str, ir.Block]] = []
+        self.verdicts: list[Verdict] = []
+        self.tests_divisibility = False
+        self.params = self.kernel.params
+        self.body: ir.Block = ()
+        self.set_symbolic(self.aliases.body)
+
+    @property
+    def symbolic_body(self) -> ir.Block:
+        """The body as written, `jit` values not yet compiled in; the current one once a step has run."""
+        return self._symbolic if self.body is self._derived else self.body
+
+    def set_symbolic(self, body: ir.Block) -> None:
+        self._symbolic = body
+        self.names.reserve(body)
+        values = {
+            param.var: value
+            for param in self.kernel.params
+            if param.jit and param.var.name in self.launch.jit
+            if (value := fold.decode(param.var.type, self.launch.jit[param.var.name]))
+        }
+        self.params, self.body = fold.specialise(self.kernel.params, body, values)
+        self._prove()
+        self.body = self._derived = self.canonical(self.body)
+
+    def _prove(self) -> None:
+        trace = self.trace(self.body)
+        memory = self.memory(self.body)
+        self.verdicts = [judge(trace, loop, memory, self.launch.holds) for loop in walk.loops(self.body)]
+        proved = set()
+        for verdict in self.verdicts:
+            if error := broken_claim(verdict, self.kernel):
+                raise refusal(error)
+            if verdict.status != "sequential" and isinstance(verdict.loop, ir.Loop):
+                proved.add(verdict.loop.counter)
+        self.update(lambda loop: [replace(loop, parallel=loop.counter in proved)])
+
+    def canonical(self, body: ir.Block) -> ir.Block:
+        return canonical(self.params, body, self.launch.holds, self._unsure())
+
+    def _unsure(self) -> list[ir.Var]:
+        names = {var.name for var in self.aliases.unsure}
+        return [param.var for param in self.params if param.var.name in names]
+
+    def trace(self, body: ir.Block) -> Trace:
+        return Trace(self.params, body, self.launch.holds, self._unsure())
+
+    def memory(self, body: ir.Block) -> Memory:
+        current = {param.var.name: param.var for param in self.params}
+        pairs = frozenset(frozenset(current[var.name] for var in pair) for pair in self.aliases.overlapping)
+        return Memory(summable(self.params, body), pairs, self.launch.peek)
+
+    def changing(self) -> set[ir.Var]:
+        """What the kernel writes, under any name."""
+        return walk.written(self.body) | set(self._unsure())
+
+    # Finding things
+
+    def loop_names(self) -> list[str]:
+        loops = (stmt for stmt in walk.statements(self.body) if isinstance(stmt, ir.Loop | ir.While))
+        return list(dict.fromkeys(loop.name for loop in loops if loop.name))
+
+    def array_names(self) -> list[str]:
+        arrays = (param.var for param in self.params if isinstance(param.var.type, ir.Array))
+        return list(dict.fromkeys(map(str, arrays)))
+
+    def loops(self, name: str) -> list[ir.Loop]:
+        """Every counted loop of that name. None is left of one whose body does nothing."""
+        found = [loop for loop in walk.loops(self.body) if loop.name == name]
+        if not found and (uncounted := self._uncounted(name)):
+            raise refusal(uncounted)
+        if not found and name not in {loop.name for loop in walk.loops(self.kernel.body)}:
+            message = f"kernel `{self.kernel.name}` has no loop `{name}` at this step"
+            raise NompError("unknown-loop", message, self.kernel.span, nearest(name, self.loop_names()))
+        return found
+
+    def _uncounted(self, name: str) -> Diagnostic | None:
+        for stmt in walk.statements(self.body):
+            if isinstance(stmt, ir.While) and stmt.name == name:
+                message = f"loop `{name}` cannot be scheduled: its trip count is not known when it starts"
+                advice = "use a `for` whose body changes neither the counter nor the bound"
+                return Diagnostic("uncounted-loop", message, stmt.span, advice)
+        return None
+
+    def extent(self, name: str) -> Formula | None:
+        """The most iterations of any loop of that name, if a launch can tell."""
+        extents = [linear.launch_value(linear.rebuild(linear.extent(loop))) for loop in self.loops(name)]
+        return None if None in extents else formula.fold("max", [0, *filter(None, extents)])
+
+    def new_loop_name(self, hint: str) -> str:
+        taken = self.loop_names()
+        while hint in taken:
+            hint += "_"
+        return hint
+
+    # Changing things
+
+    def update(self, change: Callable[[ir.Loop], Iterable[ir.Stmt]], name: str | None = None) -> None:
+        """Replace every loop, or those of one name, innermost first."""
+        if name is not None:
+            self.loops(name)
+
+        def changed(stmt: ir.Stmt) -> Iterable[ir.Stmt]:
+            return change(stmt) if isinstance(stmt, ir.Loop) and name in (None, stmt.name) else [stmt]
+
+        self.body = walk.transform(self.body, changed)
+
+    def replaced(self, loop: ir.Loop, block: Iterable[ir.Stmt]) -> ir.Block:
+        """The body, with `block` in the place of one loop."""
+        listed = tuple(block)
+        return walk.transform(
+            self.body, lambda stmt: listed if isinstance(stmt, ir.Loop) and stmt.counter == loop.counter else [stmt]
+        )
+
+    def fix(self, value: Formula) -> int:
+        """This launch's value. The variant is specialised to the scalars that it comes from."""
+        scalars = {param.var.name: param.var for param in self.params}
+        values = {}
+        for source in formula.inputs(value):
+            known = self.launch.peek(source)
+            self.launch.holds(formula.apply("equal", source, known))
+            if source.kind == "value" and isinstance(type_ := scalars[source.name].type, ir.Scalar):
+                values[scalars[source.name]] = fold.integer(type_, known)
+        if values:
+            self.params, body = fold.specialise(self.params, self.body, values)
+            self.body = self.canonical(body)
+        return self.launch.peek(value)
+
+    def tune(self, key: str, values: Sequence[int]) -> int:
+        return values[0]
+
+    def record(self, title: str) -> None:
+        self.history.append((title, self.body))
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Undo the steps inside if one of them is refused."""
+        params, body, steps = self.params, self.body, len(self.history)
+        try:
+            yield
+        except NompError:
+            self.params, self.body = params, body
+            del self.history[steps:]
+
+    # Checking things
+
+    def verdict(self, loop: ir.Loop, body: ir.Block | None = None) -> Verdict:
+        body = self.body if body is None else body
+        return judge(self.trace(body), loop, self.memory(body), self.launch.holds)
+
+    def obstacle(self, name: str) -> Diagnostic | None:
+        """Why some loop of that name cannot run in parallel."""
+        if uncounted := self._uncounted(name):
+            return uncounted
+        for loop in self.loops(name):
+            if not loop.parallel and (verdict := self.verdict(loop)).status == "sequential":
+                return verdict.reason
+        return None
+
+    def require_parallel(self, name: str) -> None:
+        if obstacle := self.obstacle(name):
+            raise refusal(obstacle)
+        self.update(lambda loop: [replace(loop, parallel=True)], name)
+
+    def require_order_free(
+        self,
+        body: ir.Block,
+        band: Sequence[ir.Loop],
+        title: str,
+        order: str,
+        sides: tuple[Selector, Selector] | None = None,
+    ) -> None:
+        """Refuse, with a witness, if iterations of `band` in `body` that meet `order` may conflict."""
+        found = hazards(self.trace(body), band, self.memory(body), order, sides)
+        if hazard := first_live(found, self.launch.holds):
+            raise refusal(replace(describe(hazard, band, title), help="leave these loops in their order"))
+
+    def verify_mapped(self, *, trust_unproved: bool) -> None:
+        """Check the loops that something other than `map` gave an axis."""
+        trace, memory = self.trace(self.body), self.memory(self.body)
+        for loop in walk.loops(self.body):
+            if loop.axis and not loop.parallel:
+                trusted = replace(loop, claim="independent") if trust_unproved else loop
+                verdict = judge(trace, trusted, memory, self.launch.holds)
+                if verdict.status == "sequential" and verdict.reason:
+                    raise refusal(verdict.reason)
+        self.update(lambda loop: [replace(loop, parallel=True) if loop.axis else loop])

@@ -1,0 +1,81 @@
+"""Give loops to work groups and work items, and put a mapped nest in the shape that a launch has."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.distribution import holds
+from nomp.annotations.steps.fusion import sole_child
+from nomp.annotations.steps.order import rectangular, sink, sink_all
+from nomp.grammar.diagnostics import NompError
+from nomp.kernels import ir, walk
+
+
+def is_group(stmt: ir.Stmt) -> bool:
+    return isinstance(stmt, ir.Loop) and stmt.axis is not None and stmt.axis.level == "group"
+
+
+def is_local(stmt: ir.Stmt) -> bool:
+    return isinstance(stmt, ir.Loop) and stmt.axis is not None and stmt.axis.level == "local"
+
+
+def map_step(nest: Nest, loop: str, axis: ir.Axis) -> None:
+    if not 0 <= axis.number <= 2:
+        raise NompError("bad-step", f"there is no axis {axis}", nest.kernel.span, "axes are numbered 0 to 2")
+    nest.require_parallel(loop)
+    for each in nest.loops(loop):
+        if each.axis not in (None, axis):
+            message = f"loop `{loop}` is already mapped to {each.axis}"
+            raise NompError("bad-step", message, each.span, "split it, and map each half")
+    nest.update(lambda each: [replace(each, axis=axis)], loop)
+    for outer in walk.loops(nest.body):
+        for inner in walk.loops(outer.body) if outer.axis == axis else ():
+            if inner.axis == axis:
+                message = f"loop `{inner.name}` is inside loop `{outer.name}`, and both are mapped to {axis}"
+                raise NompError("bad-step", message, inner.span, "give nested loops different axes")
+
+
+def unroll_step(nest: Nest, loop: str) -> None:
+    nest.update(lambda each: [replace(each, style="unroll")], loop)
+
+
+def arrange(nest: Nest) -> None:
+    """Move loops until the group loops of each launch are a perfect nest, with the local loops inside."""
+    sink_all(nest, lambda inner, outer: is_group(inner) and is_local(outer))
+    while True:
+        grouped = [loop for loop in walk.loops(nest.body) if is_group(loop)]
+        between = [
+            loop
+            for group in grouped
+            for loop in walk.loops(group.body)
+            if not loop.axis and holds(loop, is_group)
+        ]
+        if not between:
+            break
+        sink(nest, between[-1], is_group)
+    nest.update(lambda loop: _perfected(nest, loop) if is_group(loop) else [loop])
+
+
+def _perfected(nest: Nest, loop: ir.Loop) -> ir.Block:
+    if not any(holds(stmt, is_group) for stmt in loop.body):
+        return (loop,)
+    child = sole_child(nest, loop)
+    if child is None:
+        inner = next(each for each in walk.loops(loop.body) if is_group(each))
+        message = f"loops `{loop.name}` and `{inner.name}` are both mapped to groups, with other work between"
+        raise NompError("bad-step", message, inner.span, f"map `{inner.name}` to a local axis, or `distribute`")
+    return (replace(loop, body=(_rectangular_band(loop, child),)),)
+
+
+def _rectangular_band(outer: ir.Loop, inner: ir.Loop) -> ir.Loop:
+    deeper = inner.body[0] if len(inner.body) == 1 else None
+    if isinstance(deeper, ir.Loop) and is_group(deeper):
+        inner = replace(inner, body=(_rectangular_band(outer, deeper),))
+    widened = rectangular(outer, inner)
+    guard = widened.body[0] if widened.body != inner.body else None
+    if isinstance(guard, ir.If) and isinstance(deeper, ir.Loop) and is_group(deeper):
+        (last,) = guard.then
+        assert isinstance(last, ir.Loop)
+        return replace(widened, body=(replace(last, body=(replace(guard, then=last.body),)),))
+    return widened

@@ -1,0 +1,100 @@
+"""Change which loop is inside which.
+
+    for i: { A; for k: B; C }   =>   for i: A;  for k: for i: B;  for i: C
+
+Moving a parallel loop inward is always allowed, and is how tiles end up in registers and vector lanes.
+Any other exchange is checked for a pair of iterations that would swap places.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.distribution import Wanted, cut, holds, is_harmless, open_guards
+from nomp.grammar.diagnostics import NompError
+from nomp.kernels import build, ir, linear, walk
+
+
+def sink(nest: Nest, loop: ir.Loop, wanted: Wanted) -> None:
+    """Move a loop one level in, past each of its child loops that is or holds a wanted one."""
+    body = open_guards(nest, loop.body, wanted)
+    pieces: list[ir.Block] = []
+    for is_carrier, run in itertools.groupby(body, key=lambda stmt: holds(stmt, wanted)):
+        pieces += [(stmt,) for stmt in run] if is_carrier else [tuple(run)]
+    copies = cut(nest, loop, pieces)
+    nest.body = nest.replaced(loop, copies)
+    for copy in copies:
+        if isinstance(copy, ir.Loop) and holds(copy.body[0], wanted):
+            _exchange(nest, copy)
+
+
+def _exchange(nest: Nest, outer: ir.Loop) -> None:
+    (inner,) = outer.body
+    if not isinstance(inner, ir.Loop) or walk.escapes(inner.body):
+        message = f"loop `{outer.name}` cannot move inside a `while`, a loop that may stop early, "
+        raise NompError("bad-step", message + "or a guarded one with loaded bounds", inner.span, "leave it outside")
+    if not outer.parallel:
+        title = f"loops `{outer.name}` and `{inner.name}` cannot change places"
+        band = [next(each for each in walk.loops(nest.body) if each.counter == c.counter) for c in (outer, inner)]
+        nest.require_order_free(nest.body, band, title, "a0 < b0 and a1 > b1")
+        inner = replace(inner, parallel=False, claim="")
+    inner = rectangular(outer, inner)
+    moved = replace(inner, body=(replace(outer, body=inner.body),))
+    body = nest.replaced(outer, [moved])
+    if not outer.parallel and nest.verdict(moved, body).status != "sequential":
+        body = nest.replaced(outer, [replace(moved, parallel=True)])
+    elif inner.axis and not inner.parallel:
+        message = f"mapped loop `{inner.name}` is not parallel outside loop `{outer.name}`"
+        raise NompError("bad-step", message, inner.span, f"map `{outer.name}` too, or neither")
+    nest.body = body
+
+
+def rectangular(outer: ir.Loop, inner: ir.Loop) -> ir.Loop:
+    """Widen the inner loop to bounds that do not depend on the outer counter, and guard its body."""
+    unsafe = not is_harmless(inner.start, inner.stop)
+    tests, ends = [], []
+    for bound, op, test in ((inner.start, "min", ">="), (inner.stop, "max", "<")):
+        slope = linear.stride(bound, outer)
+        if slope is None or unsafe or walk.variables(bound) & walk.written(outer.body):
+            message = f"the bounds of loop `{inner.name}` are only known inside loop `{outer.name}`"
+            raise NompError("bad-step", message, inner.span, f"keep `{inner.name}` inside")
+        if not slope.terms:
+            ends.append(bound)
+            continue
+        first, last = (
+            linear.rebuild(linear.expand(bound).substitute({linear.counter(outer): end}))
+            for end in (linear.expand(outer.start), linear.expand(outer.stop) - 1)
+        )
+        if slope.constant is None:
+            ends.append(build.binary(op, first, last))
+        else:
+            ends.append(last if (slope.constant > 0) == (op == "max") else first)
+        tests.append(build.binary(test, inner.counter, bound))
+    return replace(inner, start=ends[0], stop=ends[1], body=build.guarded(tests, inner.body))
+
+
+def sink_all(nest: Nest, belongs_outside: Callable[[ir.Loop, ir.Loop], bool]) -> None:
+    """Sink loops, innermost first, until none holds a loop that `belongs_outside(that, it)`."""
+    while True:
+        for loop in reversed(list(walk.loops(nest.body))):
+
+            def wanted(stmt: ir.Stmt, loop: ir.Loop = loop) -> bool:
+                return isinstance(stmt, ir.Loop) and belongs_outside(stmt, loop)
+
+            if any(holds(stmt, wanted) for stmt in loop.body):
+                sink(nest, loop, wanted)
+                break
+        else:
+            return
+
+
+def reorder_step(nest: Nest, *loops: str) -> None:
+    for name in loops:
+        nest.loops(name)
+    if len(set(loops)) < len(loops):
+        raise NompError("bad-step", "`reorder` names a loop twice", nest.kernel.span, "name each loop once")
+    rank = {name: position for position, name in enumerate(loops)}
+    sink_all(nest, lambda inner, outer: rank.get(inner.name, len(rank)) < rank.get(outer.name, -1))

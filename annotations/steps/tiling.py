@@ -1,0 +1,98 @@
+"""Split a loop into tiles.
+
+    for i in 0..n: S(i)
+    =>  for block in 0..ceil(n/T): for lane in 0..T: S(block*T + lane)
+
+The last tile is guarded unless T provably divides n. Splitting keeps iteration order, so it needs no
+dependence check; reordering does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.order import reorder_step
+from nomp.grammar.diagnostics import NompError
+from nomp.kernels import build, formula, ir, linear, walk
+
+_WIDEST = 1 << 30
+
+
+def split_loop(nest: Nest, loop: ir.Loop, width: int, outer_name: str, inner_name: str) -> ir.Block:
+    if not 0 < width <= _WIDEST:
+        message = f"loop `{loop.name}` cannot be split by {width}"
+        raise NompError("bad-step", message, loop.span, f"use a width from 1 to {_WIDEST}")
+    if loop.axis:
+        message = f"loop `{loop.name}` is already mapped to {loop.axis}"
+        raise NompError("bad-step", message, loop.span, "split it before mapping it")
+    before, loop = steady_bounds(nest, loop)
+    outer, inner = nest.names.var(outer_name), nest.names.var(inner_name)
+    position = linear.expand(ir.Ref(outer)) * width + linear.expand(ir.Ref(inner)) + linear.expand(loop.start)
+    value = linear.rebuild(position)
+    body = simplified(walk.substitute(loop.body, {loop.counter: value}))
+    if not _divides(nest, loop, width):
+        body = (ir.If(build.binary("<", value, loop.stop), body, is_tile_guard=True),)
+    zero = build.index(0)
+    lanes = replace(loop, counter=inner, start=zero, stop=build.index(width), body=body, name=inner_name)
+    tiles = linear.divided(linear.extent(loop), width)
+    return (*before, replace(loop, counter=outer, start=zero, stop=tiles, body=(lanes,), name=outer_name, style=""))
+
+
+def steady_bounds(nest: Nest, loop: ir.Loop) -> tuple[ir.Block, ir.Loop]:
+    """Bounds that are loaded from memory go into variables, as they will now be used more than once."""
+    before: list[ir.Stmt] = []
+
+    def held(bound: ir.Expr) -> ir.Expr:
+        if not any(ref.indices for ref in walk.refs(bound)):
+            return bound
+        var = nest.names.var("bound")
+        before.append(ir.Declare(var, bound))
+        return ir.Ref(var)
+
+    steady = replace(loop, start=held(loop.start), stop=held(loop.stop))
+    return tuple(before), steady
+
+
+def simplified(block: ir.Block) -> ir.Block:
+    return walk.rewrite_block(
+        block, lambda expr: linear.simplify(expr) if isinstance(expr, ir.Binary) and expr.type == ir.INDEX else expr
+    )
+
+
+def _divides(nest: Nest, loop: ir.Loop, width: int) -> bool:
+    extent = linear.extent(loop)
+    if all(factor % width == 0 for factor in extent.terms.values()):
+        return True
+    value = linear.launch_value(linear.rebuild(extent))
+    if value is None or not nest.tests_divisibility:
+        return False
+    whole_tiles = formula.apply("mul", formula.apply("div", value, width), width)
+    return nest.launch.holds(formula.apply("equal", value, whole_tiles))
+
+
+def split_step(nest: Nest, loop: str, width: int) -> tuple[str, str]:
+    outer, inner = nest.new_loop_name(f"{loop}_outer"), nest.new_loop_name(f"{loop}_inner")
+    nest.update(lambda each: split_loop(nest, each, width, outer, inner), loop)
+    return outer, inner
+
+
+def tile_step(nest: Nest, first: str, second: str, first_width: int, second_width: int) -> tuple[str, ...]:
+    first_outer, first_inner = split_step(nest, first, first_width)
+    second_outer, second_inner = split_step(nest, second, second_width)
+    order = first_outer, second_outer, first_inner, second_inner
+    reorder_step(nest, *order)
+    return order
+
+
+def specialize_step(nest: Nest, loop: str) -> None:
+    bounds = [linear.launch_value(end) for each in nest.loops(loop) for end in (each.start, each.stop)]
+    if None in bounds:
+        message = f"the bounds of loop `{loop}` are not known at launch, so they cannot be compiled in"
+        raise NompError("bad-step", message, nest.loops(loop)[0].span, "specialize a loop bounded by arguments")
+    for bound in filter(None, bounds):
+        nest.fix(bound)
+
+
+def assume_step(nest: Nest, condition: bool) -> None:
+    nest.tests_divisibility |= condition

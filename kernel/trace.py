@@ -1,0 +1,205 @@
+"""Walk a nest once, and list its memory accesses with polynomial subscripts and their iterations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+from nomp.kernels import ir, walk
+from nomp.kernels.formula import Formula, Input
+from nomp.kernels.polynomial import Atom, Poly, known
+from nomp.kernels.ranges import NEVER, Condition, Frame, Region, negated
+from nomp.kernels.symbolic import Evaluator, Oracle, Value, is_integer
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """`index` has a polynomial for each of the reference's subscripts, and `extents` for each dimension
+    but the first. `within` is the byte offset inside the element. `stmt` is the statement that makes it.
+    """
+
+    ref: ir.Ref
+    writes: bool
+    stmt: ir.Stmt
+    region: Region
+    index: tuple[Poly, ...]
+    extents: tuple[Poly, ...]
+    within: Poly
+    needs: frozenset[Formula]
+
+    @property
+    def var(self) -> ir.Var:
+        return self.ref.var
+
+    @property
+    def flat(self) -> Poly:
+        """The row-major offset: in elements, or in bytes under a view."""
+        total = self.index[0] if self.index else Poly.of(0)
+        for extent, index in zip(self.extents, self.index[1:], strict=False):
+            total = total * extent + index
+        return total
+
+    @property
+    def first_byte(self) -> Poly:
+        return self.flat * (1 if self.ref.view else self.var.element.size) + self.within
+
+
+class Trace(Evaluator):
+    """`aliased` names variables that may change through another name."""
+
+    def __init__(
+        self, params: Iterable[ir.Param], body: ir.Block, oracle: Oracle, aliased: Iterable[ir.Var] = ()
+    ) -> None:
+        super().__init__(oracle, walk.written(body) | set(aliased))
+        self.accesses: list[Access] = []
+        self.frames: dict[ir.Var, Frame] = {}
+        self._after_exit = False
+        for param in params:
+            if param.residence in ("value", "field") and is_integer(param.var.type):
+                self.variables[param.var] = Value(known(Input("value", param.var.name)))
+        self._block(body)
+
+    def inside(self, loop: ir.Loop) -> list[Access]:
+        span = self.frames[loop.counter].accesses
+        return self.accesses[span.start : span.stop]
+
+    def enter(self, stmt: ir.Stmt) -> None:
+        """Called before each statement, with `variables` and `region` as they are there."""
+
+    @contextmanager
+    def _within(self, region: Region) -> Iterator[None]:
+        outer, self.region = self.region, region
+        yield
+        self.region = outer
+
+    def _under(self, condition: Condition) -> Region:
+        return replace(self.region, conditions=(*self.region.conditions, condition))
+
+    def _block(self, block: ir.Block) -> None:
+        with self._within(self.region):
+            for stmt in block:
+                self._statement(stmt)
+                if self._after_exit and self.region.exact and walk.escapes((stmt,)):
+                    self.region = replace(self.region, exact=False)
+
+    def _statement(self, stmt: ir.Stmt) -> None:
+        if isinstance(stmt, ir.While):
+            self._loop(stmt, None, None)
+            return
+        self.enter(stmt)
+        for expr in walk.evaluated(stmt):
+            self._reads(expr, stmt)
+        match stmt:
+            case ir.Declare(var, value):
+                if isinstance(var.type, ir.Array | ir.Struct) or not is_integer(var.type):
+                    self.mutable.add(var)
+                elif value is None or isinstance(value, tuple):
+                    self.variables[var] = self.unknown(var.type)
+                else:
+                    self.variables[var] = self.modular(value)
+            case ir.Assign() | ir.Update() | ir.Exchange():
+                self._record(stmt.target, stmt, writes=True)
+                if isinstance(stmt, ir.Assign) and stmt.target.var in self.variables and not stmt.target.view:
+                    self.variables[stmt.target.var] = self.modular(stmt.value)
+                else:
+                    self._forget(walk.written([stmt]))
+            case ir.If():
+                self._branch(stmt)
+            case ir.Loop():
+                self._loop(stmt, *(self.settle(self.exact(end), ir.LONG) for end in (stmt.start, stmt.stop)))
+            case ir.Labeled():
+                self._block(stmt.body)
+                self._forget(walk.written(stmt.body))
+            case ir.Exit():
+                self._after_exit = True
+            case ir.Barrier():
+                pass
+            case _:
+                assert_never(stmt)
+
+    def _forget(self, changed: Iterable[ir.Var]) -> None:
+        for var in changed:
+            if var in self.variables:
+                self.variables[var] = self.unknown(var.type)
+
+    def _branch(self, stmt: ir.If) -> None:
+        condition = self.condition(stmt.condition)
+        before = {var: self.variables[var] for var in walk.written([stmt]) if var in self.variables}
+        outcomes = []
+        for block, holds in ((stmt.then, condition), (stmt.otherwise, negated(condition))):
+            self.variables.update(before)
+            with self._within(self._under(holds)):
+                self._block(block)
+            outcomes.append({var: self.variables[var] for var in before})
+        # A need was worked out for one branch's iterations, so it does not carry past the branch.
+        self._forget(var for var in before if outcomes[0][var] != outcomes[1][var])
+
+    def _loop(self, loop: ir.Loop | ir.While, start: Value | None, stop: Value | None) -> None:
+        frame = Frame(loop, Atom(len(self.region.frames), is_counter=True))
+        needs, exact = self.region.needs, self.region.exact and not walk.escapes(loop.body)
+        if isinstance(loop, ir.Loop) and start and stop:
+            self.frames[loop.counter] = frame
+            needs |= start.needs | stop.needs
+            # isl cannot bound a counter by `i * n`, so such a loop counts its trips instead.
+            base = Poly.of(0) if start.poly.is_affine else start.poly
+            frame.start, frame.stop = start.poly - base, stop.poly - base
+            frame.counter.expr = None if base.terms else ir.Ref(loop.counter)
+            self.variables[loop.counter] = Value(base + frame.counter)
+        changed, first = walk.written(loop.body), len(self.accesses)
+        inner = Region((*self.region.frames, frame), self.region.conditions, needs, exact and bool(start))
+        with self._within(inner):
+            self._forget(changed)
+            if isinstance(loop, ir.While):
+                self.enter(loop)
+                self._reads(loop.condition, loop)
+            self._block(loop.body)
+        self._forget(changed)
+        frame.accesses = range(first, len(self.accesses))
+
+    def _reads(self, expr: ir.Expr, stmt: ir.Stmt) -> None:
+        guarded: list[tuple[ir.Expr, bool]] = []
+        match expr:
+            case ir.Select(_, test, then, otherwise):
+                guarded = [(then, True), (otherwise, False)]
+            case ir.Binary(_, "&&" | "||" as op, test, right):
+                guarded = [(right, op == "&&")]
+            case _:
+                for operand in walk.operands(expr):
+                    self._reads(operand, stmt)
+                if isinstance(expr, ir.Ref) and (expr.indices or expr.var in self.mutable):
+                    self._record(expr, stmt, writes=False)
+                return
+        self._reads(test, stmt)
+        for operand, when in guarded:
+            if any(ref.indices or ref.var in self.mutable for ref in walk.refs(operand)):
+                condition = self.condition(test)
+                with self._within(self._under(condition if when else negated(condition))):
+                    self._reads(operand, stmt)
+
+    def _record(self, ref: ir.Ref, stmt: ir.Stmt, *, writes: bool) -> None:
+        if NEVER in self.region.conditions:
+            return
+        needs = set(self.region.needs)
+
+        def polynomial(expr: ir.Expr) -> Poly:
+            value = self.settle(self.offset(expr), ir.LONG)
+            needs.update(value.needs)
+            return value.poly
+
+        index = tuple(map(polynomial, ref.indices))
+        extents = tuple(map(polynomial, walk.extents(ref.var)[1:])) if len(index) > 1 else ()
+        within, inner, remaining = Poly.of(0), ref.view or ref.var.element, list(ref.members)
+        while remaining:
+            name = remaining.pop(0)
+            assert isinstance(inner, ir.Struct)
+            member = next(each for each in inner.fields if each.name == name)
+            position = Poly.of(0)
+            for extent in member.type.shape if isinstance(member.type, ir.Array) else ():
+                subscript = remaining.pop(0)
+                assert not isinstance(subscript, str)
+                position = position * (polynomial(extent) if extent else 0) + polynomial(subscript)
+            inner = member.type.element if isinstance(member.type, ir.Array) else member.type
+            within += position * inner.size + member.offset
+        self.accesses.append(Access(ref, writes, stmt, self.region, index, extents, within, frozenset(needs)))

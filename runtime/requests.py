@@ -27,6 +27,7 @@ from nomp.runtime.encoding import blob, encode_signature, encode_variant, input_
 PY_CALL_FAILURE = -384
 CONVERSION_FAILURE = -386
 CODEGEN_FAILURE = -390
+SCRIPT_FAILURES = {"script-failure": PY_CALL_FAILURE, "script-result": -388}
 DEVICE_FAILURES = {"cuda": -512, "opencl": -516, "cpu": -518}
 
 Request = dict[str, Any]
@@ -113,7 +114,7 @@ def answer(request: Request) -> bytes:
         return refusal.reply
     except NompError as error:
         return _refusal(
-            PY_CALL_FAILURE if "script" in error.diagnostic.rule else CODEGEN_FAILURE, error
+            SCRIPT_FAILURES.get(error.diagnostic.rule, CODEGEN_FAILURE), error
         ).reply
     except (toolchain.ToolchainError, OSError) as error:
         return Refusal(
@@ -123,7 +124,7 @@ def answer(request: Request) -> bytes:
         place = traceback.extract_tb(error.__traceback__)[-1]
         message = (
             f"nomp could not compile this kernel, which is a fault in nomp: {error!r} "
-            f"({Path(place.filename).name}:{place.lineno})\nhelp: NOMP_TRACEBACK=1 shows the details to report"
+            f"({Path(place.filename).name}:{place.lineno})\nhelp: NOMP_TRACEBACK=1 shows the details"
         )
         return Refusal(
             CODEGEN_FAILURE, traceback.format_exc() if os.environ.get("NOMP_TRACEBACK") else message

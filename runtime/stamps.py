@@ -21,6 +21,9 @@ class Stamp:
 
 
 def stamp(path: Path) -> Stamp:
+    """A name such as `*.nomp` stands for how many files match: a folder's own time changes far too often."""
+    if path.name.startswith("*"):
+        return Stamp(path, len(list(path.parent.glob(path.name))))
     try:
         status = path.stat()
     except OSError:
@@ -29,7 +32,7 @@ def stamp(path: Path) -> Stamp:
 
 
 def stamps(files: Iterable[Path], reading: range = range(0)) -> list[Stamp]:
-    """A file that changed while it was being read, a span of `time.time_ns`, gets a stamp that never matches."""
+    """A file that changed during `reading`, a span of `time.time_ns`, gets a stamp that never matches."""
     found = map(stamp, sorted({path.absolute() for path in files}))
     return [Stamp(each.path, UNSETTLED) if each.modified in reading else each for each in found]
 

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 COMMANDS = {
     "devices": "list the devices that programs can run on",
+    "domains": "list the visible domains, or document one",
     "cache": "show or clear the kernel cache",
     "config": "print the paths and flags for building against libnomp",
 }

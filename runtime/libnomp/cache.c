@@ -1,8 +1,10 @@
 /* On disk an entry is three blobs: its key, its contents, and the hash of the contents. */
 #include "cache.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -88,11 +90,30 @@ static bool write_file(const char *name, const void *bytes, size_t size) {
   return written;
 }
 
+/* How many names in a folder match `pattern`, which points at the last slash of `path`. */
+static int64_t count_matches(const char *path, const char *pattern) {
+  char *folder = formatted("%.*s/", (int)(pattern - path), path);
+  DIR *listing = opendir(folder);
+  free(folder);
+  int64_t count = 0;
+  for (struct dirent *entry; listing && (entry = readdir(listing));)
+    count += !fnmatch(pattern + 1, entry->d_name, 0);
+  if (listing)
+    closedir(listing);
+  return count;
+}
+
 static bool are_unchanged(struct reader files) {
   while (bytes_left(files) && !files.broken) {
     const char *path = read_blob(&files).at;
     int64_t size = read_word(&files), modified = read_word(&files);
     struct stat status;
+    const char *pattern = strrchr(path, '/');
+    if (pattern && pattern[1] == '*') {
+      if (size != count_matches(path, pattern))
+        return false;
+      continue;
+    }
     if (stat(path, &status) ? size != ABSENT_SIZE
                             : size != status.st_size ||
                                   modified != status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec)

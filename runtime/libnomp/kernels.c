@@ -29,11 +29,24 @@ static void begin_request(struct text *request, const struct kernel *kernel, con
   text_printf(request, "]");
 }
 
+/* Without its signature, a kernel's name is known only from the last row of its serialised IR. */
+static int name_unknown_kernel(const struct kernel *kernel) {
+  static const char row[] = "[\"Kernel\",\"";
+  if (!kernel->site)
+    return fail(NOMP_CACHE_MISS, "the kernel %s", kernel->function.data);
+  struct text whole = {0};
+  for (const char *const *piece = kernel->site->kernel; *piece; piece++)
+    text_append(&whole, *piece, strlen(*piece));
+  const char *found = strstr(whole.data, row), *name = found ? found + strlen(row) : "";
+  int status = fail(NOMP_CACHE_MISS, "kernel `%.*s`", (int)strcspn(name, "\""), name);
+  text_free(&whole);
+  return status;
+}
+
 static int report_frozen_miss(const struct kernel *kernel) {
   const char *name = kernel->signature.name;
-  int status = name           ? fail(NOMP_CACHE_MISS, "kernel `%s`, for this device and these values,", name)
-               : kernel->site ? fail(NOMP_CACHE_MISS, "the kernel at %s:%d", kernel->site->file, kernel->line)
-                              : fail(NOMP_CACHE_MISS, "the kernel %s", kernel->function.data);
+  int status = name ? fail(NOMP_CACHE_MISS, "kernel `%s`, for this device and these values,", name)
+                    : name_unknown_kernel(kernel);
   text_printf(&failure.message, " is not in the frozen cache %s\nhelp: %s", settings.cache_dir,
               cache_is_private() ? "fill the cache with a run like this one, without NOMP_CACHE_FROZEN"
                                  : "another user can write that cache, so it is not loaded");

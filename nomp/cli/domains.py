@@ -1,0 +1,82 @@
+"""`nomp domains`: list the visible domains, or document one."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import textwrap
+from pathlib import Path
+
+from nomp.annotations import signatures
+from nomp.annotations.lookup import Library, environment_path
+from nomp.annotations.typing_rules import Checker
+from nomp.grammar.diagnostics import NOWHERE, Diagnostic, NompError, nearest
+from nomp.grammar.domain_syntax import Definition, Domain
+from nomp.grammar.render import render
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", help="a domain, an annotation or DOMAIN.NAME to document in full")
+    parser.add_argument("--steps", action="store_true", help="document the built-in steps")
+    parser.add_argument("-C", dest="folder", type=Path, default=Path(), help="the source file's folder")
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.steps:
+        for name in sorted(signatures.STEP_NAMES):
+            step = signatures.of_step(name)
+            print(f"{step}\n{textwrap.indent(step.doc, '    ')}")
+        return 0
+    library = Library([str(options.folder), *environment_path()])
+    faults: list[Diagnostic] = []
+    try:
+        for name, wanted in _selection(library, options.name):
+            _show(library, name, wanted, faults, in_full=bool(options.name))
+    except NompError as error:
+        faults.append(error.diagnostic)
+    for fault in dict.fromkeys(faults):
+        print(render(fault), file=sys.stderr)
+    return 1 if faults else 0
+
+
+def _selection(library: Library, name: str | None) -> list[tuple[str, str]]:
+    """Domains to show, each with the one definition wanted of it, if any."""
+    if not name:
+        return [(each, "") for each in library.paths()]
+    owner, _, short = name.partition(".")
+    if short and short not in (definitions := library.domain(owner, NOWHERE).definitions):
+        raise NompError("unknown-clause", f"`{owner}` has no `{short}`", NOWHERE, nearest(short, definitions))
+    if owner in library.paths():
+        return [(owner, short)]
+    annotations = library.annotation_names()
+    if name not in annotations:
+        advice = nearest(name, [*library.paths(), *annotations])
+        raise NompError("unknown-domain", f"there is no domain or annotation `{name}`", NOWHERE, advice)
+    return [(path.stem, name) for path in annotations[name]]
+
+
+def _show(library: Library, name: str, wanted: str, faults: list[Diagnostic], in_full: bool) -> None:
+    try:
+        domain = library.domain(name, NOWHERE)
+    except NompError as error:
+        faults.append(error.diagnostic)
+        return
+    print(f"{name}  ({domain.span.file})")
+    _document(domain, "  ", in_full)
+    checker = Checker(library)
+    for definition in domain.definitions.values():
+        if wanted not in ("", definition.name):
+            continue
+        if in_full or definition.kind == "annotation":
+            print(f"  {definition.kind} {definition.signature}")
+            _document(definition, "      ", in_full)
+        try:
+            checker.check(definition)
+        except NompError as error:
+            faults.append(error.diagnostic)
+    print()
+
+
+def _document(item: Domain | Definition, indent: str, in_full: bool) -> None:
+    if item.doc:
+        print(textwrap.indent(item.doc if in_full else item.doc.partition("\n")[0], indent))

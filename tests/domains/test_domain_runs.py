@@ -1,0 +1,146 @@
+"""Annotations in running programs."""
+
+import re
+import sys
+
+import pytest
+import support
+
+import nomp.testing
+
+STENCIL = """\
+domain stencil                    # stencil.nomp
+
+recipe spread(i: loop, width: int, axis: int) {
+  split(i, width) -> outer, inner
+  map(outer, group[axis])
+  map(inner, local[axis])
+}
+
+annotation sweep(y: loop, x: loop, rows: int = 4) {
+  "One pass over a 2-D grid whose unit-stride loop is x."
+  require parallel(y), parallel(x)
+  on gpu {
+    tune width in [64, 32, 128]   # the first value holds until a tuning file says otherwise
+    spread(x, width, 0)
+    spread(y, rows, 1)
+  }
+  on cpu {
+    map(y, group[0])
+    vectorize(x)
+  }
+}
+"""
+PROGRAM = """\
+#include <stdio.h>
+#include <stdlib.h>
+int main(int argc, char **argv) {{
+  static int a[99][99], b[99][99];
+  int n = argc > 1 ? atoi(argv[1]) : 70, sum = 0;
+  for (int k = 0; k < 99 * 99; k++) a[k / 99][k % 99] = k % 13;
+#pragma nomp update(to: a, b)
+#pragma nomp for name("k") {clause}
+  for (int j = 1; j < n; j++)
+    for (int i = 0; i < n; i++) b[j][i] = {source}[j - 1][i] + a[j][i + 1];
+#pragma nomp update(from: b)
+  for (int k = 0; k < 99 * 99; k++) sum += b[k / 99][k % 99] * (k % 5);
+  printf("%d\\n", sum);
+}}
+"""
+SPREAD = """\
+domain team
+use stencil
+annotation wide(y: loop, x: loop, data: array = none) {{
+  let width = {width}
+  stencil.spread(x, width, 0)
+  map(y, group[1])
+}}
+"""
+
+
+def program(clause, source="a"):
+    return PROGRAM.format(clause=clause, source=source)
+
+
+def built(folder, clause, width, source="a"):
+    (folder / "stencil.nomp").write_text(STENCIL)
+    (folder / "team.nomp").write_text(SPREAD.format(width=width))
+    (folder / "main.c").write_text(program(clause, source))
+    return support.build(folder / "main.c", folder / "main")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [STENCIL, STENCIL.replace("on gpu", "on true").replace("on cpu", "on false")],
+    ids=["as written", "GPU branch"],
+)
+def test_the_stencil_domain_gives_plain_cs_answer(tmp_path, backend, text):
+    (tmp_path / "stencil.nomp").write_text(text)
+    assert support.check_against_cc(program("sweep(j, i, rows=8)"), tmp_path, backend).parallel == {"k"}
+
+
+def test_only_an_edit_to_a_domain_recompiles_the_kernel(tmp_path):
+    binary = built(tmp_path, "wide(j, i)", 8)
+
+    def launch():
+        outcome = support.execute(binary, "opencl")
+        return outcome.profile["compiled"], outcome.kernels["k"]["local"][0]
+
+    assert launch() == (1, 8)
+    (tmp_path / "notes.txt").touch()
+    assert launch() == (0, 8)
+    (tmp_path / "team.nomp").write_text(SPREAD.format(width=16))
+    assert launch() == (1, 16)
+    (tmp_path / "rival.nomp").write_text("domain rival annotation wide() { }")
+    assert "ambiguous" in support.run(binary, env={"NOMP_BACKEND": "opencl"}, status=1).stderr
+
+
+def test_a_comparison_of_an_extent_shares_variants_between_sizes(tmp_path):
+    binary = built(
+        tmp_path, "wide(j, i, data=a)", "element_size(data) if has(data) and extent(x) < 50 else 32"
+    )
+    outcomes = [support.execute(binary, "opencl", size) for size in (70, 80, 20)]
+    assert [each.profile["compiled"] for each in outcomes] == [1, 0, 1]
+    assert [each.kernels["k"]["local"][0] for each in outcomes] == [32, 32, 4]
+
+
+def test_a_refused_step_names_the_c_line_the_domain_line_and_a_witness(tmp_path):
+    binary = built(tmp_path, "wide(j, i)", 8, source="b")
+    messages = support.run(binary, env={"NOMP_BACKEND": "cpu"}, status=1).stderr
+    assert all(text in messages for text in ("main.c:9", "team.nomp:6", "iteration 2 reads")), messages
+
+
+def test_nomp_domains_lists_documents_and_reports_faults(tmp_path):
+    (tmp_path / "stencil.nomp").write_text(STENCIL)
+    listing = support.run("nomp", "domains", cwd=tmp_path).stdout
+    assert "annotation sweep(y: loop, x: loop, rows: int = 4)\n      One pass" in listing
+    assert "recipe spread(i: loop" in support.run("nomp", "domains", "stencil", cwd=tmp_path).stdout
+    assert "split(" in support.run("nomp", "domains", "--steps").stdout
+    (tmp_path / "team.nomp").write_text(SPREAD.format(width="eight"))
+    assert "team.nomp:4:15" in support.run("nomp", "domains", cwd=tmp_path, status=1).stderr
+
+
+def test_the_pytest_helper_notices_a_wrong_answer():
+    stale = program("").replace("#pragma nomp update(from: b)\n", "")
+    with pytest.raises(pytest.fail.Exception, match=r"line 1 differs on cpu with arguments \['9'\]"):
+        nomp.testing.check(stale, sizes=[9], backend="cpu")
+
+
+def extract(page, folder):
+    """Save each code block that starts with a comment naming its file."""
+    for text, name in re.findall(
+        r"```\w+\n((?://|#) (\w+\.\w+)\n.*?)```", (support.ROOT / page).read_text(), re.S
+    ):
+        (folder / name).write_text(text)
+
+
+def test_the_tutorial_passes_its_own_test(tmp_path):
+    extract("docs/domains.md", tmp_path)
+    assert (
+        "1 passed" in support.run(sys.executable, "-m", "pytest", "-q", "test_blocks.py", cwd=tmp_path).stdout
+    )
+
+
+def test_the_manuals_script_runs(tmp_path):
+    extract("docs/scripts.md", tmp_path)
+    assert support.check_against_cc(tmp_path / "scale.c", tmp_path).parallel == {"scale"}

@@ -64,7 +64,7 @@ def candidates(module: str) -> Iterator[Path]:
             yield from (folder / f"{top}.py", folder / top / "__init__.py")
 
 
-def call_script(call: ScriptCall, kernel: object, context: dict[str, Any], files: set[Path]) -> object:
+def find_function(call: ScriptCall, files: set[Path]) -> Any:
     name = call.module.removesuffix(".py")
     try:
         module = importlib.import_module(name)
@@ -82,6 +82,11 @@ def call_script(call: ScriptCall, kernel: object, context: dict[str, Any], files
         advice = nearest(call.function, (key for key, value in vars(module).items() if callable(value)))
         message = f"module `{name}` ({file}) has no function `{call.function}`"
         raise NompError("script-failure", message, call.span, advice)
+    return function
+
+
+def call_script(call: ScriptCall, kernel: object, context: dict[str, Any], files: set[Path]) -> object:
+    function = find_function(call, files)
     try:
         return function(kernel, *call.arguments, context)
     except (Exception, SystemExit) as error:

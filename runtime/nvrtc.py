@@ -27,7 +27,7 @@ def _candidates() -> Iterator[str]:
 def _path_of(library: ctypes.CDLL) -> Path:
     info = (ctypes.c_char_p * 4)()  # a Dl_info, whose first member is the file's name
     ctypes.CDLL(None).dladdr(library.nvrtcVersion, info)
-    return Path(os.fsdecode(info[0])).resolve()
+    return Path(os.fsdecode(info[0] or b"")).resolve()
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from nomp.annotations.script_loading import ScriptCall, find_function, script_environment
 from nomp.codegen import compiler, plan
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.render import render
@@ -62,9 +63,8 @@ def _analysed(text: str, *, is_function: bool) -> tuple[ir.Kernel, plan.Signatur
 
 def _settings(request: Request) -> Settings:
     given = request["settings"]
-    return Settings(
-        **{name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
-    )
+    folders = tuple(given["domain_path"]), tuple(given["script_path"])
+    return Settings(*folders, given["annotations_script"], given["tuning_file"])
 
 
 def _launch(request: Request, signature: plan.Signature) -> Launch:
@@ -80,9 +80,20 @@ def _stamped(files: Iterable[stamps.Stamp]) -> bytes:
     return blob(b"".join(blob(os.fsencode(each.path)) + words(each.size, each.modified) for each in files))
 
 
-def _signature_reply(kernel: ir.Kernel, signature: plan.Signature) -> bytes:
+def _check_transforms(request: Request, kernel: ir.Kernel) -> set[Path]:
+    """Callers of `nomp_jit` expect it, not the first launch, to report a script that is missing."""
+    files: set[Path] = set()
+    for clause, module, function in request["function"]["clauses"]:
+        if clause == "transform":
+            with script_environment(_settings(request).script_path, files):
+                find_function(ScriptCall(module, function, kernel.span), files)
+    return files
+
+
+def _signature_reply(request: Request, kernel: ir.Kernel, signature: plan.Signature) -> bytes:
+    files = stamps.stamps(_check_transforms(request, kernel) if "function" in request else ())
     encoded = encode_signature(signature, annotated=bool(kernel.annotations))
-    return words(0, False) + blob("") + _stamped(stamps.own_sources()) + _stamped([]) + encoded
+    return words(0, False) + blob("") + _stamped(stamps.own_sources()) + _stamped(files) + encoded
 
 
 def _variant_reply(request: Request, kernel: ir.Kernel, signature: plan.Signature) -> bytes:
@@ -108,14 +119,12 @@ def answer(request: Request) -> bytes:
         text = json.dumps(request["function"]) if is_function else "".join(request["kernel"])
         kernel, signature = _analysed(text, is_function=is_function)
         if request["want"] == "signature":
-            return _signature_reply(kernel, signature)
+            return _signature_reply(request, kernel, signature)
         return _variant_reply(request, kernel, signature)
     except Refusal as refusal:
         return refusal.reply
     except NompError as error:
-        return _refusal(
-            SCRIPT_FAILURES.get(error.diagnostic.rule, CODEGEN_FAILURE), error
-        ).reply
+        return _refusal(SCRIPT_FAILURES.get(error.diagnostic.rule, CODEGEN_FAILURE), error).reply
     except (toolchain.ToolchainError, OSError) as error:
         return Refusal(
             DEVICE_FAILURES[request["device"]["backend"]], f"cannot compile the kernel: {error}"

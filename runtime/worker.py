@@ -24,7 +24,7 @@ from nomp.runtime import cache, stamps
 _SOCKET = 3
 _SIZE = struct.Struct("=Q")
 _REQUESTS_BETWEEN_TRIMS = 100
-_STACK_BYTES = 512 * 2**20
+_STACK_BYTES = 256 * 2**20
 _RECURSION_LIMIT = 50_000
 
 

@@ -50,7 +50,8 @@ int nomp_run(int id, ...);
 
 int nomp_sync(void);
 
-/* Release all mappings, kernels and error records. Without a live init, gives NOMP_FINALIZE_FAILURE itself. */
+/* Release all mappings, kernels and error records. Without a live init, gives NOMP_FINALIZE_FAILURE itself.
+ */
 int nomp_finalize(void);
 int nomp_finalize_excluding_interpreter(void);
 

@@ -59,7 +59,7 @@ int api_leave(int status) {
 int nomp_init(int argc, const char **argv) {
   session_lock();
   return api_leave(backend ? fail(NOMP_INITIALIZE_FAILURE, "libnomp is already initialized.")
-                       : session_begin(argc, argv));
+                           : session_begin(argc, argv));
 }
 
 int nomp_finalize(void) {
@@ -77,7 +77,8 @@ static int update(void *base, size_t start, size_t end, size_t size, nomp_map_di
   if (direction != NOMP_ALLOC && direction != NOMP_TO && direction != NOMP_FROM && direction != NOMP_FREE)
     return fail(NOMP_USER_INPUT_IS_INVALID, "%d is not a map direction", (int)direction);
   if (!size || start > INT64_MAX || end > INT64_MAX)
-    return fail(NOMP_USER_INPUT_IS_INVALID, "cannot map elements [%zu, %zu) of %zu bytes each", start, end, size);
+    return fail(NOMP_USER_INPUT_IS_INVALID, "cannot map elements [%zu, %zu) of %zu bytes each", start, end,
+                size);
   return mappings_update("the array", (uintptr_t)base, (int64_t)start, (int64_t)end, size, (int)direction);
 }
 
@@ -95,8 +96,9 @@ static int read_declarations(struct function *function, int count, va_list list)
     const void *value = flags & NOMP_JIT ? va_arg(list, const void *) : NULL;
     if (!name || (flags & NOMP_JIT && (!value || type == NOMP_PTR)) ||
         (type != NOMP_INT && type != NOMP_UINT && type != NOMP_FLOAT && type != NOMP_PTR))
-      return fail(NOMP_USER_INPUT_IS_INVALID, "argument %d of nomp_jit needs a name, a size and a type, and "
-                                              "with NOMP_JIT the address of a scalar",
+      return fail(NOMP_USER_INPUT_IS_INVALID,
+                  "argument %d of nomp_jit needs a name, a size and a type, and "
+                  "with NOMP_JIT the address of a scalar",
                   k + 1);
     function->declared[function->count++] = (struct declared){
         .name = formatted("%s", name),
@@ -127,8 +129,9 @@ static int check_clause(struct function *function, const char *const *clause) {
   struct declared *target = find_declared(function, clause[1]);
   if (!target || target->type == NOMP_PTR || (target->size != 4 && target->size != 8) ||
       (strcmp(clause[2], "+") && strcmp(clause[2], "*")))
-    return fail(NOMP_PY_CALL_FAILURE, "cannot reduce `%s` with `%s`: it must be an argument declared as a number "
-                                      "of 4 or 8 bytes, and the operator + or *",
+    return fail(NOMP_PY_CALL_FAILURE,
+                "cannot reduce `%s` with `%s`: it must be an argument declared as a number "
+                "of 4 or 8 bytes, and the operator + or *",
                 clause[1], clause[2]);
   target->reduction = clause[2][0];
   return 0;
@@ -169,8 +172,9 @@ static int match_parameters(struct function *function) {
                   parameter->label, signature->name);
     bool is_scalar = parameter->residence == BY_VALUE || declared->reduction;
     if (is_scalar && (declared->type == NOMP_PTR || declared->size != parameter->size))
-      return fail(NOMP_USER_INPUT_IS_INVALID, "`%s` is a number of %zu bytes in the source of `%s`, but was not "
-                                              "declared so to nomp_jit",
+      return fail(NOMP_USER_INPUT_IS_INVALID,
+                  "`%s` is a number of %zu bytes in the source of `%s`, but was not "
+                  "declared so to nomp_jit",
                   parameter->label, parameter->size, signature->name);
     function->declared_for[k] = (size_t)(declared - function->declared);
   }
@@ -242,7 +246,8 @@ static int run(int id, va_list list) {
     if (!declared->reduction)
       continue;
     if (mapping_overlapping(range_from((uintptr_t)declared->given, 0, (int64_t)declared->size)))
-      return fail(NOMP_USER_MAP_PTR_IS_INVALID, "the reduction variable `%s` must not be mapped", declared->name);
+      return fail(NOMP_USER_MAP_PTR_IS_INVALID, "the reduction variable `%s` must not be mapped",
+                  declared->name);
     reset_reduction(declared);
   }
   for (size_t k = 0; k < function->kernel->signature.count; k++)

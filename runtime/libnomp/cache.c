@@ -26,8 +26,9 @@ static bool is_private(const struct stat *status) {
 static void warn_once(const char *problem) {
   static bool warned;
   if (!warned && !settings.frozen)
-    say(WARNINGS, "nomp: warning: kernels are not being cached in %s: %s\nhelp: set NOMP_CACHE_DIR to a "
-                  "folder that you alone can write",
+    say(WARNINGS,
+        "nomp: warning: kernels are not being cached in %s: %s\nhelp: set NOMP_CACHE_DIR to a "
+        "folder that you alone can write",
         settings.cache_dir, problem);
   warned = true;
 }
@@ -60,8 +61,8 @@ static enum lookup read_file(const char *name, struct text *contents) {
   if (fd < 0)
     return ABSENT;
   struct stat status;
-  bool usable = !fstat(fd, &status) && S_ISREG(status.st_mode) && is_private(&status) &&
-                text_read(contents, fd, 0);
+  bool usable =
+      !fstat(fd, &status) && S_ISREG(status.st_mode) && is_private(&status) && text_read(contents, fd, 0);
   /* The cache is trimmed by age, so record the use. */
   if (usable && !settings.frozen && time(NULL) - status.st_mtime > SECONDS_BETWEEN_TOUCHES)
     futimens(fd, NULL);

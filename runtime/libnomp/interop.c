@@ -31,7 +31,8 @@ void *nomp_device_ptr(const void *host) {
 int nomp_adopt(void *host, size_t bytes, void *device_memory) {
   session_lock();
   int status = session_require();
-  return api_leave(status ? status : mappings_adopt((uintptr_t)host, bytes, (struct place){device_memory, 0}));
+  return api_leave(status ? status
+                          : mappings_adopt((uintptr_t)host, bytes, (struct place){device_memory, 0}));
 }
 
 const char *nomp_backend(void) {

@@ -80,7 +80,8 @@ static int load_signature(struct kernel *kernel) {
   struct signature *signature = &kernel->signature;
   kernel->owner = hash_of(kernel->key.data, kernel->key.size);
   char *name = formatted("%s.signature", kernel->owner.hex);
-  int status = cache_read(name, &kernel->key, &signature->entry) == FOUND ? 0 : compile_signature(kernel, name);
+  int status =
+      cache_read(name, &kernel->key, &signature->entry) == FOUND ? 0 : compile_signature(kernel, name);
   free(name);
   TRY(status);
   if (!signature_decode(signature, entry_plan(&signature->entry)))
@@ -89,8 +90,8 @@ static int load_signature(struct kernel *kernel) {
   kernel->bindings = allocate(signature->count, sizeof *kernel->bindings);
   for (size_t k = 0; k < signature->count; k++)
     kernel->bindings[k].value = allocate(signature->parameters[k].size, 1);
-  kernel->record = profile_record(kernel->owner, signature->name, kernel->site ? kernel->site->file : "",
-                                  kernel->line);
+  kernel->record =
+      profile_record(kernel->owner, signature->name, kernel->site ? kernel->site->file : "", kernel->line);
   return 0;
 }
 

@@ -40,7 +40,9 @@ static size_t slot_size(int64_t bytes) {
   return round_up((size_t)MIN(MAX(bytes, 1), (int64_t)1 << 52), SLOT_ALIGNMENT);
 }
 
-static size_t staged_size(const struct binding *binding) { return binding->staged.end - binding->staged.start; }
+static size_t staged_size(const struct binding *binding) {
+  return binding->staged.end - binding->staged.start;
+}
 
 static bool is_staged(const struct kernel *kernel, size_t k, enum residence residence) {
   return kernel->signature.parameters[k].residence == residence && !kernel->bindings[k].mapping;
@@ -68,7 +70,8 @@ static void point_at(struct binding *binding, struct place first) {
 
 static struct place first_staged(const struct binding *binding) {
   return (struct place){binding->place.buffer,
-                        binding->place.offset + (int64_t)(binding->staged.start - (uintptr_t)binding->pointer)};
+                        binding->place.offset +
+                            (int64_t)(binding->staged.start - (uintptr_t)binding->pointer)};
 }
 
 static int stage_constant(struct binding *binding) {
@@ -122,7 +125,8 @@ static int stage(struct kernel *kernel, size_t used) {
     if (backend->on_host)
       binding->place = (struct place){(void *)binding->pointer, 0};
     else
-      TRY(is_result ? stage_result(binding, parameter->direct, &used, &shared_used) : stage_constant(binding));
+      TRY(is_result ? stage_result(binding, parameter->direct, &used, &shared_used)
+                    : stage_constant(binding));
   }
   return 0;
 }

@@ -252,7 +252,7 @@ static void update_empty(uintptr_t pointer, int direction) {
   if (!pointer || direction == NOMP_FROM || is_empty_base(pointer) == (direction != NOMP_FREE))
     return;
   struct base *base = record_base(pointer);
-  base->was_empty = direction != NOMP_FREE;
+  base->was_empty = direction != NOMP_FREE && !base->links;
   drop_base_if_unused(base);
 }
 

@@ -13,6 +13,9 @@
 OPENCL_CONSTANTS(AS_CONSTANT)
 static struct opencl_functions driver;
 
+/* A driver may queue launches without bound, and hold memory for each. */
+enum { MAX_QUEUED = 4096 };
+
 static struct found {
   void *id;
   int platform, number;
@@ -26,7 +29,7 @@ static struct {
     void *event;
     double *seconds;
   } timers[256];
-  size_t timers_running;
+  size_t timers_running, queued;
 } opencl;
 
 struct function {
@@ -126,6 +129,7 @@ static void opencl_close(void) {
 
 static int opencl_sync(void) {
   CALL(clFinish, opencl.queue);
+  opencl.queued = 0;
   while (opencl.timers_running) {
     const struct timer *timer = &opencl.timers[--opencl.timers_running];
     uint64_t start, end;
@@ -153,9 +157,10 @@ static void opencl_release(void *buffer) { driver.clReleaseMemObject(buffer); }
 static int start_chunk(int slot, char *chunk, struct place place, size_t size, bool to_device) {
   size_t offset = (size_t)place.offset;
   void **event = &opencl.chunk_copied[slot];
-  TRY(to_device
-          ? driver.clEnqueueWriteBuffer(opencl.queue, place.buffer, false, offset, size, chunk, 0, NULL, event)
-          : driver.clEnqueueReadBuffer(opencl.queue, place.buffer, false, offset, size, chunk, 0, NULL, event));
+  TRY(to_device ? driver.clEnqueueWriteBuffer(opencl.queue, place.buffer, false, offset, size, chunk, 0, NULL,
+                                              event)
+                : driver.clEnqueueReadBuffer(opencl.queue, place.buffer, false, offset, size, chunk, 0, NULL,
+                                             event));
   return driver.clFlush(opencl.queue);
 }
 
@@ -174,12 +179,12 @@ static bool stages(size_t size) {
   if (size < STAGING_THRESHOLD || strcmp(device.type, "gpu"))
     return false;
   size_t bytes = (size_t)STAGING_SLOTS * STAGING_CHUNK;
-  if (!opencl.pinned_buffer &&
-      (opencl.pinned_buffer = driver.clCreateBuffer(opencl.context, CL_MEM_ALLOC_HOST_PTR, bytes, NULL, NULL)))
-    opencl.staging = (struct staging){driver.clEnqueueMapBuffer(opencl.queue, opencl.pinned_buffer, true,
-                                                                CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, NULL,
-                                                                NULL, NULL),
-                                      start_chunk, finish_chunk};
+  if (!opencl.pinned_buffer && (opencl.pinned_buffer = driver.clCreateBuffer(
+                                    opencl.context, CL_MEM_ALLOC_HOST_PTR, bytes, NULL, NULL)))
+    opencl.staging =
+        (struct staging){driver.clEnqueueMapBuffer(opencl.queue, opencl.pinned_buffer, true,
+                                                   CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, NULL, NULL, NULL),
+                         start_chunk, finish_chunk};
   return opencl.staging.pinned;
 }
 
@@ -198,8 +203,8 @@ static int opencl_read(void *to, struct place from, size_t size) {
 }
 
 static int opencl_copy(struct place to, struct place from, size_t size) {
-  CALL(clEnqueueCopyBuffer, opencl.queue, from.buffer, to.buffer, (size_t)from.offset, (size_t)to.offset, size,
-       0, NULL, NULL);
+  CALL(clEnqueueCopyBuffer, opencl.queue, from.buffer, to.buffer, (size_t)from.offset, (size_t)to.offset,
+       size, 0, NULL, NULL);
   return 0;
 }
 
@@ -217,8 +222,8 @@ static int report_build_failure(void *program, int status) {
 static int opencl_load(const struct code *code, void **module) {
   void *program;
   CREATE(program, clCreateProgramWithSource, opencl.context, 1, &code->bytes, &code->size);
-  char *options = formatted("-w %s %s", opencl.rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "",
-                            code->options);
+  char *options = formatted(
+      "-w %s %s", opencl.rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "", code->options);
   int status = driver.clBuildProgram(program, 1, &opencl.device, options, NULL, NULL);
   free(options);
   if (status)
@@ -275,7 +280,7 @@ static int opencl_run(const struct call *call) {
        call->seconds ? &timer->event : NULL);
   timer->seconds = call->seconds;
   opencl.timers_running += call->seconds != NULL;
-  if (function->has_run)
+  if (function->has_run && ++opencl.queued < MAX_QUEUED)
     return 0;
   /* PoCL compiles on another thread at the first launch, and crashes if the program exits meanwhile. */
   function->has_run = true;

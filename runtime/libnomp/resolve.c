@@ -61,7 +61,8 @@ static int read_arguments(struct kernel *kernel, const void *const *arguments, b
       continue;
     }
     if (changed && parameter->integer)
-      inputs_of(kernel, k)[VALUE] = integer_value(binding->value, parameter->size, parameter->integer == SIGNED);
+      inputs_of(kernel, k)[VALUE] =
+          integer_value(binding->value, parameter->size, parameter->integer == SIGNED);
     *stale |= changed && (parameter->integer || parameter->jit);
   }
   return 0;
@@ -81,8 +82,8 @@ static int report_unmapped(const struct kernel *kernel, size_t k, struct range t
   const struct mapping *nearest = mapping_overlapping(touched);
   if (!nearest && !is_empty(touched))
     nearest = mapping_for(pointer, touched, &ambiguous);
-  int status = fail(NOMP_USER_MAP_PTR_IS_INVALID, "kernel `%s` uses `%s`", kernel->signature.name,
-                    parameter->label);
+  int status =
+      fail(NOMP_USER_MAP_PTR_IS_INVALID, "kernel `%s` uses `%s`", kernel->signature.name, parameter->label);
   if (parameter->line && kernel->site)
     text_printf(&failure.message, " (line %d)", parameter->line);
   if (!is_empty(touched)) {
@@ -96,8 +97,9 @@ static int report_unmapped(const struct kernel *kernel, size_t k, struct range t
     describe_elements(nearest->host, pointer, parameter->size);
     text_printf(&failure.message, "\nhelp: check the loop's bounds, or map the whole range in one `update`");
   } else {
-    text_printf(&failure.message, ", but it is not mapped\nhelp: put `#pragma nomp update(to: %s[start, end])` "
-                                  "before the loop, or `alloc` if the kernel only writes it",
+    text_printf(&failure.message,
+                ", but it is not mapped\nhelp: put `#pragma nomp update(to: %s[start, end])` "
+                "before the loop, or `alloc` if the kernel only writes it",
                 parameter->label);
   }
   return status;
@@ -114,10 +116,11 @@ static int resolve_array(struct kernel *kernel, size_t k, struct range certain, 
   bool ambiguous;
   binding->mapping = mapping_for(pointer, possible, &ambiguous);
   if (ambiguous)
-    return fail(NOMP_USER_MAP_PTR_IS_INVALID,
-                "`%s` is mapped in separate pieces, and kernel `%s` may use more than one\nhelp: map one range "
-                "that covers all that the kernel uses",
-                kernel->signature.parameters[k].label, kernel->signature.name);
+    return fail(
+        NOMP_USER_MAP_PTR_IS_INVALID,
+        "`%s` is mapped in separate pieces, and kernel `%s` may use more than one\nhelp: map one range "
+        "that covers all that the kernel uses",
+        kernel->signature.parameters[k].label, kernel->signature.name);
   return binding->mapping || is_empty_base(pointer) ? 0 : report_unmapped(kernel, k, (struct range){0, 0});
 }
 
@@ -139,7 +142,8 @@ static int resolve(struct kernel *kernel, size_t k) {
   struct binding *binding = &kernel->bindings[k];
   uintptr_t pointer = (uintptr_t)binding->pointer;
   bool derived = registers[parameter->derived] || parameter->residence != MAPPED;
-  struct range certain = range_from(pointer, registers[parameter->certain[0]], registers[parameter->certain[1]]);
+  struct range certain =
+      range_from(pointer, registers[parameter->certain[0]], registers[parameter->certain[1]]);
   struct range possible = {0, 0};
   if (derived)
     possible = range_from(pointer, registers[parameter->possible[0]], registers[parameter->possible[1]]);
@@ -155,8 +159,8 @@ static int resolve(struct kernel *kernel, size_t k) {
   inputs[MAPPING_END] = mapping ? (int64_t)(mapping->host.end - pointer) : 0;
   binding->place = mapping ? place_of(mapping, pointer) : (struct place){0};
   if (mapping)
-    kernel->bytes_touched +=
-        overlap(mapping->host, derived ? possible : mapping->host) * (size_t)(parameter->read + parameter->written);
+    kernel->bytes_touched += overlap(mapping->host, derived ? possible : mapping->host) *
+                             (size_t)(parameter->read + parameter->written);
   if (mapping && parameter->residence == RESULT)
     memset(binding->value, 0, parameter->size);
   return 0;

@@ -53,8 +53,9 @@ __attribute__((constructor)) static void watch_forks(void) {
 }
 
 static int report_forked(void) {
-  return fail(NOMP_INITIALIZE_FAILURE, "the %s device cannot be used in a process that was forked after it was "
-                                       "opened\nhelp: fork before the first pragma, or use NOMP_BACKEND=cpu",
+  return fail(NOMP_INITIALIZE_FAILURE,
+              "the %s device cannot be used in a process that was forked after it was "
+              "opened\nhelp: fork before the first pragma, or use NOMP_BACKEND=cpu",
               device.backend);
 }
 

@@ -57,7 +57,8 @@ struct spawn {
 static int spawn_and_exit(void *argument) {
   struct spawn *spawn = argument;
   pid_t worker;
-  spawn->error = posix_spawnp(&worker, spawn->argv[0], &spawn->actions, &spawn->attributes, spawn->argv, environ);
+  spawn->error =
+      posix_spawnp(&worker, spawn->argv[0], &spawn->actions, &spawn->attributes, spawn->argv, environ);
   return 0;
 }
 
@@ -180,8 +181,9 @@ int worker_ask(const struct text *request, struct text *entry) {
     status = read_reply(&reply, entry);
   } else if (!status) {
     worker_disconnect();
-    status = fail(NOMP_PY_CALL_FAILURE, "the Python process that compiles kernels ended without an answer\n%s",
-                  printed.size ? printed.data : "help: it may have been killed for lack of memory");
+    status =
+        fail(NOMP_PY_CALL_FAILURE, "the Python process that compiles kernels ended without an answer\n%s",
+             printed.size ? printed.data : "help: it may have been killed for lack of memory");
   }
   text_free(&reply);
   text_free(&printed);

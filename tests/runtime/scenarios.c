@@ -311,7 +311,10 @@ static void mistake(void) {
 }
 
 int main(int argc, char **argv) {
-#define ENTRY(name) {#name, name}
+#define ENTRY(name)                                                                                          \
+  {                                                                                                          \
+    #name, name                                                                                              \
+  }
   static const struct {
     const char *name;
     void (*run)(void);

@@ -1,7 +1,9 @@
 import itertools
+import json
 import os
 
 import pytest
+from support import require, run
 
 from nomp.kernels.formula import LARGEST, OPERATIONS, SMALLEST, apply
 
@@ -155,3 +157,14 @@ def test_ranks_take_devices_in_turn_and_write_their_own_profiles(scenario):
     if "NVIDIA" in chosen[0]:
         pytest.skip("the GPU's platform is preferred to PoCL's")
     assert chosen[0] == chosen[2] != chosen[1]
+
+
+def test_mpi_ranks_compile_once_and_write_a_profile_each(scenario):
+    require("mpirun")
+    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
+    command = "mpirun", "--oversubscribe", "-n", 3, scenario.binary, "simple"
+    assert (
+        run(*command, env=scenario.environment(**as_root), cwd=scenario.folder).stdout == 3 * scenario.SIMPLE
+    )
+    profiles = [json.loads((scenario.folder / f"profile.{rank}.json").read_text()) for rank in range(3)]
+    assert sorted(profile["compiled"] for profile in profiles) == [0, 0, 1]

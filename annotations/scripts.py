@@ -128,7 +128,9 @@ def _check_order(nest: Nest, lifting: Lifting) -> None:
     for change in reorderings(lifting):
         band = [loops[counter] for counter in change.band]
         sides = change.sides and (_among(change.sides[0]), _among(change.sides[1]))
-        proved = (each for each in hazards(trace, band, memory, change.pairs, sides) if each.witness)
+        private = walk.declared(band[0].body)
+        found = hazards(trace, band, memory, change.pairs, sides)
+        proved = (each for each in found if each.witness and each.first.var not in private)
         if hazard := first_live(proved, nest.launch.holds):
             raise refusal(describe(hazard, band, f"a schedule that {change.action} changes the result"))
 

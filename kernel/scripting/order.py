@@ -40,7 +40,9 @@ def _interchanges(instruction: Instruction, lifting: Lifting) -> Iterator[Reorde
     depths = [[nesting.index(name) for name in inames] for inames in instruction.inames]
     for loop, inames in zip(loops, instruction.inames, strict=True):
         in_order = [nesting.index(name) for name in inames if name not in lifting.axes]
-        if in_order != sorted(in_order):
+        if inames and not in_order:
+            yield Reordering(f"runs `{loop.name}` in parallel", (loop.counter,), "a0 < b0")
+        elif in_order != sorted(in_order):
             yield Reordering(f"reorders the iterations of `{loop.name}`", (loop.counter,), "a0 < b0")
     for outer, inner in combinations(range(len(loops)), 2):
         if not depths[outer] or not depths[inner] or depths[outer] == depths[inner]:

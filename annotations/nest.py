@@ -12,7 +12,7 @@ from nomp.kernels.aliasing import resolve_aliases
 from nomp.kernels.build import Names
 from nomp.kernels.canonical import canonical
 from nomp.kernels.dependence import Memory, Selector, first_live, hazards
-from nomp.kernels.footprint import footprints
+from nomp.kernels.footprint import copied_range, footprints
 from nomp.kernels.formula import Formula
 from nomp.kernels.launch import Launch
 from nomp.kernels.normalise import normalise
@@ -31,13 +31,16 @@ class Nest:
     def __init__(self, kernel: ir.Kernel, launch: Launch) -> None:
         self.launch = launch
         self.kernel = normalise(kernel)
-        self.aliases = resolve_aliases(self.kernel, footprints(self.kernel), launch)
+        touched = footprints(self.kernel)
+        self.footprints = {var.name: footprint for var, footprint in touched.items()}
+        self.aliases = resolve_aliases(self.kernel, touched, launch)
         self.names = Names(self.kernel.params, self.kernel.body)
         self.lanes: set[str] = set()
         self.caches: dict[str, str] = {}
         self.history: list[tuple[str, ir.Block]] = []
         self.verdicts: list[Verdict] = []
         self.tests_divisibility = False
+        self.is_scripted = False
         self.params = self.kernel.params
         self.body: ir.Block = ()
         self.set_symbolic(self.aliases.body)
@@ -90,6 +93,9 @@ class Nest:
     def changing(self) -> set[ir.Var]:
         """What the kernel writes, under any name."""
         return walk.written(self.body) | set(self._unsure())
+
+    def result_range(self, param: ir.Param) -> tuple[Formula, Formula]:
+        return copied_range(param, self.kernel.params)
 
     # Finding things
 
@@ -214,6 +220,7 @@ class Nest:
 
     def verify_mapped(self, *, trust_unproved: bool) -> None:
         """Check the loops that something other than `map` gave an axis."""
+        self.is_scripted = True
         trace, memory = self.trace(self.body), self.memory(self.body)
         for loop in walk.loops(self.body):
             if loop.axis and not loop.parallel:

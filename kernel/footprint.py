@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from nomp.kernels import formula, ir
+from nomp.grammar.diagnostics import NompError
+from nomp.kernels import formula, ir, walk
 from nomp.kernels.formula import Formula
 from nomp.kernels.polynomial import Poly
 from nomp.kernels.trace import Access, Trace
@@ -31,6 +32,21 @@ def footprints(kernel: ir.Kernel) -> dict[ir.Var, Footprint]:
         if access.var in arrays:
             by_array[access.var].append(access)
     return {array: _footprint(by_array[array]) for array in arrays}
+
+
+def copied_range(param: ir.Param, params: tuple[ir.Param, ...]) -> Range:
+    """The bytes of a `result` or `constant` parameter, which move if it is not mapped."""
+    size = param.var.element.size
+    ends = param.elements or walk.extents(param.var)
+    evaluator = Trace(params, (), None)
+    polys = [evaluator.offset(end).poly for end in ends]
+    if not all(poly.is_known for poly in polys):
+        message = f"the range of `{param.var}` must be plain integer arithmetic on variables"
+        raise NompError("bad-range", message, param.span, "compute it into a variable before the pragma")
+    values = [poly.formula() for poly in polys]
+    if param.elements:
+        return formula.apply("mul", values[0], size), formula.apply("mul", values[1], size)
+    return 0, formula.fold("mul", [*values, size])
 
 
 def _footprint(accesses: list[Access]) -> Footprint:

@@ -12,6 +12,10 @@ from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir, walk
 
 
+# A loop that all the work items of a group share out, whatever the shape of the group.
+ALL_ITEMS = ir.Axis("local", 3)
+
+
 def is_group(stmt: ir.Stmt) -> bool:
     return isinstance(stmt, ir.Loop) and stmt.axis is not None and stmt.axis.level == "group"
 

@@ -1,0 +1,38 @@
+"""Schedule a kernel for one launch: by its annotations, or else by the device's default."""
+
+from __future__ import annotations
+
+from nomp.annotations import cpu, gpu, survey
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.hardware import arrange
+from nomp.kernels import ir, walk
+from nomp.kernels.launch import Launch
+
+
+def schedule(kernel: ir.Kernel, launch: Launch) -> Nest:
+    nest = Nest(kernel, launch)
+    nest.record("as written")
+    written = nest.body
+    if kernel.annotations:
+        from nomp.annotations.recipes import apply_annotations
+
+        apply_annotations(nest)
+    if nest.body is written or (not nest.is_scripted and _is_unplaced(nest.body)):
+        _default(nest)
+    arrange(nest)
+    return nest
+
+
+def _is_unplaced(body: ir.Block) -> bool:
+    """Steps such as `reduce` or `specialize` alone leave the placing to the default schedule."""
+    return not any(loop.axis or loop.style == "vector" for loop in walk.loops(body))
+
+
+def _default(nest: Nest) -> None:
+    survey.unique_names(nest)
+    nest.body = survey.on_host(nest, nest.body, {})
+    target = cpu if nest.launch.device.backend == "cpu" else gpu
+    for loop, launchable in list(survey.outermost_parallel(nest.body, {})):
+        with nest.attempt():
+            target.schedule_loop(nest, loop.name, launchable=launchable)
+    nest.record("the default schedule")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nomp.annotations import cpu, gpu, survey
+from nomp.annotations import cpu, gpu, patterns, survey
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.hardware import arrange
 from nomp.kernels import ir, walk
@@ -33,6 +33,7 @@ def _default(nest: Nest) -> None:
     nest.body = survey.on_host(nest, nest.body, {})
     target = cpu if nest.launch.device.backend == "cpu" else gpu
     for loop, launchable in list(survey.outermost_parallel(nest.body, {})):
-        with nest.attempt():
-            target.schedule_loop(nest, loop.name, launchable=launchable)
+        if not (launchable and patterns.apply_matching_recipe(nest, loop.name)):
+            with nest.attempt():
+                target.schedule_loop(nest, loop.name, launchable=launchable)
     nest.record("the default schedule")

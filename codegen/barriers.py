@@ -16,6 +16,7 @@ from nomp.annotations.steps.hardware import ALL_ITEMS, is_local
 from nomp.codegen.function import Function
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import build, ir, linear, walk
+from nomp.kernels.polynomial import Poly
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +130,8 @@ class Placer:
         single = extent.constant is not None and extent.constant <= size
         offset = item if single else item + linear.expand(ir.Ref(turn)) * size
         inside = [] if extent.constant and extent.constant % size == 0 else [build.binary("<", linear.rebuild(offset), linear.rebuild(extent))]
+        if loop.axis == ALL_ITEMS:
+            body = walk.rewrite_block(body, lambda expr: _by_turns(expr, loop.counter, item, None if single else turn, size))
         position = ir.Declare(loop.counter, linear.rebuild(offset + linear.expand(loop.start)))
         block = build.guarded(inside, (position, *body))
         if single:
@@ -206,6 +209,17 @@ class Placer:
         message = "work items must exchange data inside a loop that they do not all run equally often"
         span = stmt.span if stmt.span.line else self.nest.kernel.span
         return NompError("divergent-barrier", message, span, "map fewer of these loops to local axes")
+
+
+def _by_turns(expr: ir.Expr, counter: ir.Var, item: Poly, turn: ir.Var | None, size: int) -> ir.Expr:
+    """With `k = item + turn * size`, take the turn out of `k / d` and `k % d`, so that unrolling folds it."""
+    if not (isinstance(expr, ir.Binary) and expr.op in "/%" and expr.left == ir.Ref(counter)):
+        return expr
+    divisor = build.constant(expr.right)
+    if not divisor or size % divisor:
+        return expr
+    own = build.index(0) if (expr.op, divisor) == ("/", size) else build.binary(expr.op, linear.rebuild(item), divisor)
+    return build.binary("+", own, build.binary("*", turn, size // divisor)) if turn and expr.op == "/" else own
 
 
 def _is_bare(stmt: ir.If) -> bool:

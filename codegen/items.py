@@ -154,11 +154,31 @@ class _Storage:
         for var, home in homes.items():
             own = uses.get(var, [])
             spread = any(use.writes and use.around.keys() - home.keys() for use in own)
-            if spread and var not in filled and (dimensions := self._own_dimensions(home, own)) is not None:
+            if spread and not home and (turns := self._own_turns(own)):
+                body = self._by_turn(body, var, turns)
+            elif spread and var not in filled and (dimensions := self._own_dimensions(home, own)) is not None:
                 body = self._shrunk(body, var, dimensions)
             elif spread:
                 body = self._shared(body, var, home)
         return body
+
+    def _own_turns(self, uses: list[_Use]) -> int:
+        """How many elements each item has, if every use is `a[k]` in a loop `k` that all items share out."""
+        loops = [use.around.get(ALL_ITEMS.number) for use in uses]
+        for use, loop in zip(uses, loops, strict=True):
+            if not loop or len(use.around) > 1 or use.ref.indices != (ir.Ref(loop.counter),) or use.ref.view:
+                return 0
+        return math.ceil(_length(uses[0].ref.var) / math.prod(self.function.items))
+
+    def _by_turn(self, body: ir.Block, var: ir.Var, turns: int) -> ir.Block:
+        small = replace(var, type=ir.Array(var.element, (build.index(turns),)))
+        size = math.prod(self.function.items)
+
+        def own(expr: ir.Expr) -> ir.Expr:
+            is_use = isinstance(expr, ir.Ref) and expr.var == var
+            return replace(expr, indices=(build.binary("/", expr.indices[0], size),)) if isinstance(expr, ir.Ref) and is_use else expr
+
+        return walk.rename(walk.rewrite_block(body, own), {var: small})
 
     def _own_dimensions(self, home: Around, uses: list[_Use]) -> set[int] | None:
         axes = {axis for use in uses for axis in use.around} - home.keys()

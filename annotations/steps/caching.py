@@ -38,7 +38,7 @@ class Tile:
     digits: dict[ir.Expr, list[Poly]]
 
 
-def cache_step(nest: Nest, array: str, space: str, at: str) -> None:
+def cache_step(nest: Nest, array: str, space: str, at: str, ahead: bool = False) -> None:
     if array not in nest.array_names():
         message = f"kernel `{nest.kernel.name}` has no array `{array}` from outside the loop"
         raise NompError("unknown-array", message, nest.kernel.span, nearest(array, nest.array_names()))
@@ -48,20 +48,20 @@ def cache_step(nest: Nest, array: str, space: str, at: str) -> None:
     for param in nest.params:
         is_mapped = formula.apply("less", *(Input(end, param.var.name) for end in ("mapping_start", "mapping_end")))
         if str(param.var) == array and param.residence == "mapped" and nest.launch.holds(is_mapped):
-            nest.update(lambda loop, var=param.var: [_cached(nest, loop, var, space)], at)  # type: ignore[misc]
+            nest.update(lambda loop, var=param.var: _cached(nest, loop, var, space, ahead), at)  # type: ignore[misc]
 
 
-def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str) -> ir.Loop:
+def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -> ir.Block:
     def refuse(cause: str, advice: str) -> NompError:
         return NompError("bad-step", f"`{array}` cannot be cached at loop `{loop.name}`: {cause}", loop.span, advice)
 
     if len(loop.body) == 1 and isinstance(inner := loop.body[0], ir.Loop) and is_group(inner) and is_group(loop):
-        return replace(loop, body=(_cached(nest, inner, array, space),))
+        return (replace(loop, body=_cached(nest, inner, array, space, ahead)),)
     every = list(walk.statements(loop.body))
     targets = [ref for stmt in every if (ref := walk.target(stmt)) and ref.var == array]
     refs = [ref for stmt in every for ref in walk.refs(*walk.evaluated(stmt)) if ref.var == array] + targets
     if not refs:
-        return loop
+        return (loop,)
     if any(ref.view for ref in refs) or array.name in {var.name for var in nest.aliases.unsure}:
         raise refuse("it is read as another type, or overlaps another argument", "cache another array")
     if any(map(is_group, every)):
@@ -106,9 +106,33 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str) -> ir.Loop:
         return (stmt,)
 
     together = space == "local" and any(map(is_local, every)) and nest.launch.device.backend != "cpu"
-    body = (ir.Declare(copy), *([ir.Declare(dirty)] if targets else []), *_copy(nest, tile, fetch, together))
-    body += walk.rewrite_block(walk.transform(loop.body, marked), redirected)
-    return replace(loop, body=body + (_copy(nest, tile, store, together) if targets else ()))
+    before: ir.Block = ()
+    fill = _copy(nest, tile, fetch, together)
+    if ahead and together and not targets and not loop.axis:
+        before, fill = _staged(nest, loop, fill[0])
+    body = walk.rewrite_block(walk.transform(loop.body, marked), redirected)
+    # Fills of other caches go first, so that all of them share one pair of barriers.
+    fills = next((k for k, stmt in enumerate(body) if not _is_fill(nest, stmt)), len(body)) if before else 0
+    body = (ir.Declare(copy), *([ir.Declare(dirty)] if targets else []), fill[0], *body[:fills], *fill[1:], *body[fills:])
+    return (*before, replace(loop, body=body + (_copy(nest, tile, store, together) if targets else ())))
+
+
+def _is_fill(nest: Nest, stmt: ir.Stmt) -> bool:
+    return any(var.name in nest.caches for var in walk.written([stmt]) | walk.declared([stmt]))
+
+
+def _staged(nest: Nest, loop: ir.Loop, fill: ir.Stmt) -> tuple[ir.Block, ir.Block]:
+    """Route a fill through registers that are loaded an iteration early. The clamp covers the last one."""
+    assert isinstance(fill, ir.Loop) and isinstance(move := fill.body[0], ir.Assign)
+    staging = nest.names.var("staging", ir.Array(move.target.type, (fill.stop,)))
+    held = ir.Ref(staging, (ir.Ref(fill.counter),))
+
+    def load(iteration: ir.Expr) -> ir.Block:
+        early = replace(fill, body=walk.substitute((ir.Assign(held, move.value),), {loop.counter: iteration}))
+        return nest.names.copy((early,))
+
+    unload = replace(fill, body=(ir.Assign(move.target, held),))
+    return (ir.Declare(staging), *load(loop.start)), (unload, *load(build.binary("+", loop.counter, 1)))
 
 
 def _tile(nest: Nest, loop: ir.Loop, refs: list[ir.Ref], refuse: Callable[[str, str], NompError]) -> Tile:

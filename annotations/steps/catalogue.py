@@ -65,9 +65,15 @@ STEPS: dict[str, StepSignature] = {
         "Spread a parallel loop over `group[0..2]` (work groups, or CPU threads) or `local[0..2]`.",
     ),
     "cache": StepSignature(
-        (StepParameter("array", "array"), StepParameter("space", "space"), StepParameter("at", "loop")),
+        (
+            StepParameter("array", "array"),
+            StepParameter("space", "space"),
+            StepParameter("at", "loop"),
+            StepParameter("ahead", "bool", False),
+        ),
         0,
-        "Copy what one iteration of `at` uses of an array into `local` or `private` memory.",
+        "Copy what one iteration of `at` uses of an array into `local` or `private` memory. "
+        "With `ahead`, a work group loads the next iteration's share while it computes on this one.",
     ),
     "specialize": StepSignature(
         (StepParameter("loop", "loop"),),

@@ -151,6 +151,8 @@ def _widened(nest: Nest, loop: ir.Loop, var: ir.Var, pieces: Sequence[ir.Block])
         raise NompError("bad-step", message, loop.span, "split the loop, and move only its inner half")
     if any(len(ref.indices) < len(shape) for ref in refs):
         sizes = [math.prod(sizes[:-1]), sizes[-1]]
+    if var.name in nest.lanes:
+        sizes = [sizes[-1], *sizes[:-1]]  # the loop that moved first is the innermost, and stays contiguous
     wide = nest.names.like(var, ir.Array(var.element, tuple(build.index(max(size, 1)) for size in sizes)))
     if not shape or var.name in nest.lanes:
         nest.lanes.add(wide.name)
@@ -164,7 +166,7 @@ def _in_lanes(nest: Nest, block: ir.Block, var: ir.Var, wide: ir.Var, loop: ir.L
         if not (isinstance(expr, ir.Ref) and expr.var == var):
             return expr
         indices = expr.indices if len(expr.indices) < len(walk.extents(wide)) else flattened(expr).indices
-        return replace(expr, var=wide, indices=(*indices, lane))
+        return replace(expr, var=wide, indices=(lane, *indices) if var.name in nest.lanes else (*indices, lane))
 
     def assigned(stmt: ir.Stmt) -> ir.Block:
         return initialisation(nest, stmt) if isinstance(stmt, ir.Declare) and stmt.var == var else (stmt,)

@@ -8,7 +8,7 @@ from nomp.annotations import survey
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.hardware import map_step, unroll_step
 from nomp.annotations.steps.tiling import split_step
-from nomp.annotations.steps.vectors import jam, rolled_loops, unrolled_size, vectorize_step
+from nomp.annotations.steps.vectors import jam, lane_count, rolled_loops, unrolled_size, vectorize_step
 from nomp.kernels import formula, ir, linear, walk
 from nomp.kernels.formula import Input
 
@@ -67,7 +67,9 @@ def _fill_lanes(nest: Nest, name: str) -> None:
         return
     moves = [survey.stride(ref, loop) for ref, _ in survey.weighted_accesses(nest, tuple(inner))]
     if all(move is not None and move.constant in (0, 1) for move in moves):
-        vectorize_step(nest, name)
+        usual = lane_count(nest, loop)
+        lanes = nest.tune("default.lanes", (usual, usual // 2, usual * 2)) if inner else usual
+        vectorize_step(nest, name, 0 if lanes == usual else lanes)
     elif all(isinstance(each, ir.Loop) for each in inner):
         _interleave(nest, loop)
 

@@ -45,6 +45,9 @@ def boundary_tests(loop: ir.Loop) -> list[ir.Binary]:
 def with_interiors(nest: Nest, is_tile: Callable[[ir.Stmt], bool]) -> ir.Block:
     """Version the body of each loop that directly holds a tile's statements."""
 
+    # On a GPU a clamp is one instruction, and a group that takes the slow copy holds up the whole launch.
+    on_gpu = nest.launch.device.backend != "cpu"
+
     def visit(block: ir.Block, middle: dict[Atom, int]) -> ir.Block:
         return tuple(statement(stmt, middle) for stmt in block)
 
@@ -53,7 +56,9 @@ def with_interiors(nest: Nest, is_tile: Callable[[ir.Stmt], bool]) -> ir.Block:
             return walk.with_blocks(stmt, lambda block: visit(block, middle))
         inside = {**middle, linear.counter(stmt): _middle(stmt, middle)}
         is_lane = stmt.axis is not None and stmt.axis.level == "local"
-        if not is_lane and any(map(is_tile, stmt.body)) and (found := _interior(stmt.body, inside)):
+        deeper = walk.declared([each for each in stmt.body if not isinstance(each, ir.Declare)])
+        is_last = not on_gpu or not any(var.name in nest.caches for var in deeper)
+        if not is_lane and is_last and any(map(is_tile, stmt.body)) and (found := _interior(stmt.body, inside, on_gpu)):
             condition, fast = found
             shared = [var for var in walk.declared(fast) if nest.caches.get(var.name) == "local"]
             fast = nest.names.copy(fast, keep=shared, renamed=nest.lanes)
@@ -80,7 +85,7 @@ def _middle(loop: ir.Loop, middle: dict[Atom, int]) -> int:
     return _typical(linear.expand(loop.start) + linear.expand(loop.stop) - 1, middle) // 2
 
 
-def _interior(body: ir.Block, middle: dict[Atom, int]) -> tuple[ir.Expr, ir.Block] | None:
+def _interior(body: ir.Block, middle: dict[Atom, int], keep_clamps: bool) -> tuple[ir.Expr, ir.Block] | None:
     if sum(1 for _ in walk.statements(body)) > _MOST_STATEMENTS:
         return None
     spans: dict[Atom, tuple[int, int]] = {}
@@ -93,8 +98,15 @@ def _interior(body: ir.Block, middle: dict[Atom, int]) -> tuple[ir.Expr, ir.Bloc
     middle = {**middle, **{atom: sum(span) // 2 for atom, span in spans.items()}}
     outcomes: dict[ir.Expr, ir.Expr] = {}
     needs: dict[Poly, int] = {}
-    for test in _tests(body):
+
+    def resolved(expr: ir.Expr) -> ir.Expr:
+        return outcomes[expr] if expr in outcomes else walk.with_operands(expr, resolved)
+
+    for written in reversed(list(_tests(body))):  # inner tests first, so that a clamp resolves whole
+        test = replace(written, left=resolved(written.left), right=resolved(written.right))
         gap = _gap(test)
+        if keep_clamps and test.op in ("min", "max"):
+            continue
         sign = 1 if (typical := _typical(gap, middle)) > 0 else -1
         # `gap * sign` must stay at or above this for the test to keep its outcome.
         margin = 0 if test.op in ("min", "max", *(("<", ">=") if sign > 0 else (">", "<="))) else 1
@@ -107,15 +119,12 @@ def _interior(body: ir.Block, middle: dict[Atom, int]) -> tuple[ir.Expr, ir.Bloc
         if least.constant is None:
             needs[least - offset] = min(needs.get(least - offset, offset), offset)
         if test.op in ("min", "max"):
-            outcomes[test] = test.left if (sign > 0) == (test.op == "max") else test.right
+            outcomes[written] = test.left if (sign > 0) == (test.op == "max") else test.right
         else:
-            outcomes[test] = ir.Const(ir.INT, int(test.op == "!=" or test.op[0] == (">" if sign > 0 else "<")))
+            outcomes[written] = ir.Const(ir.INT, int(test.op == "!=" or test.op[0] == (">" if sign > 0 else "<")))
     if not needs or len(needs) > _MOST_TESTS:
         return None
     condition = build.all_of(build.binary(">=", linear.rebuild(poly + offset), 0) for poly, offset in needs.items())
-
-    def resolved(expr: ir.Expr) -> ir.Expr:
-        return resolved(outcomes[expr]) if expr in outcomes else walk.with_operands(expr, resolved)
 
     return condition, fold_block(walk.transform(body, lambda stmt: [walk.with_expressions(stmt, resolved)]))
 

@@ -129,7 +129,7 @@ class Printer:
     def block(self, block: ir.Block) -> str:
         return "\n".join(filter(None, map(self.statement, block)))
 
-    def _braced(self, block: ir.Block) -> str:
+    def braced(self, block: ir.Block) -> str:
         return "{\n  " + self.block(block).replace("\n", "\n  ") + "\n}"
 
     def statement(self, stmt: ir.Stmt) -> str:
@@ -142,16 +142,16 @@ class Printer:
             case ir.Update() | ir.Exchange():
                 return self._atomic(stmt)
             case ir.If(condition, then, otherwise):
-                tail = f" else {self._braced(otherwise)}" if otherwise else ""
-                return f"if ({text(condition)}) {self._braced(then)}{tail}"
+                tail = f" else {self.braced(otherwise)}" if otherwise else ""
+                return f"if ({text(condition)}) {self.braced(then)}{tail}"
             case ir.Loop(counter, start, stop):
                 name = c_name(counter)
                 heading = f"for ({self.types.name(counter.type)} {name} = {text(start)}; {name} < {text(stop)}; {name}++)"
-                return f"{self._loop_pragma(stmt)}{heading} {self._braced(stmt.body)}"
+                return f"{self._loop_pragma(stmt)}{heading} {self.braced(stmt.body)}"
             case ir.While(condition, body):
-                return f"while ({text(condition)}) {self._braced(body)}"
+                return f"while ({text(condition)}) {self.braced(body)}"
             case ir.Labeled(label, body):
-                return f"{self._braced(body)}\nend_{label}:;"
+                return f"{self.braced(body)}\nend_{label}:;"
             case ir.Exit(label):
                 return f"goto end_{label};"
             case ir.Barrier(is_global):

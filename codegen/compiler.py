@@ -24,7 +24,7 @@ from nomp.kernels.canonical import flattened
 from nomp.kernels.footprint import Footprint, copied_range, footprints
 from nomp.kernels.formula import Formula, Input
 from nomp.kernels.launch import Launch
-from nomp.kernels.normalise import normalise
+from nomp.kernels.normalise import normalise, tidy
 from nomp.kernels.symbolic import is_integer
 from nomp.kernels.trace import Trace
 
@@ -166,6 +166,7 @@ class _Planner:
         function = (as_tasks if on_cpu else as_work_items)(nest, phase, name, self.emitter.outside)
         if not on_cpu:
             body = unrolled(nest, function.body, only_single=True)
+            body = tidy(body, self.emitter.outside | {*function.shared, *(total.own for total in function.totals)})
             function.body = walk.rewrite_block(body, lambda expr: flattened(expr) if isinstance(expr, ir.Ref) else expr)
             Narrower(nest.launch, counters).apply(function)
         runs = self.emitter.add(function)

@@ -57,9 +57,10 @@ class Skeleton:
             tags[self._iname(counter, self._parameter())] = f"g.{axis}"
         for axis, (counter, size) in enumerate(zip(function.item_ids, function.items, strict=True)):
             tags[self._iname(counter, str(size))] = f"l.{axis}"
+        self._bind(tuple(tags), tuple(tags))
         self._block(function.body, tuple(tags), ())
         kernel = lp.make_kernel(
-            self._domains or ["{[]}"],
+            self._domains or ["{ : }"],
             self._instructions,
             self._arguments,
             name=function.name,
@@ -73,7 +74,7 @@ class Skeleton:
 
     def text(self) -> str:
         with lp.CacheMode(False):
-            return str(lp.generate_body(self.kernel)) if self._instructions else ""
+            return str(lp.generate_body(self.kernel))
 
     def _parameter(self) -> str:
         self._arguments.append(lp.ValueArg(f"count{len(self._arguments)}", np.int32))
@@ -90,15 +91,14 @@ class Skeleton:
         name = f"step{len(self._instructions)}"
         self._instructions.append(make(id=name, depends_on=after, within_inames=frozenset(inames), **fields))
 
+    def _bind(self, names: tuple[str, ...], inames: tuple[str, ...]) -> None:
+        """Copy loopy's indices into the variables that the C statements read."""
+        self.declarations += [self._printer.declarator(self._counters[name]) for name in names]
+        code = "\n".join(f"{c_name(self._counters[name])} = {name};" for name in names)
+        self._add(lp.CInstruction, inames, iname_exprs=[(name, symbol(name)) for name in names], code=code)
+
     def _code(self, block: ir.Block, inames: tuple[str, ...]) -> None:
-        used, types = walk.read(block), self._printer.types
-        bound = [name for name in inames if self._counters[name] in used]
-        lines = [
-            f"const {types.name(self._counters[name].type)} {c_name(self._counters[name])} = at_{name};"
-            for name in bound
-        ]
-        slots = [(f"at_{name}", symbol(name)) for name in bound]
-        self._add(lp.CInstruction, inames, iname_exprs=slots, code="\n".join([*lines, self._printer.block(block)]))
+        self._add(lp.CInstruction, inames, iname_exprs=[], code=self._printer.braced(block))
 
     def _block(self, block: ir.Block, hardware: tuple[str, ...], loops: tuple[str, ...]) -> None:
         runs = [tuple(run) for _, run in itertools.groupby(block, key=_is_structural)]
@@ -125,6 +125,7 @@ class Skeleton:
         self.declarations.append(f"int {stop} = {self._printer.expression(loop.stop)}")
         inner = (*loops, self._iname(loop.counter, stop))
         self._nests.append(inner)
+        self._bind(inner[-1:], hardware + inner)
         self._block(loop.body, hardware, inner)
 
 

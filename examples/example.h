@@ -35,7 +35,7 @@ static inline unsigned random_bits(void) {
 
 /* Values in [0, 1), on the host and on the device. */
 static inline real *random_array(size_t n) {
-  real *a = malloc((n + 1) * sizeof *a);
+  real *a = (real *)malloc((n + 1) * sizeof *a);
   for (size_t i = 0; i < n; i++) a[i] = random_bits() / 16777216.0;
 #pragma nomp update(to: a[0, n])
   return a;

@@ -22,7 +22,7 @@ def canonical(
     params: tuple[ir.Param, ...], body: ir.Block, oracle: Oracle, aliased: Iterable[ir.Var] = ()
 ) -> ir.Block:
     rewritten = iter(_Rewriter(params, body, oracle, aliased).rewritten)
-    return tidy(_reassemble(body, rewritten), params)
+    return tidy(_reassemble(body, rewritten), {param.var for param in params})
 
 
 def _reassemble(block: ir.Block, rewritten: Iterator[ir.Stmt]) -> ir.Block:

@@ -32,12 +32,11 @@ def normalise(kernel: ir.Kernel) -> ir.Kernel:
     body = split_structs(body, names)
     body = walk.transform(body, lambda stmt: _close_inductions(stmt, names))
     body = _Scopes(names).block(body, results)[0]
-    return replace(kernel, body=tidy(body, kernel.params))
+    return replace(kernel, body=tidy(body, {param.var for param in kernel.params}))
 
 
-def tidy(body: ir.Block, params: tuple[ir.Param, ...]) -> ir.Block:
+def tidy(body: ir.Block, outside: set[ir.Var]) -> ir.Block:
     """Drop locals that nothing reads and statements left empty, and declare at the first assignment."""
-    outside = {param.var for param in params}
     while True:
         every = list(walk.statements(body))
         needed = walk.read(body) | outside | {stmt.old for stmt in every if isinstance(stmt, ir.Exchange)}

@@ -1,0 +1,60 @@
+"""Measure nomp beside its peers, check the answers, and print the tables."""
+
+from __future__ import annotations
+
+import argparse
+import ctypes.util
+import dataclasses
+import json
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+import costs
+import suites
+from harness import HERE, Bench, Row, Unavailable
+
+SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
+    "cpu-programs": suites.programs_on_cpu,
+    "cpu-blas": suites.openblas,
+    "cpu-launch": suites.launch_on_cpu,
+    "cpu-domains": partial(suites.domains, backend="cpu"),
+    "cpu-start": costs.starting,
+    "cpu-growth": costs.growth,
+    "gpu-programs": suites.programs_on_gpu,
+    "gpu-hand": suites.hand_cuda,
+    "gpu-libraries": suites.cuda_libraries,
+    "gpu-domains": partial(suites.domains, backend="cuda"),
+}
+
+
+def table_line(row: Row) -> str:
+    target = "" if row.target is None else f"{row.target:.3g}{'' if row.ratio >= row.target else ', **short**'}"
+    return f"| {row.work} | {row.peer} | {row.ratio:.2f} | {target} | {row.detail} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"prefixes of: {', '.join(SUITES)}")
+    parser.add_argument("--build", type=Path, default=HERE.parent / "build" / "benchmarks", help="keeps the peers")
+    parser.add_argument("--json", type=Path, help="also write the rows here, for plot.py")
+    options = parser.parse_args()
+    wanted = tuple(options.suites) or (("cpu", "gpu") if ctypes.util.find_library("cuda") else ("cpu",))
+    names = [name for name in SUITES if name.startswith(wanted)]
+    if not names:
+        parser.error(f"no such suite; choose from {', '.join(SUITES)}")
+    bench, rows = Bench(options.build.resolve()), []
+    for name in names:
+        print(f"\n### {name}\n\n| Work | Peer | Ratio | Target | Measured |\n|---|---|---|---|---|", flush=True)
+        try:
+            for row in SUITES[name](bench):
+                rows.append({"suite": name, **dataclasses.asdict(row)})
+                print(table_line(row), flush=True)
+        except Unavailable as reason:
+            print(f"\nSkipped: {reason}.")
+    if options.json:
+        options.json.write_text(json.dumps(rows, indent=1))
+
+
+if __name__ == "__main__":
+    main()

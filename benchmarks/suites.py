@@ -1,0 +1,143 @@
+"""The comparisons. Each yields rows, and runs nomp and its peer one after the other."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import EXAMPLES, HERE, Bench, Result, Row, versus
+
+PROGRAMS = sorted((HERE / "programs").glob("*.c"))
+FLOAT = "-DREAL=float"
+GCC_OFFLOAD = (
+    *("gcc", "-O3", "-DPEER_ACC", "-fopenacc", "-foffload=nvptx-none", "-foffload-options=nvptx-none=-misa=sm_80"),
+    *("-foffload-options=-lm", "-foffload-options=-latomic", "-fcf-protection=none", "-fno-stack-protector", "-no-pie"),
+)
+# Each domain's example, with its arguments on a CPU and on a GPU.
+DOMAINS = {
+    "grid": ((1 << 24,), (1 << 26,)),
+    "stencil": ((3000, 200), (8000, 400)),
+    "linalg": ((768, 3000, 20000, 16), (2048, 8192, 100000, 16)),
+    "sem": ((2000, 8), (32768, 8)),
+    "sparse": ((300000,), (2000000,)),
+    "image": ((2000,), (6000,)),
+    "particles": ((6000, 200000), (100000, 2000000)),
+}
+
+
+def _summary(rows: list[Row], work: str, target: float) -> Iterator[Row]:
+    yield from rows
+    yield Row(f"{work}, geometric mean", rows[0].peer, statistics.geometric_mean(row.ratio for row in rows), target)
+
+
+def programs_on_cpu(bench: Bench) -> Iterator[Row]:
+    rows = []
+    for source in PROGRAMS:
+        twin = bench.peer(f"omp-{source.stem}", "cc", "-O3", "-march=native", "-fopenmp", "-DPEER_OMP", source, "-lm")
+        theirs = bench.run(twin, "cpu", runs=5)
+        ours = bench.run(bench.nomp(source), "cpu", runs=5).check(theirs, 1e-4)
+        rows.append(versus(source.stem, "OpenMP twin", theirs.seconds[""], ours.seconds[""], 0.95))
+    yield from _summary(rows, "Eight programs", 1.6)
+
+
+def openblas(bench: Bench) -> Iterator[Row]:
+    theirs = bench.run(bench.peer("openblas", "cc", "-O2", HERE / "openblas.c", "-lopenblas", "-lm"), 1024, repeats=10)
+    ours = bench.run(bench.nomp(EXAMPLES / "linalg.c"), 1024, 1, 1, 1, repeats=10).check(theirs)
+    yield versus("Double GEMM, 1024", "OpenBLAS", theirs.seconds["gemm"], ours.seconds["gemm"], 0.7)
+
+
+def launch_on_cpu(bench: Bench) -> Iterator[Row]:
+    source = HERE / "overheads.c"
+    plain = bench.run(bench.peer("plain-overheads", "cc", "-O2", source, "-lm"))
+    seconds = bench.run(bench.nomp(source)).check(plain).seconds["launch"] / 2000
+    yield Row("A launch over 32 elements", "1 µs", 1e-6 / seconds, 1, f"{seconds * 1e9:.0f} ns")
+
+
+def openacc_twin(bench: Bench, source: Path) -> Path:
+    # The short PATH hides a recent ptxas, which rejects GCC 12's PTX.
+    return bench.peer(f"acc-{source.stem}", *GCC_OFFLOAD, source, "-lm", path="/usr/bin:/bin")
+
+
+def programs_on_gpu(bench: Bench) -> Iterator[Row]:
+    bare, opencl, directives = [], [], []
+    for source in PROGRAMS:
+        expected = Result(source.with_suffix(".gpu.out").read_text(), {})
+
+        def seconds(binary: Path, backend: str = "cuda", expected: Result = expected) -> float:
+            return bench.run(binary, "gpu", backend=backend).check(expected, 1e-4).seconds[""]
+
+        theirs, ours = seconds(openacc_twin(bench, source)), seconds(bench.nomp(source))
+        bare.append(versus(source.stem, "GCC OpenACC", theirs, ours, 0.95))
+        opencl.append(versus(f"{source.stem} on OpenCL", "nomp on CUDA", ours, seconds(bench.nomp(source), "opencl")))
+        twin = seconds(bench.nomp(source, "-DPEER_ACC", "-fopenacc"))
+        directives.append(versus(f"{source.stem} with -fopenacc", "GCC OpenACC", theirs, twin))
+        if source.stem == "heat3d":
+            points, steps = 480 * 500 * 520, 50
+            copy = bench.run(_cuda_peer(bench), "copy", points).seconds["copy"]
+            yield versus("heat3d, each array once a step", "cudaMemcpy", copy, ours / steps, 0.8)
+    yield from _summary(bare, "Eight programs", 5)
+    yield from _summary(opencl, "OpenCL", 0.85)
+    yield from _summary(directives, "-fopenacc", 4)
+
+
+def _cuda_peer(bench: Bench, *flags: str) -> Path:
+    name = "cuda-float" if FLOAT in flags else "cuda-double"
+    precision = [flag for flag in flags if flag == FLOAT]
+    return bench.peer(name, "nvcc", "-O3", "-arch=native", *precision, HERE / "peers.cu", "-lcublas", "-lcusparse")
+
+
+def _against_cuda(bench: Bench, source: Path, flags: list[str], sizes: list[int], *rows: tuple[str, str, str, float]) -> Iterator[Row]:
+    theirs = bench.run(_cuda_peer(bench, *flags), source.stem, *sizes)
+    ours = bench.run(bench.nomp(source, *flags), *sizes, backend="cuda").check(theirs, 1e-4 if FLOAT in flags else 1e-9)
+    for kernel, work, peer, target in rows:
+        yield versus(work, peer, theirs.seconds[kernel], ours.seconds[kernel], target)
+
+
+def hand_cuda(bench: Bench) -> Iterator[Row]:
+    hand, pageable = "hand CUDA", "pageable cudaMemcpy"
+    yield from _against_cuda(
+        bench, EXAMPLES / "grid.c", ["-DBARE"], [1 << 28], ("triad", "Triad", hand, 0.97), ("dot", "Dot", hand, 0.97)
+    )
+    yield from _against_cuda(
+        bench,
+        HERE / "overheads.c",
+        [],
+        [1 << 27],
+        ("launch", "2,000 tiny launches", hand, 1 / 1.15),
+        ("reduction", "2,000 small reductions to the host", hand, 1 / 1.15),
+        ("to_device", "update(to), 1 GiB", pageable, 3),
+        ("to_host", "update(from), 1 GiB", pageable, 3),
+    )
+
+
+def cuda_libraries(bench: Bench) -> Iterator[Row]:
+    linalg = EXAMPLES / "linalg.c"
+    for flags, name, target in (([FLOAT], "Float", 0.85), ([], "Double", 0.4)):
+        yield from _against_cuda(
+            bench,
+            linalg,
+            flags,
+            [4096, 16384, 400000, 8],
+            ("gemm", f"{name} GEMM, 4096", "cuBLAS", target),
+            ("gemv", f"{name} GEMV, 16384", "cuBLAS", 0.98),
+            ("gemv_transposed", f"{name} GEMV transposed, 16384", "cuBLAS", 0.98),
+            ("batched", f"{name} batched 8 x 8", "cuBLAS", 1.2),
+        )
+        for side in (16, 32):
+            rows = [("batched", f"{name} batched {side} x {side}", "cuBLAS", 1.2)]
+            ragged = [("gemm", "Float GEMM, 4001", "cuBLAS", target)] if flags and side == 16 else []
+            sizes = [4001 if ragged else 1, 1, 25600000 // side**2, side]
+            yield from _against_cuda(bench, linalg, flags, sizes, *ragged, *rows)
+    for skewed, name in enumerate(("even", "skewed")):
+        row = ("product", f"CSR product, {name} rows", "cuSPARSE", 1.0)
+        yield from _against_cuda(bench, EXAMPLES / "sparse.c", [], [2000000, skewed], row)
+
+
+def domains(bench: Bench, backend: str) -> Iterator[Row]:
+    for name, sizes in DOMAINS.items():
+        source, arguments = EXAMPLES / f"{name}.c", sizes[backend != "cpu"]
+        bare = bench.run(bench.nomp(source, "-DBARE"), *arguments, backend=backend)
+        ours = bench.run(bench.nomp(source), *arguments, backend=backend).check(bare)
+        for kernel, seconds in ours.seconds.items():
+            yield versus(f"{name}: {kernel}", "bare `for`", bare.seconds[kernel], seconds)

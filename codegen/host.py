@@ -1,0 +1,141 @@
+"""Splice libnomp calls into preprocessed C, leaving every other byte and every line number alone."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import struct
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from nomp.codegen import host_checks
+from nomp.grammar import pragmas
+from nomp.grammar.preprocess import quote
+from nomp.grammar.source import MARKER
+from nomp.grammar.syntax import Unbraced, extent
+from nomp.kernels import serial
+from nomp.kernels.reader import types
+from nomp.kernels.reader.program import Movement, Program, Site
+
+# C99 promises string literals of 4,095 characters.
+_PIECE_LENGTH = 4000
+_DIRECTIONS = {"alloc": 1, "to": 2, "from": 4, "free": 8}
+_LOOP_PRAGMA = re.compile(
+    r"#pragma\s+(?:GCC\s+(?:unroll|ivdep|novector)|clang\s+loop|(?:no)?unroll|omp\s.*\b(?:for|simd))\b"
+)
+
+Edit = tuple[int, int, str]
+
+
+@cache
+def _templates() -> Any:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("nomp.codegen"), undefined=jinja2.StrictUndefined, autoescape=False
+    )
+    environment.filters["quote"] = quote
+    return environment.get_template("host.c.jinja").module
+
+
+def _line(text: str) -> str:
+    return " ".join(filter(None, (line.strip() for line in text.split("\n"))))
+
+
+def rewrite(program: Program, declarations: str) -> str:
+    """`declarations` is the text of nomp_pragma.h. The program must have no errors."""
+    text, templates = program.unit.source.text, _templates()
+    regions = [site.region for site in program.sites if site.region]
+    hosts = " ".join(root.host for region in regions for root in region.roots)
+    accessors = sorted(set(re.findall(r"nomp_address_of_([^(]+)\(", hosts)))
+    prelude = re.sub(r"/\*.*?\*/", "", declarations, flags=re.DOTALL) + templates.helpers(accessors)
+    edits = [edit for site in program.sites for edit in _edits(program, site)]
+    edits += set(_without_register(program))
+    # The first marker names the file for the debugger, and gcc's second one the working directory.
+    first = (
+        MARKER.search(text, min(len(text), 1 + text.find("\n", 1 + text.find("\n"))))
+        if text[:2] == "# "
+        else None
+    )
+    if first and all(first.start() <= start for start, _, _ in edits) and not first[3].strip(" 3"):
+        edits.insert(0, (first.start(), first.start(), f'# 1 "<nomp>" 3\n{_line(prelude)}\n'))
+    else:
+        edits.insert(
+            0,
+            (
+                0,
+                0,
+                f"# 1 {quote(program.unit.source.file)}\n{_line(prelude)}\n# 1 {quote(program.unit.source.file)}\n",
+            ),
+        )
+    pieces, done = [], 0
+    for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
+        pieces += [text[done:start], replacement]
+        done = end
+    checks = host_checks.of_named_records(record for region in regions for record in region.records)
+    return "".join([*pieces, text[done:], "\n", _line(templates.ending(accessors, checks)), "\n"])
+
+
+def _edits(program: Program, site: Site) -> Iterator[Edit]:
+    directive, pragma, templates = site.directive, site.pragma, _templates()
+    place = f"{quote(pragma.span.file)}, {pragma.span.line}"
+    parent = site.function.parents[id(directive)]
+    if isinstance(parent, Unbraced) and parent.block_items[0] is directive:
+        # Plain cc would take the statement after the pragmas as the body, so they go in braces with it.
+        start, end = extent(parent)
+        yield start, start, "{ "
+        yield end, end, " }"
+    match pragma:
+        case pragmas.For() if site.region:
+            kernel = serial.dumps(site.region.kernel)
+            digest = struct.unpack(">4Q", hashlib.sha256(kernel.encode()).digest())
+            pieces = [kernel[k : k + _PIECE_LENGTH] for k in range(0, len(kernel), _PIECE_LENGTH)]
+            arguments = [root.host for root in site.region.roots]
+            code = templates.launch(place, digest, pieces, arguments, host_checks.of_roots(site.region.roots))
+            yield from _loop_pragmas_before(program.unit.source.text, directive.start)
+            end = extent(directive)[1]
+            yield end, end, templates.after_loop()
+        case pragmas.Update():
+            code = templates.update(place, [_movement(each) for each in site.movements])
+        case pragmas.Init():
+            code = templates.init(place, [argument.text for argument in pragma.arguments])
+        case pragmas.Bare(name) if name != "atomic":
+            code = templates.bare(name, place)
+        case _:
+            code = ""
+    yield directive.start, directive.end, _line(code)
+
+
+def _movement(movement: Movement) -> dict[str, Any]:
+    section, ctype = movement.transfer.section, movement.type
+    return {
+        "label": section.array.text,
+        "array": section.array.text,
+        "bounds": section.bounds and [bound.text for bound in section.bounds],
+        "is_void": isinstance(ctype, types.Pointer) and ctype.target == types.VOID,
+        "is_object": isinstance(ctype, types.Record),
+        "is_array": isinstance(ctype, types.ArrayOf) and ctype.length is not None,
+        "direction": _DIRECTIONS[movement.transfer.direction],
+    }
+
+
+def _loop_pragmas_before(text: str, offset: int) -> Iterator[Edit]:
+    """The compiler's own loop pragmas must be followed by a loop, and the host no longer runs this one."""
+    while offset > 0:
+        end, offset = offset - 1, text.rfind("\n", 0, offset - 1) + 1
+        if _LOOP_PRAGMA.match(text, offset, end):
+            yield offset, end, ""
+        elif text[offset:end].strip() and not MARKER.match(text, offset, end):
+            return
+
+
+def _without_register(program: Program) -> Iterator[Edit]:
+    """A kernel takes its scalars by address."""
+    text = program.unit.source.text
+    for declaration in (each for site in program.sites if site.region for each in site.region.variables):
+        if "register" in declaration.node.storage:
+            start = text.rfind("register", 0, declaration.start)
+            while not re.fullmatch(r"\Wregister\W", text[start - 1 : start + len("register") + 1]):
+                start = text.rfind("register", 0, start)
+            yield start, start + len("register"), " " * len("register")

@@ -1,0 +1,177 @@
+"""What the host does with a variable that a kernel writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Flag, auto
+
+from pycparser import c_ast
+
+from nomp.grammar import tokens
+from nomp.grammar.scopes import Declaration, Function
+from nomp.grammar.syntax import Directive, Node, Unparsed, children, extent
+from nomp.grammar.unit import Unit
+
+_LOOPS = (c_ast.For, c_ast.While, c_ast.DoWhile)
+
+
+class Fate(Flag):
+    """How the paths through some code can end, for a value that enters it."""
+
+    READ = auto()
+    LOST = auto()
+    PASSES = auto()
+    BREAKS = auto()
+    CONTINUES = auto()
+
+
+def _access(function: Function, use: Node) -> tuple[Node, Node | None]:
+    """The outermost `x.a.b` around an identifier, and that node's parent."""
+    parent = function.parents.get(id(use))
+    while isinstance(parent, c_ast.StructRef) and parent.type == ".":
+        use, parent = parent, function.parents.get(id(parent))
+    return use, parent
+
+
+def is_address_taken(function: Function, variable: Declaration, outside: Node | None = None) -> bool:
+    start, end = extent(outside) if outside else (0, 0)
+    return any(
+        isinstance(use, Unparsed) or (isinstance(parent, c_ast.UnaryOp) and parent.op == "&")
+        for use in function.uses.get(variable, ())
+        if not start <= extent(use)[0] < end
+        for parent in [_access(function, use)[1]]
+    )
+
+
+def may_change(function: Function, variable: Declaration) -> bool:
+    for use, parent in (_access(function, each) for each in function.uses.get(variable, ())):
+        if isinstance(parent, c_ast.Assignment) and parent.lvalue is use:
+            return True
+        if isinstance(parent, c_ast.UnaryOp) and parent.op.endswith(("++", "--")):
+            return True
+    return is_address_taken(function, variable)
+
+
+def is_only_in_kernels(unit: Unit, function: Function, variable: Declaration) -> bool:
+    if not variable.is_automatic or any(_names(unit, each, variable.name) for each in function.directives):
+        return False
+    kernels = [extent(each) for each in function.directives if each.stmt]
+    uses = function.uses.get(variable, ())
+    return all(any(start <= extent(use)[0] < end for start, end in kernels) for use in uses)
+
+
+def _names(unit: Unit, directive: Directive, name: str) -> bool:
+    """Whether a pragma's own text mentions the name, in an expression that the host evaluates."""
+    text = unit.source.text[directive.start + 1 : directive.end]
+    return directive.word in ("update", "init") and name in (each[0] for each in tokens.LEXEME.finditer(text))
+
+
+class Afterwards:
+    """Follows a variable, or the field at `path` in it, from the end of a statement."""
+
+    def __init__(self, unit: Unit, function: Function, variable: Declaration, path: tuple[str, ...]) -> None:
+        self.unit, self.function, self.variable, self.path = unit, function, variable, path
+        self.first_read: Node | None = None
+        self._known: dict[int, Fate] = {}
+
+    def fate(self, region: Node) -> Fate:
+        """READ alone means that every path reads the value; no READ, that none does."""
+        if not self.variable.is_automatic or is_address_taken(self.function, self.variable, region):
+            return Fate.READ | Fate.LOST
+        found, node = Fate.PASSES, region
+        while (parent := self.function.parents.get(id(node))) and found & ~(Fate.READ | Fate.LOST):
+            if isinstance(parent, _LOOPS):
+                found = self._then(self._as(found, Fate.CONTINUES), self._repeat(parent, from_end=True))
+                found = self._as(found, Fate.BREAKS)
+            elif isinstance(parent, c_ast.Switch):
+                found = self._as(found, Fate.BREAKS)
+            elif isinstance(parent, c_ast.Compound | c_ast.Case | c_ast.Default):
+                siblings = children(parent)
+                if found & Fate.PASSES:
+                    found = self._then(found, self._sequence(siblings[siblings.index(node) + 1 :]))
+            elif not isinstance(parent, c_ast.If | c_ast.Label | Directive):
+                return Fate.READ | Fate.LOST
+            node = parent
+        return found
+
+    @staticmethod
+    def _as(fate: Fate, jump: Fate) -> Fate:
+        return fate & ~jump | Fate.PASSES if fate & jump else fate
+
+    @staticmethod
+    def _then(first: Fate, second: Fate) -> Fate:
+        return first & ~Fate.PASSES | second if first & Fate.PASSES else first
+
+    def _sequence(self, nodes: Iterable[Node | None]) -> Fate:
+        found = Fate.PASSES
+        for node in nodes:
+            if node is not None and found & Fate.PASSES:
+                found = self._then(found, self._of(node))
+        return found
+
+    def _repeat(self, loop: Node, from_end: bool) -> Fate:
+        step = self._sequence([getattr(loop, "next", None)])
+        test = self._sequence([loop.cond])
+        once = self._then(self._then(self._as(self._of(loop.stmt), Fate.CONTINUES), step), test)
+        if isinstance(loop, c_ast.DoWhile) and not from_end:
+            return self._as(once, Fate.BREAKS)
+        return self._then(
+            self._then(step, test) if from_end else test, self._as(once, Fate.BREAKS) | Fate.PASSES
+        )
+
+    def _path_of(self, node: Node) -> tuple[str, ...] | None:
+        if isinstance(node, c_ast.StructRef) and node.type == ".":
+            owner = self._path_of(node.name)
+            return None if owner is None else (*owner, node.field.name)
+        is_mine = isinstance(node, c_ast.ID) and node.name == self.variable.name
+        return () if is_mine and self.function.resolve(node.name, extent(node)[0]) is self.variable else None
+
+    def _of(self, node: Node) -> Fate:
+        if id(node) not in self._known:
+            self._known[id(node)] = self._work_out(node)
+        return self._known[id(node)]
+
+    def _work_out(self, node: Node) -> Fate:
+        if (path := self._path_of(node)) is not None:
+            if any(mine != theirs for mine, theirs in zip(self.path, path, strict=False)):
+                return Fate.PASSES
+            self.first_read = self.first_read or node
+            return Fate.READ
+        match node:
+            case c_ast.Assignment(op="=") if (path := self._path_of(node.lvalue)) is not None:
+                return self._then(
+                    self._of(node.rvalue), Fate.LOST if self.path[: len(path)] == path else Fate.PASSES
+                )
+            case c_ast.Decl() if node is self.variable.node:
+                return Fate.LOST
+            case c_ast.If() | c_ast.TernaryOp():
+                return self._then(
+                    self._of(node.cond), self._sequence([node.iftrue]) | self._sequence([node.iffalse])
+                )
+            case c_ast.BinaryOp(op="&&" | "||"):
+                return self._then(self._of(node.left), self._of(node.right) | Fate.PASSES)
+            case c_ast.For() | c_ast.While() | c_ast.DoWhile():
+                return self._then(
+                    self._sequence([getattr(node, "init", None)]), self._repeat(node, from_end=False)
+                )
+            case c_ast.Switch():
+                found = Fate.PASSES
+                for case in children(node.stmt):
+                    found |= self._as(self._of(case), Fate.BREAKS)
+                return self._then(self._of(node.cond), found)
+            case c_ast.Break():
+                return Fate.BREAKS
+            case c_ast.Continue():
+                return Fate.CONTINUES
+            case c_ast.Return():
+                return self._then(self._sequence([node.expr]), Fate.LOST)
+            case c_ast.Goto() | Unparsed():
+                is_used = isinstance(node, c_ast.Goto) or "goto" in node.words
+                return Fate.READ | Fate.LOST if is_used else Fate.PASSES
+            case c_ast.UnaryOp(op="sizeof") | c_ast.TypeOf():
+                return Fate.PASSES
+            case c_ast.Cast() if self.unit.text(node).replace(" ", "") == f"(void){self.variable.name}":
+                return Fate.PASSES
+            case Directive() if _names(self.unit, node, self.variable.name):
+                return Fate.READ | Fate.PASSES
+        return self._sequence(children(node))

@@ -1,0 +1,61 @@
+"""The one analysis behind `nomp-cc` and `nomp-lint`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from nomp.annotations.checking import check_annotations
+from nomp.grammar.diagnostics import Diagnostic, NompError
+from nomp.grammar.preprocess import preprocess, read_preprocessed
+from nomp.grammar.source import Source
+from nomp.grammar.unit import Unit
+from nomp.kernels import ir, verdicts
+from nomp.kernels.reader import clauses
+from nomp.kernels.reader.program import Program, read_program
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    """`program` is None if not even the pragmas' macros could be expanded."""
+
+    program: Program | None
+    diagnostics: list[Diagnostic]
+
+    @property
+    def has_errors(self) -> bool:
+        return any(each.severity == "error" for each in self.diagnostics)
+
+
+def analyse_file(file: str, flags: Iterable[str] = (), text: str | None = None) -> Analysis:
+    """`text` stands in for the file's contents. Raises CompilerError if the preprocessor objects."""
+    try:
+        return analyse(preprocess(file, flags, text))
+    except NompError as error:
+        return Analysis(None, [error.diagnostic])
+
+
+def analyse_preprocessed(output: bytes, file: str) -> Analysis:
+    """`output` is that of `cc -E -dD`."""
+    try:
+        return analyse(read_preprocessed(output, file))
+    except NompError as error:
+        return Analysis(None, [error.diagnostic])
+
+
+def analyse(source: Source) -> Analysis:
+    program = read_program(Unit(source))
+    found = list(program.diagnostics)
+    for site in program.sites:
+        found += _check(site.region.kernel) if site.region else []
+    ordered = sorted(
+        dict.fromkeys(found), key=lambda each: (each.span.file, each.span.line, each.span.column)
+    )
+    return Analysis(program, ordered)
+
+
+def _check(kernel: ir.Kernel) -> list[Diagnostic]:
+    try:
+        return [*check_annotations(kernel, clauses.NAMES), *verdicts.check(kernel)]
+    except NompError as error:
+        return [error.diagnostic]

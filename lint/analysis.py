@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from nomp.annotations.checking import check_annotations
+from nomp.grammar import pragmas
 from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.preprocess import preprocess, read_preprocessed
 from nomp.grammar.source import Source
@@ -48,10 +50,19 @@ def analyse(source: Source) -> Analysis:
     found = list(program.diagnostics)
     for site in program.sites:
         found += _check(site.region.kernel) if site.region else []
+    for pragma in program.refused:
+        found += _unknown_clauses(pragma)
     ordered = sorted(
         dict.fromkeys(found), key=lambda each: (each.span.file, each.span.line, each.span.column)
     )
     return Analysis(program, ordered)
+
+
+def _unknown_clauses(pragma: pragmas.For) -> list[Diagnostic]:
+    """A misspelt clause is often why its kernel was refused."""
+    others = (ir.Annotation(each.name, (), each.span) for each in pragma.clauses if each.name not in clauses.NAMES)
+    kernel = ir.Kernel("", (), (), tuple(others), str(Path(pragma.span.file).absolute().parent), pragma.span)
+    return [each for each in check_annotations(kernel, clauses.NAMES) if each.rule == "unknown-clause"]
 
 
 def _check(kernel: ir.Kernel) -> list[Diagnostic]:

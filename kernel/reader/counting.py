@@ -44,7 +44,7 @@ class Counting:
     def _counted(
         self, loop: ir.While, values: dict[ir.Var, ir.Expr], before: list[ir.Stmt]
     ) -> ir.Block | None:
-        written = walk.written(loop.body)
+        written = walk.written(loop.body) | walk.declared(loop.body)
 
         def is_invariant(expr: ir.Expr) -> bool:
             return not walk.variables(expr) & written

@@ -39,7 +39,10 @@ class Site:
 
 @dataclass(slots=True)
 class Program:
+    """`refused` holds the `for` pragmas that drew an error, whose clause names can still be checked."""
+
     unit: Unit
+    refused: list[pragmas.For] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
@@ -66,7 +69,11 @@ def read_program(unit: Unit) -> Program:
                 raise _not_a_statement(unit, function, line.start())
             else:
                 kernel_end = extent(directive)[1] if directive.word == "for" else 0
-                program.sites.append(_site(unit, function, directive, pragma))
+                try:
+                    program.sites.append(_site(unit, function, directive, pragma))
+                except NompError:
+                    program.refused += [pragma] if isinstance(pragma, pragmas.For) else []
+                    raise
         except Rejected as error:
             program.diagnostics += error.diagnostics
         except NompError as error:

@@ -14,7 +14,7 @@ import jinja2
 from nomp.codegen import host_checks
 from nomp.grammar import pragmas
 from nomp.grammar.preprocess import quote
-from nomp.grammar.source import MARKER
+from nomp.grammar.source import MARKER, Source
 from nomp.grammar.syntax import Unbraced, extent
 from nomp.kernels import serial
 from nomp.kernels.reader import types
@@ -52,29 +52,23 @@ def rewrite(program: Program, declarations: str) -> str:
     prelude = re.sub(r"/\*.*?\*/", "", declarations, flags=re.DOTALL) + templates.helpers(accessors)
     edits = [edit for site in program.sites for edit in _edits(program, site)]
     edits += set(_without_register(program))
-    # The first marker names the file for the debugger, and gcc's second one the working directory.
-    first = (
-        MARKER.search(text, min(len(text), 1 + text.find("\n", 1 + text.find("\n"))))
-        if text[:2] == "# "
-        else None
-    )
-    if first and all(first.start() <= start for start, _, _ in edits) and not first[3].strip(" 3"):
-        edits.insert(0, (first.start(), first.start(), f'# 1 "<nomp>" 3\n{_line(prelude)}\n'))
-    else:
-        edits.insert(
-            0,
-            (
-                0,
-                0,
-                f"# 1 {quote(program.unit.source.file)}\n{_line(prelude)}\n# 1 {quote(program.unit.source.file)}\n",
-            ),
-        )
+    edits.insert(0, _prelude_edit(program.unit.source, _line(prelude)))
     pieces, done = [], 0
     for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
         pieces += [text[done:start], replacement]
         done = end
     checks = host_checks.of_named_records(record for region in regions for record in region.records)
     return "".join([*pieces, text[done:], "\n", _line(templates.ending(accessors, checks)), "\n"])
+
+
+def _prelude_edit(source: Source, prelude: str) -> Edit:
+    """Straight after the first markers, which tell a debugger the file's name and the working directory."""
+    first = MARKER.match(source.text)
+    name = first[2] if first else quote(source.file)
+    second = first and MARKER.match(source.text, first.end() + 1)
+    end = second.end() + 1 if second and second[2].endswith('//"') else first.end() + 1 if first else 0
+    header = source.text[:end] or f"# 1 {name}\n"
+    return 0, end, f'{header}# 1 "<nomp>" 1 3\n{prelude}\n# {first[1] if first else 1} {name} 2\n'
 
 
 def _edits(program: Program, site: Site) -> Iterator[Edit]:

@@ -60,7 +60,9 @@ def analyse(source: Source) -> Analysis:
 
 def _unknown_clauses(pragma: pragmas.For) -> list[Diagnostic]:
     """A misspelt clause is often why its kernel was refused."""
-    others = (ir.Annotation(each.name, (), each.span) for each in pragma.clauses if each.name not in clauses.NAMES)
+    others = (
+        ir.Annotation(each.name, (), each.span) for each in pragma.clauses if each.name not in clauses.NAMES
+    )
     kernel = ir.Kernel("", (), (), tuple(others), str(Path(pragma.span.file).absolute().parent), pragma.span)
     return [each for each in check_annotations(kernel, clauses.NAMES) if each.rule == "unknown-clause"]
 

@@ -11,7 +11,7 @@ from nomp.kernels.reader.values import Number
 
 
 def _pieces(bits: tuple[int, int]) -> Iterator[tuple[int, int, int, int]]:
-    """For each byte: its index, the first bit in it, a mask of the bits' number, and their place in the value."""
+    """For each byte: its index, its first bit, a mask as wide as its bits, and their place in the value."""
     first, width = bits
     for index in range(first // 8, (first + width + 7) // 8):
         low, high = max(first, 8 * index), min(first + width, 8 * index + 8)

@@ -109,9 +109,10 @@ def _bind(ctx: Context, parameter: Declaration, value: Value) -> None:
     )
     memory.define(ctx, var, value)
     ctx.copies.add(var)
-    if isinstance(value, Number) or (isinstance(value, Aggregate) and isinstance(value.expr, ir.Ref)):
-        if not ctx.known.holds("written", var.name) and ctx.is_stable(value.expr):
-            ctx.aliases[var] = value.expr
+    if (isinstance(value, Number) or (isinstance(value, Aggregate) and isinstance(value.expr, ir.Ref))) and (
+        not ctx.known.holds("written", var.name) and ctx.is_stable(value.expr)
+    ):
+        ctx.aliases[var] = value.expr
 
 
 def statement_expression(ctx: Context, node: Node) -> Value:

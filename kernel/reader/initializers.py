@@ -34,7 +34,7 @@ def _is_string_for(ctype: CType, node: Node) -> bool:
 
 def _part(ctype: CType, position: int) -> tuple[int | Member, CType] | None:
     if isinstance(ctype, ArrayOf):
-        length = ctype.length and arithmetic.integer(ctype.length)
+        length = arithmetic.integer(ctype.length) if ctype.length else None
         return (position, ctype.element) if position >= 0 and (length is None or position < length) else None
     members = ctype.definition.layout.members if isinstance(ctype, Record) else ()
     return (members[position], members[position].type) if position < len(members) else None
@@ -192,7 +192,7 @@ def _flat_index(ctype: CType, path: Path) -> int:
 
 
 def table(ctx: Context, hint: str, ctype: CType, node: Node, owner: Node) -> Place:
-    """Constant data that outlives its block: a string, or a `static const`. It is placed once all is lowered."""
+    """Constant data that outlives its block: a string, or a `static const`."""
     if id(owner) not in ctx.tables:
         unevaluated, ctx.unevaluated = ctx.unevaluated, 0
         try:

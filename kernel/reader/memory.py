@@ -193,9 +193,10 @@ def _cells(ctx: Context, cursor: Cursor, ctype: Pointer) -> list[tuple[ir.Expr, 
     offset, root = byte_offset(ref), ctx.outer.roots.get(ref.var)
     byte = arithmetic.integer(offset)
     if byte is not None:
-        if root and root.by_value and (ref.var.name, byte) not in ctx.cells:
-            if target := ctx.outer.follow(ref, ctype):
-                pointers.declare_cell(ctx, ref.var, byte, ctx.prologue, only(target))
+        if (root and root.by_value and (ref.var.name, byte) not in ctx.cells) and (
+            target := ctx.outer.follow(ref, ctype)
+        ):
+            pointers.declare_cell(ctx, ref.var, byte, ctx.prologue, only(target))
         cell = ctx.cells.get((ref.var.name, byte))
         return [(arithmetic.TRUE, cell)] if cell else []
     if root:
@@ -216,9 +217,10 @@ def _load_pointer(ctx: Context, cursor: Cursor, ctype: Pointer) -> Choices:
         return found
     ref = replace(cursor.to_ref(ctype), span=ctx.span)
     root = ctx.outer.roots.get(ref.var)
-    if root and not (root.by_value and ctx.known.holds("written", ref.var.name)):
-        if target := ctx.outer.follow(ref, ctype):
-            return only(target)
+    if (root and not (root.by_value and ctx.known.holds("written", ref.var.name))) and (
+        target := ctx.outer.follow(ref, ctype)
+    ):
+        return only(target)
     return only(Raw(_read(ctx, cursor, ctype)))
 
 
@@ -258,6 +260,7 @@ def store(ctx: Context, place: Place, value: Value, is_initial: bool = False) ->
     def write(target: Target) -> Callable[[], None]:
         if isinstance(value, Address):
             return lambda: _store_pointer(ctx, _cursor(target), value, is_initial, in_memory=True)
+        assert not isinstance(value, Nothing)
         return lambda: _store_data(ctx, _cursor(target), value, is_initial)
 
     branch(ctx, [(when, write(target)) for when, target in choices])

@@ -97,8 +97,8 @@ class Outer:
         """Where the pointer stored at `ref` points on entry, if the host can work that out."""
         root = self.roots[ref.var]
         if isinstance(root.type, Pointer):
-            host = root.probe or f"nomp_load({root.host})"
-            return self.pointee(root.var.label, pointer, host, root.probe, root.span)
+            value = root.probe or f"nomp_load({root.host})"
+            return self.pointee(root.var.label, pointer, value, root.probe, root.span)
         if not root.by_value and (
             self._is_overwritten(root, ref, ref.var.name) or self._is_punned(root, ref)
         ):

@@ -114,16 +114,15 @@ def apply(ctx: Context, block: ir.Block, target: Target) -> ir.Block:
     ]
     if not found and (not root or not _is_mentioned(ctx, reduction.label)):
         raise updates.mismatch(reduction, reduction.span, "")
-    if root and root.parent and root.by_value and root.parent.var in walk.mentioned(block):
-        if root.parent.by_value or ctx.known.holds("entire", root.parent.var.name):
-            message = f"`{reduction.label}` is being reduced, but the loop also uses the struct that holds it"
-            raise NompError(
-                "reduce-other-use", message, reduction.span, "reduce a plain variable, then copy it"
-            )
+    if (root and root.parent and root.by_value and root.parent.var in walk.mentioned(block)) and (
+        root.parent.by_value or ctx.known.holds("entire", root.parent.var.name)
+    ):
+        message = f"`{reduction.label}` is being reduced, but the loop also uses the struct that holds it"
+        raise NompError("reduce-other-use", message, reduction.span, "reduce a plain variable, then copy it")
     beyond = [stmt for stmt in found if any(arithmetic.integer(index) != 0 for index in stmt.target.indices)]
     if root and target.implicit and beyond:
         if None in types.shape(root.type):
-            message = f"`{reduction.label}` is reduced at `{reduction.label}[0]` only, and this may be another element"
+            message = f"only `{reduction.label}[0]` is reduced, and this may be another element"
             hint = f'give the range, as in `reduce({reduction.label}[0, n], "{reduction.op}")`'
             raise NompError(_RULE, message, beyond[0].span, hint)
         root.elements = ZERO, types.count(root.type)

@@ -13,8 +13,8 @@ from nomp.grammar.syntax import Node
 from nomp.grammar.unit import Unit
 from nomp.kernels import formula, ir, walk
 from nomp.kernels.reader import (
-    cleanup,
     clauses,
+    cleanup,
     expressions,
     jumps,
     liveness,
@@ -46,7 +46,7 @@ class Rejected(NompError):
 
 @dataclass(frozen=True, slots=True)
 class Region:
-    """`roots` matches `kernel.params`. It relies on the layout of `records`, and names the host's `variables`."""
+    """`roots` matches `kernel.params`. `records` and `variables` are the host's that it uses."""
 
     kernel: ir.Kernel
     roots: tuple[Root, ...]
@@ -164,7 +164,7 @@ def _return_written_scalars(ctx: Context, body: ir.Block, request: Request) -> N
                     "scalar-escapes",
                     f"the kernel writes `{name}`, which the host reads afterwards",
                     first_writes[root.var].span,
-                    f'if it is a sum or the like, add `reduce("{name}", "+")`; otherwise store it in an array',
+                    f'for a sum or the like, add `reduce("{name}", "+")`; otherwise store it in an array',
                     (Note(f"`{name}` is read here", ctx.unit.span(reader)),),
                 )
             )

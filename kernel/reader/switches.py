@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import reduce
 
 from pycparser import c_ast
 
@@ -27,9 +26,9 @@ class _Case:
 
 
 def _any(tests: list[ir.Expr]) -> ir.Expr:
-    if len(tests) > 4:
+    if len(tests) > 1:
         return binary("||", _any(tests[: len(tests) // 2]), _any(tests[len(tests) // 2 :]))
-    return reduce(lambda a, b: binary("||", a, b), tests, FALSE)
+    return tests[0] if tests else FALSE
 
 
 def _test(ctx: Context, value: ir.Expr, node: Node) -> ir.Expr:

@@ -218,7 +218,7 @@ def reduce(block: ir.Block, var: ir.Var, reduction: Reduction, is_local: bool) -
         if not (value := _converted(target, op, operand)):
             raise NompError(
                 "reduce-narrows",
-                f"this update narrows its value into `{reduction.label}`, so the order of updates would matter",
+                f"this update narrows its value into `{reduction.label}`, so its order would matter",
                 stmt.span,
                 f"give `{reduction.label}` a wider type, or cast the value to its type first",
             )

@@ -66,7 +66,7 @@ def _compile(line: CommandLine) -> int:
 
 
 def _text_to_translate(line: CommandLine, source: Word, own: list[str]) -> bytes | None:
-    """The preprocessed source if it has pragmas, or if it came from standard input and cannot be read again."""
+    """The preprocessed source if it has pragmas, or came from standard input and cannot be read again."""
     if source.kind == "cpp-output":
         text = sys.stdin.buffer.read() if source.name == "-" else Path(source.name).read_bytes()
         return text if source.name == "-" or has_pragmas(text) else None

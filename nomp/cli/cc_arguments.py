@@ -103,7 +103,8 @@ class CommandLine:
 
     def with_replacements(self, replaced: dict[Word, str]) -> list[str]:
         """The command, with some sources exchanged for preprocessed files."""
-        found, language = [], "none"
+        found: list[str] = []
+        language = "none"
         for item in self.items:
             wanted = "none" if item in replaced else item.language
             if item.is_input and wanted != language:

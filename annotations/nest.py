@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from nomp.annotations import tuning
 from nomp.grammar.diagnostics import Diagnostic, NompError, nearest
 from nomp.kernels import fold, formula, ir, linear, walk
 from nomp.kernels.aliasing import resolve_aliases
@@ -44,6 +45,9 @@ class Nest:
         self.params = self.kernel.params
         self.body: ir.Block = ()
         self.set_symbolic(self.aliases.body)
+        self.choices: dict[str, tuple[int, ...]] = {}
+        self.iterations = tuning.iterations(self.body)
+        self._tuned = tuning.values_for(kernel, self.iterations, launch)
 
     @property
     def symbolic_body(self) -> ir.Block:
@@ -170,7 +174,10 @@ class Nest:
         return self.launch.peek(value)
 
     def tune(self, key: str, values: Sequence[int]) -> int:
-        return values[0]
+        """The tuning file's choice, unless the recipe no longer offers it."""
+        self.choices[key] = tuple(values)
+        chosen = self._tuned.get(key)
+        return chosen if chosen is not None and chosen in values else values[0]
 
     def record(self, title: str) -> None:
         self.history.append((title, self.body))

@@ -67,7 +67,7 @@ def _settings(request: Request) -> Settings:
     return Settings(*folders, given["annotations_script"], given["tuning_file"])
 
 
-def _launch(request: Request, signature: plan.Signature) -> Launch:
+def launch_of(request: Request, signature: plan.Signature) -> Launch:
     jit, rest = {}, bytes.fromhex(request["jit"])
     for parameter in signature.parameters:
         if parameter.jit:
@@ -97,7 +97,7 @@ def _signature_reply(request: Request, kernel: ir.Kernel, signature: plan.Signat
 
 
 def _variant_reply(request: Request, kernel: ir.Kernel, signature: plan.Signature) -> bytes:
-    launch = _launch(request, signature)
+    launch = launch_of(request, signature)
     began = time.time_ns()
     variant = compiler.variant(kernel, launch)
     files = stamps.stamps(launch.files, range(began, time.time_ns()))

@@ -15,6 +15,8 @@ from collections.abc import Sequence
 COMMANDS = {
     "devices": "list the devices that programs can run on",
     "domains": "list the visible domains, or document one",
+    "explain": "show which loops are parallel, each step of their schedule, and the generated code",
+    "tune": "search a program's `tune` values, and write a tuning file",
     "cache": "show or clear the kernel cache",
     "config": "print the paths and flags for building against libnomp",
 }

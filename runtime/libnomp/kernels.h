@@ -31,14 +31,14 @@ struct kernel {
   struct signature signature;
   struct variant *variants;
   size_t jit_values;
-  bool missed;
+  bool missed, stayed_on_host;
 
   struct binding *bindings;
   int64_t *inputs;
   /* These hold while `epoch` is the mappings' and the arguments that they depend on are the same. */
   uint64_t epoch;
   struct variant *variant;
-  size_t workspace, bytes_touched;
+  size_t workspace, bytes_touched, captured_bytes;
   bool stages;
 
   struct record *record;
@@ -58,8 +58,12 @@ void kernels_free(void);
 
 /* Read the arguments and, if anything that matters has changed, resolve them and clear `variant`. */
 int kernel_bind(struct kernel *kernel, const void *const *arguments);
+/* Only work out the signature's ranges for these arguments. */
+int kernel_survey(struct kernel *kernel, const void *const *arguments);
 int kernel_launch(struct kernel *kernel, const void *const *arguments);
 void workspace_free(void);
+/* After `kernel_bind`: save the launch for the tuner, if it is much the largest so far. */
+int capture_launch(struct kernel *kernel);
 
 static inline int64_t *inputs_of(const struct kernel *kernel, size_t parameter) {
   return kernel->inputs + 1 + parameter * INPUTS_PER_PARAMETER;

@@ -3,6 +3,7 @@
    All launches share one workspace on the device, which the in-order queue makes safe. It holds a
    variant's scratch buffers and then its staged results. */
 #include "kernels.h"
+#include "settings.h"
 
 enum { SLOT_ALIGNMENT = 256, LARGEST_DIRECT = 1024 };
 
@@ -218,6 +219,8 @@ int kernel_launch(struct kernel *kernel, const void *const *arguments) {
     kernel_end_lookup(kernel);
   }
   TRY(status);
+  if (settings.capture_dir)
+    TRY(capture_launch(kernel));
   const struct variant *variant = kernel->variant;
   if (kernel->workspace > workspace.capacity)
     TRY(grow_workspace(kernel));

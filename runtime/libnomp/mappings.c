@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <search.h>
+#include <sys/mman.h>
 
 #include "profile.h"
 
@@ -20,6 +21,7 @@ struct link {
 };
 
 uint64_t mappings_epoch = 1;
+size_t mapped_bytes;
 static void *mappings, *bases;
 
 /* Recent answers, so that a launch costs the same however many mappings there are. */
@@ -76,7 +78,7 @@ struct mapping *mapping_holding(struct range range) {
   return holds(slot->mapping, range) ? slot->mapping : NULL;
 }
 
-static struct mapping *lowest_overlapping(struct range range) {
+struct mapping *mapping_lowest(struct range range) {
   struct mapping *lowest = NULL;
   for (struct mapping *found; (found = mapping_overlapping(range)); range.end = found->host.start)
     lowest = found;
@@ -86,9 +88,9 @@ static struct mapping *lowest_overlapping(struct range range) {
 static struct mapping *largest_overlap(struct range range) {
   struct mapping *best = NULL;
   for (struct range rest = range;;) {
-    struct mapping *next = lowest_overlapping(rest);
-    if (!next)
-      return best;
+    struct mapping *next = mapping_lowest(rest);
+    if (!next) /* a sliver is a neighbour in memory, not the array itself */
+      return best && 2 * overlap(best->host, range) > range.end - range.start ? best : NULL;
     if (!best || overlap(next->host, range) > overlap(best->host, range))
       best = next;
     rest.start = next->host.end;
@@ -155,7 +157,7 @@ static void link_base(struct base *base, struct mapping *mapping) {
   mappings_epoch++;
 }
 
-static void drop_mapping(struct mapping *mapping) {
+void mapping_drop(struct mapping *mapping) {
   for (struct link *link = mapping->links, *next; link; link = next) {
     next = link->next_of_mapping;
     *link->previous_of_base = link->next_of_base;
@@ -167,6 +169,11 @@ static void drop_mapping(struct mapping *mapping) {
   tdelete(mapping, &mappings, compare);
   if (!mapping->adopted)
     backend->release(mapping->first.buffer);
+  mapped_bytes -= mapping->capacity;
+  if (mapping->reserved)
+    munmap((void *)mapping->host.start, mapping->reserved);
+  if (mapping->window)
+    mapping_drop(mapping->window);
   free(mapping);
   mappings_epoch++;
 }
@@ -188,7 +195,9 @@ static int absorb(struct mapping *into, struct range range) {
     TRY(backend->copy(place_of(into, part->host.start), part->first, part->host.end - part->host.start));
     for (const struct link *link = part->links; link; link = link->next_of_mapping)
       link_base(link->base, into);
-    drop_mapping(part);
+    into->structured += part->structured;
+    into->dynamic = MAX(into->dynamic, part->dynamic);
+    mapping_drop(part);
   }
   return 0;
 }
@@ -196,9 +205,9 @@ static int absorb(struct mapping *into, struct range range) {
 static int grow(const char *label, uintptr_t base, struct range range, bool zeroed, struct mapping **result) {
   struct range whole = merged_range(range, base), rest = whole;
   size_t size = whole.end - whole.start;
-  struct mapping *lowest = lowest_overlapping(whole);
-  for (const struct mapping *part; (part = lowest_overlapping(rest)); rest.start = part->host.end)
-    if (part->adopted)
+  struct mapping *lowest = mapping_lowest(whole);
+  for (const struct mapping *part; (part = mapping_lowest(rest)); rest.start = part->host.end)
+    if (part->adopted || part->window)
       return fail(NOMP_USER_MAP_OP_IS_INVALID, "`%s` would grow a mapping whose device memory was adopted",
                   label);
   bool appends = lowest && lowest->host.start == whole.start;
@@ -217,17 +226,18 @@ static int grow(const char *label, uintptr_t base, struct range range, bool zero
     return fail(status, "cannot allocate %zu bytes of device memory for `%s`: %s", size, label,
                 failure.message.data);
   struct mapping *mapping = *result = allocate(1, sizeof *mapping);
-  *mapping = (struct mapping){.host = whole, .first = {buffer, 0}, .capacity = capacity};
+  *mapping = (struct mapping){.host = whole, .first = {buffer, 0}, .capacity = capacity, .dynamic = 1};
+  mapped_bytes += capacity;
   if ((status = absorb(mapping, whole))) {
     mapping->host = (struct range){0, 0}; /* it is not in the tree, and must match nothing there */
-    drop_mapping(mapping);
+    mapping_drop(mapping);
     return status;
   }
   insert(&mappings, mapping);
   return 0;
 }
 
-static int transfer(struct mapping *mapping, struct range range, int direction) {
+int mapping_transfer(struct mapping *mapping, struct range range, int direction) {
   struct place place = place_of(mapping, range.start);
   size_t size = range.end - range.start;
   bool upload = direction == NOMP_TO;
@@ -244,8 +254,8 @@ static int transfer(struct mapping *mapping, struct range range, int direction) 
 
 static int update_mapped(struct mapping *mapping, struct range range, int direction) {
   if (direction == NOMP_FREE)
-    drop_mapping(mapping);
-  return direction == NOMP_TO || direction == NOMP_FROM ? transfer(mapping, range, direction) : 0;
+    mapping_drop(mapping);
+  return direction == NOMP_TO || direction == NOMP_FROM ? mapping_transfer(mapping, range, direction) : 0;
 }
 
 static void update_empty(uintptr_t pointer, int direction) {
@@ -325,16 +335,33 @@ int mappings_adopt(uintptr_t host, size_t size, struct place place) {
     return fail(NOMP_USER_INPUT_IS_INVALID, "adopting needs a host pointer, device memory and a size");
   if (mapping_overlapping(range))
     return fail(NOMP_USER_MAP_OP_IS_INVALID, "cannot adopt device memory for bytes that are already mapped");
-  struct mapping *mapping = allocate(1, sizeof *mapping);
-  *mapping = (struct mapping){.host = range, .first = place, .exposed = true, .adopted = true};
-  insert(&mappings, mapping);
-  link_base(record_base(host), mapping);
+  mapping_link(mapping_adopt(range, place), host);
   return 0;
 }
 
+int mapping_create(const char *label, struct range range, bool zeroed, struct mapping **result) {
+  TRY(grow(label, 0, range, zeroed, result)); /* nothing is linked to the null base */
+  (*result)->dynamic = 0;
+  return 0;
+}
+
+struct mapping *mapping_adopt(struct range range, struct place place) {
+  struct mapping *mapping = allocate(1, sizeof *mapping);
+  *mapping = (struct mapping){.host = range, .first = place, .exposed = true, .adopted = true, .dynamic = 1};
+  insert(&mappings, mapping);
+  return mapping;
+}
+
+void mapping_link(struct mapping *mapping, uintptr_t base) { link_base(record_base(base), mapping); }
+
+bool mapping_has_base(uintptr_t pointer) { return find(&bases, byte_at(pointer)); }
+
 void mappings_free(void) {
+  struct range rest = {0, UINTPTR_MAX};
+  for (struct mapping *mapping; (mapping = mapping_lowest(rest)); rest.start = mapping->host.end)
+    mapping->window = NULL; /* each is dropped in its own turn */
   for (struct mapping *mapping; (mapping = mapping_overlapping((struct range){0, UINTPTR_MAX}));)
-    drop_mapping(mapping);
+    mapping_drop(mapping);
   tdestroy(bases, free);
   bases = NULL;
   mappings_epoch++;

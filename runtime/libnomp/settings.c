@@ -23,6 +23,7 @@ static const struct option {
     {"--nomp-scripts-dir", "NOMP_SCRIPTS_DIR", PATH, &settings.scripts_dir},
     {"--nomp-annotations-script", "NOMP_ANNOTATIONS_SCRIPT", WORD, &settings.annotations_script},
     {NULL, "NOMP_DOMAIN_PATH", WORD, &settings.domain_path},
+    {NULL, "NOMP_CAPTURE_DIR", PATH, &settings.capture_dir},
     {NULL, "NOMP_TUNING", PATH, &settings.tuning_file},
     {NULL, "NOMP_PROFILE_JSON", PATH, &settings.profile_json},
     {NULL, "NOMP_CACHE_DIR", PATH, &settings.cache_dir},

@@ -1,0 +1,41 @@
+"""A made-up launch, for looking at a kernel's schedule and code with no program running and no device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from nomp.kernels import ir
+from nomp.kernels.formula import Input
+from nomp.kernels.launch import Backend, Device, Launch, Settings
+from nomp.kernels.symbolic import is_integer
+
+DEVICES: dict[Backend, Device] = {
+    "cpu": Device("cpu", "cpu", "a CPU with AVX2", compute_units=8),
+    "opencl": Device("opencl", "gpu", "an OpenCL GPU", compute_units=64),
+    "cuda": Device("cuda", "gpu", "a CUDA GPU", arch="sm_90", compute_units=132),
+}
+USUAL_SIZE = 1000
+USUAL_JIT_SIZE = 8
+_APART = 1 << 44
+
+
+def imagined_launch(kernel: ir.Kernel, backend: Backend, given: Mapping[str, int], settings: Settings) -> Launch:
+    """Arrays are large and far apart. Integer arguments have the `given` values, or usual ones."""
+    device = DEVICES[backend]
+    launch = Launch(device, {Input("threads"): device.compute_units}, settings=settings)
+    for position, param in enumerate(kernel.params, 1):
+        var = param.var
+        value = given.get(str(var), USUAL_JIT_SIZE if param.jit else USUAL_SIZE)
+        if isinstance(var.type, ir.Scalar) and is_integer(var.type):
+            value = min(max(value, var.type.limits[0]), var.type.limits[1])
+            if param.jit:
+                launch.jit[var.name] = value.to_bytes(var.type.size, "little", signed=value < 0)
+        mapped = param.residence == "mapped"
+        launch.values |= {
+            Input("value", var.name): value,
+            Input("address", var.name): 2 * position * _APART,
+            Input("mapped", var.name): int(mapped),
+            Input("mapping_start", var.name): 0,
+            Input("mapping_end", var.name): min(_APART, var.element.size << 30) * mapped,
+        }
+    return launch

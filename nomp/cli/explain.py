@@ -1,0 +1,105 @@
+"""`nomp explain file.c`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import textwrap
+from pathlib import Path
+
+from nomp.annotations.schedule import schedule
+from nomp.codegen.preview import DEVICES, USUAL_JIT_SIZE, USUAL_SIZE, imagined_launch
+from nomp.grammar.compiler import CompilerError
+from nomp.grammar.diagnostics import NompError, nearest
+from nomp.grammar.render import render
+from nomp.kernels import ir
+from nomp.kernels.launch import Settings
+from nomp.kernels.outline import outline
+from nomp.kernels.verdicts import Verdict, analyse
+from nomp.lint.analysis import analyse_file
+from nomp.runtime.paths import include_dir
+
+_MEANINGS = {
+    "parallel": "parallel",
+    "guarded": "parallel where a test of the sizes at launch allows",
+    "claimed": "parallel on your word",
+}
+
+
+def _setting(text: str) -> tuple[str, int]:
+    name, _, value = text.partition("=")
+    return name, int(value)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("--backend", choices=DEVICES, default="cpu", help="whose schedule to show (default cpu)")
+    parser.add_argument("--kernel", metavar="NAME", help="show only this kernel")
+    usual = f"an integer argument's value (default {USUAL_SIZE}, or {USUAL_JIT_SIZE} under `jit`)"
+    parser.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=usual)
+    parser.add_argument("--brief", action="store_true", help="show only which loops are parallel")
+    for flag, value in (("-I", "DIR"), ("-D", "NAME[=VALUE]")):
+        parser.add_argument(flag, action="append", default=[], metavar=value, help="as for cc")
+
+
+def run(options: argparse.Namespace) -> int:
+    flags = [*(f"-I{each}" for each in options.I), *(f"-D{each}" for each in options.D), "-isystem", str(include_dir())]
+    Path(options.file).stat()
+    try:
+        analysis = analyse_file(options.file, flags)
+    except CompilerError as error:
+        print(error, file=sys.stderr)
+        return 1
+    for diagnostic in analysis.diagnostics:
+        print(render(diagnostic), file=sys.stderr)
+    if analysis.has_errors or analysis.program is None:
+        return 1
+    kernels = [site.region.kernel for site in analysis.program.sites if site.region]
+    chosen = [kernel for kernel in kernels if options.kernel in (None, kernel.name)]
+    arguments = {str(param.var) for kernel in chosen for param in kernel.params}
+    if not chosen:
+        advice = nearest(options.kernel or "", (kernel.name for kernel in kernels)) or "add `#pragma nomp for`"
+        print(f"nomp explain: error: {options.file} has no such kernel; {advice}", file=sys.stderr)
+        return 1
+    for name, _ in options.set:
+        if name not in arguments:
+            print(f"nomp explain: error: no kernel takes `{name}`; {nearest(name, arguments)}", file=sys.stderr)
+            return 1
+    try:
+        for kernel in chosen:
+            _explain(kernel, options)
+    except NompError as error:
+        print(render(error.diagnostic), file=sys.stderr)
+        return 1
+    return 0
+
+
+def _verdict(verdict: Verdict) -> str:
+    subject = f"line {verdict.loop.span.line}, loop `{verdict.loop.name or 'while'}`"
+    if verdict.status != "sequential" or verdict.reason is None:
+        return f"{subject}: {_MEANINGS[verdict.status]}"
+    causes = [verdict.reason.message.partition(": ")[2], *(note.message for note in verdict.reason.notes)]
+    return f"{subject}: in order, because {'; '.join(causes)}"
+
+
+def _settings() -> Settings:
+    def paths(name: str) -> tuple[str, ...]:
+        return tuple(str(Path(each).absolute()) for each in os.environ.get(name, "").split(os.pathsep) if each)
+
+    return Settings(paths("NOMP_DOMAIN_PATH"), (str(Path.cwd()), *paths("NOMP_SCRIPTS_DIR")))
+
+
+def _explain(kernel: ir.Kernel, options: argparse.Namespace) -> None:
+    def section(title: str, text: str) -> None:
+        print(f"{title}\n{textwrap.indent(text.rstrip(), '  ')}\n")
+
+    section(f"{kernel.span.file}:{kernel.span.line}: kernel `{kernel.name}`", "\n".join(map(_verdict, analyse(kernel))))
+    if options.brief:
+        return
+    from nomp.codegen.compiler import generate  # loopy takes most of a second to import
+
+    nest = schedule(kernel, imagined_launch(kernel, options.backend, dict(options.set), _settings()))
+    for position, (title, body) in enumerate(nest.history):
+        section(f"After {title}:" if position else "As written:", outline(body))
+    section(f"Code for {nest.launch.device.name}:", generate(nest).source)

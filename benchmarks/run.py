@@ -22,6 +22,7 @@ SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "cpu-start": costs.starting,
     "cpu-growth": costs.growth,
     "gpu-programs": suites.programs_on_gpu,
+    "gpu-openacc": suites.openacc_on_gpu,
     "gpu-hand": suites.hand_cuda,
     "gpu-libraries": suites.cuda_libraries,
     "gpu-domains": partial(suites.domains, backend="cuda"),

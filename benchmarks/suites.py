@@ -59,26 +59,32 @@ def openacc_twin(bench: Bench, source: Path) -> Path:
     return bench.peer(f"acc-{source.stem}", *GCC_OFFLOAD, source, "-lm", path="/usr/bin:/bin")
 
 
+def _gpu_seconds(bench: Bench, source: Path, binary: Path, backend: str = "cuda") -> float:
+    expected = Result(source.with_suffix(".gpu.out").read_text(), {})
+    return bench.run(binary, "gpu", backend=backend).check(expected, 1e-4).seconds[""]
+
+
 def programs_on_gpu(bench: Bench) -> Iterator[Row]:
-    bare, opencl, directives = [], [], []
+    bare, opencl = [], []
     for source in PROGRAMS:
-        expected = Result(source.with_suffix(".gpu.out").read_text(), {})
-
-        def seconds(binary: Path, backend: str = "cuda", expected: Result = expected) -> float:
-            return bench.run(binary, "gpu", backend=backend).check(expected, 1e-4).seconds[""]
-
-        theirs, ours = seconds(openacc_twin(bench, source)), seconds(bench.nomp(source))
+        theirs, ours = (_gpu_seconds(bench, source, each) for each in (openacc_twin(bench, source), bench.nomp(source)))
         bare.append(versus(source.stem, "GCC OpenACC", theirs, ours, 0.95))
-        opencl.append(versus(f"{source.stem} on OpenCL", "nomp on CUDA", ours, seconds(bench.nomp(source), "opencl")))
-        twin = seconds(bench.nomp(source, "-DPEER_ACC", "-fopenacc"))
-        directives.append(versus(f"{source.stem} with -fopenacc", "GCC OpenACC", theirs, twin))
+        on_opencl = _gpu_seconds(bench, source, bench.nomp(source), "opencl")
+        opencl.append(versus(f"{source.stem} on OpenCL", "nomp on CUDA", ours, on_opencl))
         if source.stem == "heat3d":
             points, steps = 480 * 500 * 520, 50
             copy = bench.run(_cuda_peer(bench), "copy", points).seconds["copy"]
             yield versus("heat3d, each array once a step", "cudaMemcpy", copy, ours / steps, 0.8)
     yield from _summary(bare, "Eight programs", 5)
     yield from _summary(opencl, "OpenCL", 0.85)
-    yield from _summary(directives, "-fopenacc", 4)
+
+
+def openacc_on_gpu(bench: Bench) -> Iterator[Row]:
+    rows = []
+    for source in PROGRAMS:
+        binaries = openacc_twin(bench, source), bench.nomp(source, "-DPEER_ACC", "-fopenacc")
+        rows.append(versus(f"{source.stem}, -fopenacc", "GCC OpenACC", *(_gpu_seconds(bench, source, each) for each in binaries)))
+    yield from _summary(rows, "-fopenacc", 4)
 
 
 def _cuda_peer(bench: Bench, *flags: str) -> Path:

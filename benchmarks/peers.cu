@@ -8,7 +8,7 @@
 #include "../examples/sparse_matrix.h"
 
 #define CHECK(call) do { if (int status = (call)) fprintf(stderr, "%s: error %d\n", #call, status), exit(1); } while (0)
-#define ON_DEVICE(name, statement) TIMED(name, statement; CHECK(cudaDeviceSynchronize()))
+#define ON_DEVICE(name, ...) TIMED(name, __VA_ARGS__; CHECK(cudaDeviceSynchronize()))
 constexpr bool is_double = sizeof(real) == 8;
 constexpr cudaDataType data_type = is_double ? CUDA_R_64F : CUDA_R_32F;
 constexpr cublasComputeType_t compute_type = is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;

@@ -53,13 +53,13 @@ static inline void wait_for_device(void) {
 }
 
 /* Runs the statement. With REPEATS in the environment, also reports its best time over that many more runs. */
-#define TIMED(name, statement) \
+#define TIMED(name, ...) \
   do { \
     const int repeats = getenv("REPEATS") ? atoi(getenv("REPEATS")) : 0; \
     double best = INFINITY; \
     for (int run = 0; run <= repeats; run++) { \
       const double start = now(); \
-      statement; \
+      __VA_ARGS__; \
       wait_for_device(); \
       if (run) best = fmin(best, now() - start); \
     } \

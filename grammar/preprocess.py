@@ -12,7 +12,6 @@ from collections.abc import Iterable, Mapping
 from nomp.grammar import limits, tokens
 from nomp.grammar.compiler import run_preprocessor
 from nomp.grammar.diagnostics import NompError
-from nomp.grammar.render import source_lines
 from nomp.grammar.source import Source
 
 _DEFINITION = re.compile(r"^#(?:define|undef) ([\w$]+)(.*)", re.MULTILINE)
@@ -105,7 +104,7 @@ def _macros_reached(text: str, macros: Mapping[str, str]) -> set[str]:
 
 def _refuse_popped(source: Source, pragmas: list[re.Match[str]], used: list[set[str]]) -> None:
     """`-dD` does not report what `pop_macro` restores."""
-    popped = {name for file in source.user_files() for name in _POPPED.findall("\n".join(source_lines(file)))}
+    popped = {name for file in source.user_files() for name in _POPPED.findall("\n".join(source.lines(file)))}
     for pragma, names in zip(pragmas, used, strict=True):
         if clash := names & popped:
             raise NompError(

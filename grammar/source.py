@@ -57,6 +57,12 @@ class Source:
     def user_files(self) -> set[str]:
         return {unquote(marker[2]) for marker in self._markers if "3" not in marker[3]}
 
+    def lines(self, file: str) -> list[str]:
+        """A file as the user wrote it."""
+        if file not in self._originals:
+            self._originals[file] = source_lines(file)
+        return self._originals[file]
+
     def span(self, start: int, end: int) -> Span:
         first, last = self._token_span(start), self._token_span(max(start, end - 1))
         if (first.file, first.line) != (last.file, last.line):
@@ -117,9 +123,7 @@ class Source:
         self._places.update(dict.fromkeys(rows, ([offset for offset, _ in ours], spans)))
 
     def _original_tokens(self, origin: Origin) -> list[tuple[Span, str]]:
-        if origin.file not in self._originals:
-            self._originals[origin.file] = source_lines(origin.file)
-        lines = self._originals[origin.file]
+        lines = self.lines(origin.file)
         if not 0 < origin.line <= len(lines):
             return []
         last = origin.line

@@ -6,6 +6,7 @@ from collections import Counter
 
 from pycparser import c_ast
 
+from nomp.grammar import limits
 from nomp.grammar.scopes import Declaration, Function
 from nomp.grammar.syntax import Node, extent, parameters
 from nomp.kernels import ir, walk
@@ -52,7 +53,7 @@ def call(ctx: Context, node: Node) -> Value | Place:
         raise Refusal(f"a kernel cannot call `{name}`: not all its parameters have types", "declare each one")
     if len(arguments) != len(declared_parameters):
         raise invalid(f"`{name}` takes {len(declared_parameters)} arguments, not {len(arguments)}")
-    with ctx.capture() as block, ctx.scope():
+    with ctx.at(node, "statements", limits.BLOCK_DEPTH), ctx.capture() as block, ctx.scope():
         # C leaves the order open. Follow the host compiler, so that results agree even so.
         macros = ctx.unit.source.macros
         order = -1 if "__x86_64__" in macros and "__clang__" not in macros else 1

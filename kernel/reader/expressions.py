@@ -219,7 +219,7 @@ def _assignment(ctx: Context, node: Node, is_used: bool) -> Value:
         with ctx.at(left):
             old = memory.load(ctx, target)
         if is_used and node.op.startswith("p"):
-            result = old = memory.pinned(ctx, old)
+            result = memory.pinned(ctx, old)
         new = operators.binary(ctx, op, old, new)
     new = operators.convert(ctx, new, target.type)
     with ctx.at(left):

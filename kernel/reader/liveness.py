@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import Flag, auto
+from functools import lru_cache
 
 from pycparser import c_ast
 
@@ -66,13 +67,24 @@ def _names(unit: Unit, directive: Directive, name: str) -> bool:
     return directive.word in ("update", "init") and name in (each[0] for each in tokens.LEXEME.finditer(text))
 
 
+@lru_cache(maxsize=64)
+def _fates(variable: Declaration, path: tuple[str, ...]) -> dict[int, Fate]:
+    """By node, and shared between a function's kernels so that each statement is looked at once."""
+    return {}
+
+
+def next_use(function: Function, variable: Declaration, region: Node) -> Node:
+    """The first mention after a statement, or failing that the first of all."""
+    uses = function.uses[variable]
+    return next((use for use in uses if extent(use)[0] >= extent(region)[1]), uses[0])
+
+
 class Afterwards:
     """Follows a variable, or the field at `path` in it, from the end of a statement."""
 
     def __init__(self, unit: Unit, function: Function, variable: Declaration, path: tuple[str, ...]) -> None:
         self.unit, self.function, self.variable, self.path = unit, function, variable, path
-        self.first_read: Node | None = None
-        self._known: dict[int, Fate] = {}
+        self._known = _fates(variable, path)
 
     def fate(self, region: Node) -> Fate:
         """READ alone means that every path reads the value; no READ, that none does."""
@@ -105,8 +117,10 @@ class Afterwards:
     def _sequence(self, nodes: Iterable[Node | None]) -> Fate:
         found = Fate.PASSES
         for node in nodes:
-            if node is not None and found & Fate.PASSES:
-                found = self._then(found, self._of(node))
+            if node is not None and (following := self._of(node)) is not Fate.PASSES:
+                found = self._then(found, following)
+                if not found & Fate.PASSES:
+                    break
         return found
 
     def _repeat(self, loop: Node, from_end: bool) -> Fate:
@@ -135,7 +149,6 @@ class Afterwards:
         if (path := self._path_of(node)) is not None:
             if any(mine != theirs for mine, theirs in zip(self.path, path, strict=False)):
                 return Fate.PASSES
-            self.first_read = self.first_read or node
             return Fate.READ
         match node:
             case c_ast.Assignment(op="=") if (path := self._path_of(node.lvalue)) is not None:

@@ -117,7 +117,7 @@ def either(condition: ir.Expr, then: Choices, otherwise: Choices) -> Choices:
     return (*guarded, (condition, then[-1][1]), *otherwise)
 
 
-def pinned(ctx: Context, choices: Choices, hint: str = "offset") -> Choices:
+def pinned(ctx: Context, choices: Choices, hint: str = "pointer") -> Choices:
     def pin(expr: ir.Expr) -> ir.Expr:
         return ctx.pin(expr, f"{hint}_offset")
 

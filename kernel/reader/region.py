@@ -132,17 +132,17 @@ def _lower(ctx: Context, node: Node, request: Request) -> None:
             ctx.known.learn("static written", key)
     for root in list(ctx.outer.roots.values()):
         is_moved = isinstance(root.type, types.Pointer) and ctx.known.holds("reassigned", (root.var.name, 0))
-        if is_moved and _fate(ctx, root, request)[0] & Fate.READ:
+        if is_moved and _fate(ctx, root, request) & Fate.READ:
             address = memory.load(ctx, whole(root.var, root.type))
             assert isinstance(address, Address)
             ctx.emit(ir.Assign(ir.Ref(root.var), pointers.numeric(ctx, address), ctx.span))
 
 
-def _fate(ctx: Context, root: Root, request: Request) -> tuple[Fate, Node | None]:
+def _fate(ctx: Context, root: Root, request: Request) -> Fate:
     if not ctx.outer.has_host or not root.declaration or root.declaration.name in request.private:
-        return Fate.LOST, None
+        return Fate.LOST
     afterwards = liveness.Afterwards(ctx.unit, ctx.frame.function, root.declaration, root.path)
-    return afterwards.fate(ctx.region), afterwards.first_read
+    return afterwards.fate(ctx.region)
 
 
 def _return_written_scalars(ctx: Context, body: ir.Block, request: Request) -> None:
@@ -153,12 +153,13 @@ def _return_written_scalars(ctx: Context, body: ir.Block, request: Request) -> N
     for root in ctx.outer.roots.values():
         if root.var not in first_writes or root.residence != "value":
             continue
-        fate, reader = _fate(ctx, root, request)
+        fate = _fate(ctx, root, request)
         if fate & Fate.READ:
             root.residence = "result"
         is_scalar = isinstance(root.type, types.Arithmetic) and not root.path
         if fate == Fate.READ and is_scalar and root.var not in ctx.counters | ctx.atomics:
-            name = root.var.label
+            assert root.declaration
+            name, reader = root.var.label, liveness.next_use(ctx.frame.function, root.declaration, ctx.region)
             errors.append(
                 Diagnostic(
                     "scalar-escapes",

@@ -94,7 +94,7 @@ def cut(nest: Nest, loop: ir.Loop, pieces: Sequence[ir.Block]) -> ir.Block:
         raise NompError("early-exit", message, exits[0].span, "leave this loop as it is")
     if len(pieces) > 1 and not loop.parallel:
         _require_forward(nest, loop, pieces)
-    changing = nest.changing() | walk.written(loop.body)
+    changing = nest.changing().union(*map(walk.written, [loop.body, *pieces]))
     hoisted: list[ir.Stmt] = []
     pieces = list(pieces)
     for position in range(len(pieces) - 1):

@@ -8,7 +8,7 @@ from nomp.annotations import survey
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.hardware import map_step, unroll_step
 from nomp.annotations.steps.tiling import split_step
-from nomp.annotations.steps.vectors import jam, lane_count, rolled_loops, unrolled_size, vectorize_step
+from nomp.annotations.steps.vectors import in_step, jam, lane_count, rolled_loops, unrolled_size, vectorize_step
 from nomp.kernels import formula, ir, linear, walk
 from nomp.kernels.formula import Input
 
@@ -56,10 +56,9 @@ def _is_leaf(loop: ir.Loop) -> bool:
 def _fill_lanes(nest: Nest, name: str) -> None:
     (loop,) = nest.loops(name)
     every = list(walk.statements(loop.body))
-    ordered = (ir.Exchange, ir.Exit)
-    if len(every) > _MOST_STATEMENTS or loop.style == "threads":
+    if len(every) > _MOST_STATEMENTS or loop.style == "threads" or not in_step(nest, loop):
         return
-    if any(isinstance(stmt, ordered) or (isinstance(stmt, ir.Update) and stmt.atomic) for stmt in every):
+    if any(isinstance(stmt, ir.Exchange) or (isinstance(stmt, ir.Update) and stmt.atomic) for stmt in every):
         return
     inner = [each for each in rolled_loops(loop.body) if unrolled_size((each,)) > 64]
     varying = walk.declared([loop])
@@ -70,7 +69,7 @@ def _fill_lanes(nest: Nest, name: str) -> None:
         usual = lane_count(nest, loop)
         lanes = nest.tune("default.lanes", (usual, usual // 2, usual * 2)) if inner else usual
         vectorize_step(nest, name, 0 if lanes == usual else lanes)
-    elif all(isinstance(each, ir.Loop) for each in inner):
+    elif not any(isinstance(stmt, ir.While | ir.Exit) for stmt in every):
         _interleave(nest, loop)
 
 

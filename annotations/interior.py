@@ -56,14 +56,27 @@ def with_interiors(nest: Nest, is_tile: Callable[[ir.Stmt], bool]) -> ir.Block:
             return walk.with_blocks(stmt, lambda block: visit(block, middle))
         inside = {**middle, linear.counter(stmt): _middle(stmt, middle)}
         is_lane = stmt.axis is not None and stmt.axis.level == "local"
-        deeper = walk.declared([each for each in stmt.body if not isinstance(each, ir.Declare)])
-        is_last = not on_gpu or not any(var.name in nest.caches for var in deeper)
-        if not is_lane and is_last and any(map(is_tile, stmt.body)) and (found := _interior(stmt.body, inside, on_gpu)):
-            condition, fast = found
-            shared = [var for var in walk.declared(fast) if nest.caches.get(var.name) == "local"]
-            fast = nest.names.copy(fast, keep=shared, renamed=nest.lanes)
-            return replace(stmt, body=(ir.If(condition, visit(fast, inside), stmt.body),))
+        caches = {var for var in walk.declared(stmt.body) if var.name in nest.caches}
+        if on_gpu:
+            # Where caches are filled is where the time goes, so only that loop is worth a copy.
+            is_chosen = caches <= {each.var for each in stmt.body if isinstance(each, ir.Declare)}
+        else:
+            is_chosen = not nest.caches
+            # Among caches the copies in and out are versioned one by one, and the arithmetic stays single.
+            if nest.caches and not caches and linear.extent(stmt).constant:
+                return versioned((stmt,), middle, lambda fast: fast) or stmt
+        if is_chosen and not is_lane and any(map(is_tile, stmt.body)):
+            if choice := versioned(stmt.body, inside, lambda fast: visit(fast, inside)):
+                return replace(stmt, body=(choice,))
         return replace(stmt, body=visit(stmt.body, inside))
+
+    def versioned(block: ir.Block, middle: dict[Atom, int], further: Callable[[ir.Block], ir.Block]) -> ir.If | None:
+        found = _interior(block, middle, on_gpu)
+        if found is None:
+            return None
+        condition, fast = found
+        shared = [var for var in walk.declared(fast) if nest.caches.get(var.name) == "local"]
+        return ir.If(condition, further(nest.names.copy(fast, keep=shared, renamed=nest.lanes)), block)
 
     return visit(nest.body, {})
 

@@ -6,9 +6,11 @@ import math
 from typing import assert_never
 
 from nomp.annotations.survey import work
+from nomp.codegen import vector_math
 from nomp.codegen.c_types import Types, is_fixed, length
 from nomp.codegen.tasks import GRAIN
 from nomp.codegen.templating import macros
+from nomp.codegen.vector_text import vector_statements
 from nomp.kernels import build, ir, library, linear, walk
 from nomp.kernels.canonical import flattened
 from nomp.kernels.formula import Formula, Input
@@ -39,7 +41,7 @@ class Printer:
         self.numbers: dict[tuple[Formula, ir.Scalar], str] = {}
         self.tables: dict[str, str] = {}
         self.extrema: set[str] = set()
-        self.math: set[tuple[str, ir.Scalar]] = set()
+        self.prototypes: set[str] = set()
 
     def space(self, var: ir.Var) -> str:
         return _SPACES.get(self.spaces.get(var.name, ""), "") if self.backend == "opencl" else ""
@@ -116,7 +118,9 @@ class Printer:
         if self.backend == "opencl":
             return f"{_OPENCL_NAMES.get(name, name)}({arguments})"
         name += {4: "f", 16: "l"}.get(operand.size // (2 if operand.kind == "complex" else 1), "")
-        self.math.add((call.function, operand))
+        if self.backend == "cpu" and (prototype := vector_math.prototype(call.function, operand)):
+            self.prototypes.add(prototype)
+            return f"vector_{name}({arguments})"
         return f"{'__builtin_' * (self.backend == 'cpu')}{name}({arguments})"
 
     def _bit_count(self, name: str, operand: ir.Scalar, value: str) -> str:
@@ -145,6 +149,9 @@ class Printer:
                 tail = f" else {self.braced(otherwise)}" if otherwise else ""
                 return f"if ({text(condition)}) {self.braced(then)}{tail}"
             case ir.Loop(counter, start, stop):
+                width = self.types.device.vector_bytes
+                if stmt.style == "vector" and (vectors := vector_statements(stmt, width, text)):
+                    return vectors
                 name = c_name(counter)
                 heading = f"for ({self.types.name(counter.type)} {name} = {text(start)}; {name} < {text(stop)}; {name}++)"
                 return f"{self._loop_pragma(stmt)}{heading} {self.braced(stmt.body)}"

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from nomp.annotations.interior import with_interiors, without_idle_guards
 from nomp.annotations.nest import Nest
+from nomp.annotations.registers import with_register_tiles
 from nomp.annotations.schedule import schedule
 from nomp.annotations.steps.hardware import is_local
 from nomp.annotations.steps.vectors import rolled_loops
@@ -17,6 +18,7 @@ from nomp.codegen.emit import Emitter, is_direct
 from nomp.codegen.items import as_work_items
 from nomp.codegen.narrowing import Narrower
 from nomp.codegen.phases import HostLoop, Phase, Phases
+from nomp.codegen.stand_in import stand_in_variant
 from nomp.codegen.tasks import as_tasks, unrolled
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import build, formula, ir, linear, walk
@@ -69,6 +71,8 @@ def variant(kernel: ir.Kernel, launch: Launch) -> plan.Variant:
 
 
 def generate(nest: Nest) -> plan.Variant:
+    if nest.stand_in:
+        return stand_in_variant(nest, nest.stand_in)
     parallel = any(loop.axis or loop.style in ("vector", "threads") for loop in walk.loops(nest.body))
     _size_local_arrays(nest)
     phases = Phases(nest, _polished(nest))
@@ -92,6 +96,8 @@ def _polished(nest: Nest) -> ir.Block:
         return is_local(stmt) and all(map(is_local, rolled_loops(stmt.body))) and _repeats(stmt)
 
     nest.body = without_idle_guards(nest, nest.body)
+    if on_cpu:
+        nest.body = with_register_tiles(nest, nest.body)
     body = with_interiors(nest, is_tile)
     if on_cpu:
         body = nest.canonical(unrolled(nest, body))

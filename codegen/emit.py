@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 
 from nomp.annotations.nest import Nest
-from nomp.codegen import plan, vector_math
+from nomp.codegen import plan
 from nomp.codegen.c_text import Printer, c_name
 from nomp.codegen.c_types import Types, length
 from nomp.codegen.function import Function, Total
@@ -127,12 +127,12 @@ class Emitter:
 
     def finish(self) -> tuple[str, tuple[str, ...]]:
         """The source, and the compiler options that it needs."""
-        calls = {call for printer in self._printers for call in printer.math}
-        declarations = vector_math.declarations(calls) if self.backend == "cpu" else []
+        declarations = sorted({each for printer in self._printers for each in printer.prototypes})
         unit = {
             "structs": self.types.definitions,
             "tables": {name: text for printer in self._printers for name, text in printer.tables.items()}.values(),
             "extrema": sorted({name for printer in self._printers for name in printer.extrema}),
+            "vector_bytes": self.nest.launch.device.vector_bytes,
             "vector_math": declarations,
             "functions": self._functions,
         }

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import platform
-from collections.abc import Iterable
 from functools import cache
 
 from nomp.kernels import ir, library
+
+# The vector versions may be a few ulps off, and programs truncate the exact results of these: `(int)pow(10, 2)`.
+_OFTEN_EXACT = ("cbrt", "exp10", "exp2", "hypot", "log10", "log2", "pow")
 
 
 @cache
@@ -17,12 +19,12 @@ def _libmvec() -> ctypes.CDLL | None:
     return ctypes.CDLL("libmvec.so.1")
 
 
-def declarations(calls: Iterable[tuple[str, ir.Scalar]]) -> list[str]:
-    found = []
-    for function, type_ in calls:
-        if function in library.FLOATING and type_ in (ir.FLOAT, ir.DOUBLE):
-            name, c_type = (f"{function}f", "float") if type_ == ir.FLOAT else (function, "double")
-            count = library.FLOATING[function]
-            if hasattr(_libmvec(), f"_ZGVbN{16 // type_.size}{'v' * count}_{name}"):
-                found.append(f"{c_type} {name}({', '.join([c_type] * count)})")
-    return sorted(found)
+def prototype(function: str, type_: ir.Scalar) -> str | None:
+    """Declares `vector_NAME`. Under its own name, the compiler would merge `sin` and `cos` into a scalar call."""
+    if function not in library.FLOATING or function in _OFTEN_EXACT or type_ not in (ir.FLOAT, ir.DOUBLE):
+        return None
+    name, c_type = (f"{function}f", "float") if type_ == ir.FLOAT else (function, "double")
+    count = library.FLOATING[function]
+    if not hasattr(_libmvec(), f"_ZGVbN{16 // type_.size}{'v' * count}_{name}"):
+        return None
+    return f'{c_type} vector_{name}({", ".join([c_type] * count)}) __asm__("{name}") __attribute__((const, nothrow))'

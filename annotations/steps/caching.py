@@ -73,7 +73,7 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -
     if (size := math.prod(tile.extents) * array.element.size) > limit:
         raise refuse(f"one iteration uses {size} bytes of it, and {limit} fit", "use smaller tiles")
 
-    order = _storage_order(loop, tile)
+    order = _storage_order(loop, tile, on_cpu=nest.launch.device.backend == "cpu")
     shape = [tile.extents[k] for k in order]
     if space == "local" and order and order[-1] != 0 and shape[-1] * array.element.size % (8 * _BANK_BYTES) == 0:
         shape[-1] += max(_BANK_BYTES // array.element.size, 1)  # a transposing copy would hit one bank
@@ -210,9 +210,9 @@ def _require_exclusive(loop: ir.Loop, array: ir.Var, tile: Tile, refuse: Callabl
         raise refuse("only some of its fields are written", "cache only arrays that are read")
 
 
-def _storage_order(loop: ir.Loop, tile: Tile) -> list[int]:
-    """The dimension that the innermost loop runs along comes last."""
-    depth = {linear.counter(inner): position for position, inner in enumerate(walk.loops(loop.body))}
+def _storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
+    """The dimension that the innermost loop runs along comes last. A CPU gains nothing along an unrolled one."""
+    depth = {linear.counter(inner): -1 if on_cpu and inner.style == "unroll" else position for position, inner in enumerate(walk.loops(loop.body))}
 
     def innermost(k: int) -> tuple[int, int]:
         return max((depth[atom] for row in tile.digits.values() for atom in row[k].atoms), default=-1), -k

@@ -127,7 +127,8 @@ def _recomputable(
     if isinstance(value, tuple | None) or not isinstance(stmt.var.type, ir.Scalar) or not is_harmless(value):
         return None
     parts = list(walk.subexpressions(value))
-    cheap = len(parts) <= _CHEAP_NODES and not any(isinstance(part, ir.Call) for part in parts)
+    is_integral = all(isinstance(part.type, ir.Scalar) and part.type.is_integer for part in parts)
+    cheap = len(parts) == 1 or (len(parts) <= _CHEAP_NODES and is_integral)
     viewed = any(ref.view and ref.var == stmt.var for piece in pieces for ref in _refs(piece))
     steady = not walk.variables(value) & (changing | walk.declared(own))
     return value if cheap and steady and not viewed else None

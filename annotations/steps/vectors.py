@@ -15,20 +15,23 @@ from dataclasses import replace
 
 from nomp.annotations.interior import boundary_tests
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.distribution import cut, is_harmless, may_trap, open_guards
+from nomp.annotations.steps.distribution import cut, is_harmless, open_guards
 from nomp.annotations.steps.order import sink
+from nomp.annotations.steps.predication import without_jumps
 from nomp.annotations.steps.tiling import split_step
 from nomp.kernels import build, ir, linear, walk
 
 _UNROLLED_STATEMENTS = 64
 _UNROLLED_TRIPS = 9
 _WIDEST_WHOLE = 64
+_TURNS_PER_TEST = 4
 
 
 def vectorize_step(nest: Nest, loop: str, width: int = 0) -> None:
     nest.require_parallel(loop)
     if nest.launch.device.backend != "cpu":
         return
+    nest.update(lambda each: [in_step(nest, each) or each], loop)
     nest.update(lambda each: [replace(each, body=_small_loops_unrolled(each.body))], loop)
     found = nest.loops(loop)
     fits = all(0 < (linear.extent(each).constant or 0) <= (width or _WIDEST_WHOLE) for each in found)
@@ -40,6 +43,13 @@ def vectorize_step(nest: Nest, loop: str, width: int = 0) -> None:
         nest.update(lambda each: [replace(each, axis=next(order))], outer)
     jam(nest, loop)
     nest.update(lambda each: [replace(each, style="vector") if _is_straight(each) else each], loop)
+
+
+def in_step(nest: Nest, loop: ir.Loop) -> ir.Loop | None:
+    """The loop without jumps, provided that its lanes can then share every `while` in it."""
+    loop = replace(loop, body=without_jumps(loop.body, nest.names))
+    inner = (each for each in rolled_loops(loop.body) if isinstance(each, ir.While))
+    return loop if all(_can_idle(each, loop) for each in inner) else None
 
 
 def lane_count(nest: Nest, loop: ir.Loop) -> int:
@@ -120,7 +130,7 @@ def _can_idle(inner: ir.While, loop: ir.Loop) -> bool:
         for stmt in walk.statements(inner.body)
     )
     scalars = all(var in own and isinstance(var.type, ir.Scalar) for var in walk.written(inner.body))
-    return simple and scalars and is_harmless(inner.condition) and not may_trap(inner.condition)
+    return simple and scalars and is_harmless(inner.condition)
 
 
 def _share_while(nest: Nest, loop: ir.Loop, inner: ir.While) -> None:
@@ -129,12 +139,13 @@ def _share_while(nest: Nest, loop: ir.Loop, inner: ir.While) -> None:
     mask = ir.Scalar("signed", max([4, *(var.element.size for var in carried if var.element.size <= 8)]))
     active, running = nest.names.var("active", mask), nest.names.var("running", mask)
     test = ir.Cast(mask, _eager(inner.condition))
-    trial = {var: nest.names.like(var) for var in carried}
+    trial = {var: nest.names.like(var) for var in (*carried, active)}
+    turn = walk.rename((ir.If(ir.Ref(active), (*inner.body, ir.Assign(ir.Ref(active), test))),), trial)
+    # Working on copies makes every store unconditional, so the branches become blends.
     step: ir.Block = (
         *(ir.Declare(copy, ir.Ref(var)) for var, copy in trial.items()),
-        *walk.rename(inner.body, trial),
-        *(ir.Assign(ir.Ref(var), ir.Select(var.element, ir.Ref(active), ir.Ref(copy), ir.Ref(var))) for var, copy in trial.items()),
-        ir.Assign(ir.Ref(active), ir.Binary(mask, "&", ir.Ref(active), test)),
+        *(stmt for _ in range(_TURNS_PER_TEST) for stmt in nest.names.copy(turn)),
+        *(ir.Assign(ir.Ref(var), ir.Ref(copy)) for var, copy in trial.items()),
         ir.Update(ir.Ref(running), "|", ir.Ref(active)),
     )
     # A loop of one trip stands in for the `while`, so that guards open and variables widen as usual.

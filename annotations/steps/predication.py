@@ -1,0 +1,46 @@
+"""Replace jumps by a flag, so that vector lanes can share a loop that each leaves in its own time.
+
+    for k: { A; if (c) break; B }   =>   k = 0; while (k < n && live) { A; if (c) live = 0; if (live) B; k++ }
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nomp.kernels import build, ir, walk
+from nomp.kernels.build import Names
+
+
+def without_jumps(block: ir.Block, names: Names) -> ir.Block:
+    def flagged(stmt: ir.Stmt) -> ir.Block:
+        if not isinstance(stmt, ir.Labeled):
+            return (stmt,)
+        live = names.var("live", ir.LONG)
+        return ir.Declare(live, ir.Const(ir.LONG, 1)), *_block(stmt.body, stmt.label, ir.Ref(live))
+
+    return walk.transform(block, flagged)
+
+
+def _leaves(stmt: ir.Stmt, label: str) -> bool:
+    return any(each.label == label for each in walk.escapes((stmt,)))
+
+
+def _block(block: ir.Block, label: str, live: ir.Ref) -> ir.Block:
+    for position, stmt in enumerate(block):
+        if _leaves(stmt, label):
+            rest = build.guarded([live], _block(block[position + 1 :], label, live))
+            return *block[:position], *_statement(stmt, label, live), *rest
+    return block
+
+
+def _statement(stmt: ir.Stmt, label: str, live: ir.Ref) -> ir.Block:
+    if isinstance(stmt, ir.Exit):
+        return (ir.Assign(live, ir.Const(ir.LONG, 0)),)
+    stmt = walk.with_blocks(stmt, lambda inner: _block(inner, label, live))
+    if isinstance(stmt, ir.While):
+        return (replace(stmt, condition=build.all_of([live, stmt.condition])),)
+    if not isinstance(stmt, ir.Loop):
+        return (stmt,)
+    more = build.all_of([live, build.binary("<", stmt.counter, stmt.stop)])
+    advance = ir.Assign(ir.Ref(stmt.counter), build.binary("+", stmt.counter, 1))
+    return ir.Declare(stmt.counter, stmt.start), ir.While(more, (*stmt.body, advance), span=stmt.span)

@@ -11,12 +11,13 @@ from typing import Any
 
 import jinja2
 
-from nomp.codegen import host_checks
+from nomp.codegen import host_checks, host_directives
 from nomp.grammar import pragmas
 from nomp.grammar.preprocess import quote
+from nomp.grammar.scopes import Function
 from nomp.grammar.source import MARKER, Source
-from nomp.grammar.syntax import Unbraced, extent
-from nomp.kernels import serial
+from nomp.grammar.syntax import Directive, Unbraced, extent
+from nomp.kernels import ir, serial
 from nomp.kernels.reader import types
 from nomp.kernels.reader.program import Movement, Program, Site
 
@@ -31,12 +32,12 @@ Edit = tuple[int, int, str]
 
 
 @cache
-def _templates() -> Any:
+def _templates(name: str = "host") -> Any:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nomp.codegen"), undefined=jinja2.StrictUndefined, autoescape=False
     )
     environment.filters["quote"] = quote
-    return environment.get_template("host.c.jinja").module
+    return environment.get_template(f"{name}.c.jinja").module
 
 
 def _line(text: str) -> str:
@@ -46,11 +47,14 @@ def _line(text: str) -> str:
 def rewrite(program: Program, declarations: str) -> str:
     """`declarations` is the text of nomp_pragma.h. The program must have no errors."""
     text, templates = program.unit.source.text, _templates()
-    regions = [site.region for site in program.sites if site.region]
+    regions = program.regions
     hosts = " ".join(root.host for region in regions for root in region.roots)
     accessors = sorted(set(re.findall(r"nomp_address_of_([^(]+)\(", hosts)))
     prelude = re.sub(r"/\*.*?\*/", "", declarations, flags=re.DOTALL) + templates.helpers(accessors)
     edits = [edit for site in program.sites for edit in _edits(program, site)]
+    for placed in program.directives.placed:
+        edits += _braces(placed.function, placed.directive) if placed.function and placed.construct else ()
+        edits += host_directives.edits(program.unit.source, placed, _templates("directives"), _site)
     edits += set(_without_register(program))
     edits.insert(0, _prelude_edit(program.unit.source, _line(prelude)))
     pieces, done = [], 0
@@ -71,22 +75,32 @@ def _prelude_edit(source: Source, prelude: str) -> Edit:
     return 0, end, f'{header}# 1 "<nomp>" 1 3\n{prelude}\n# {first[1] if first else 1} {name} 2\n'
 
 
-def _edits(program: Program, site: Site) -> Iterator[Edit]:
-    directive, pragma, templates = site.directive, site.pragma, _templates()
-    place = f"{quote(pragma.span.file)}, {pragma.span.line}"
-    parent = site.function.parents[id(directive)]
+def _braces(function: Function, directive: Directive) -> Iterator[Edit]:
+    parent = function.parents[id(directive)]
     if isinstance(parent, Unbraced) and parent.block_items[0] is directive:
         # Plain cc would take the statement after the pragmas as the body, so they go in braces with it.
         start, end = extent(parent)
         yield start, start, "{ "
         yield end, end, " }"
+
+
+def _site(place: str, kernel: ir.Kernel) -> str:
+    text = serial.dumps(kernel)
+    digest = struct.unpack(">4Q", hashlib.sha256(text.encode()).digest())
+    pieces = [text[k : k + _PIECE_LENGTH] for k in range(0, len(text), _PIECE_LENGTH)]
+    return str(_templates().site(place, digest, pieces))
+
+
+def _edits(program: Program, site: Site) -> Iterator[Edit]:
+    directive, pragma, templates = site.directive, site.pragma, _templates()
+    place = f"{quote(pragma.span.file)}, {pragma.span.line}"
+    yield from _braces(site.function, directive)
     match pragma:
         case pragmas.For() if site.region:
-            kernel = serial.dumps(site.region.kernel)
-            digest = struct.unpack(">4Q", hashlib.sha256(kernel.encode()).digest())
-            pieces = [kernel[k : k + _PIECE_LENGTH] for k in range(0, len(kernel), _PIECE_LENGTH)]
             arguments = [root.host for root in site.region.roots]
-            code = templates.launch(place, digest, pieces, arguments, host_checks.of_roots(site.region.roots))
+            code = templates.launch(
+                _site(place, site.region.kernel), arguments, host_checks.of_roots(site.region.roots)
+            )
             yield from _loop_pragmas_before(program.unit.source.text, directive.start)
             end = extent(directive)[1]
             yield end, end, templates.after_loop()
@@ -127,7 +141,7 @@ def _loop_pragmas_before(text: str, offset: int) -> Iterator[Edit]:
 def _without_register(program: Program) -> Iterator[Edit]:
     """A kernel takes its scalars by address."""
     text = program.unit.source.text
-    for declaration in (each for site in program.sites if site.region for each in site.region.variables):
+    for declaration in (each for region in program.regions for each in region.variables):
         if "register" in declaration.node.storage:
             start = text.rfind("register", 0, declaration.start)
             while not re.fullmatch(r"\Wregister\W", text[start - 1 : start + len("register") + 1]):

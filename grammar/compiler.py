@@ -7,6 +7,7 @@ import re
 import subprocess
 
 _PRAGMA = re.compile(rb"^#[ \t]*pragma[ \t]+nomp\b", re.MULTILINE)
+_ANY_DIALECT = re.compile(rb"^[ \t]*#[ \t]*pragma[ \t]+(?:nomp|acc|omp)\b", re.MULTILINE)
 
 
 class CompilerError(Exception):
@@ -39,5 +40,5 @@ def cannot_run(program: str, error: OSError) -> CompilerError:
     )
 
 
-def has_pragmas(preprocessed: bytes) -> bool:
-    return _PRAGMA.search(preprocessed) is not None
+def has_pragmas(preprocessed: bytes, with_directives: bool = False) -> bool:
+    return (_ANY_DIALECT if with_directives else _PRAGMA).search(preprocessed) is not None

@@ -13,6 +13,7 @@ from pycparser import c_ast, c_parser
 
 from nomp.grammar import limits
 from nomp.grammar.diagnostics import Span
+from nomp.grammar.directives.lines import takes_statement
 from nomp.grammar.syntax import Directive, Node, Unbraced, Unparsed, extent
 from nomp.grammar.tokens import Attribute, Token
 
@@ -145,7 +146,7 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
     def _parse_directive(self) -> Node:
         token = self._advance()
         word = [*re.findall(r"\w+", token.value[:200]), ""][2]
-        if word not in _TAKES_STATEMENT or not self._starts_statement():
+        if not (word in _TAKES_STATEMENT or takes_statement(token.value)) or not self._starts_statement():
             return Directive(token.lineno, token.column, word, None)
         outer = self._kernel
         if not outer:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from nomp.grammar import limits, tokens
 from nomp.grammar.compiler import run_preprocessor
 from nomp.grammar.diagnostics import NompError
+from nomp.grammar.directives.lines import adopt
 from nomp.grammar.source import Source
 
 _DEFINITION = re.compile(r"^#(?:define|undef) ([\w$]+)(.*)", re.MULTILINE)
@@ -42,6 +43,7 @@ def quote(text: str) -> str:
 def read_preprocessed(output: bytes, file: str, texts: Mapping[str, str] | None = None) -> Source:
     text = output.decode("utf-8", "surrogateescape")
     macros = {found[1]: found[2].strip() for found in _DEFINITION.finditer(text) if found[0][1] == "d"}
+    text = adopt(text, macros)
     source = Source(_DEFINITION.sub("", text), file, macros, texts)
     pragmas = list(tokens.PRAGMA.finditer(source.text))
     for pragma in pragmas:
@@ -76,6 +78,8 @@ def _disguise(pragma: str) -> str:
     """Hide every word that is not part of an argument. Empty if open brackets would swallow what follows."""
     lexemes = list(tokens.LEXEME.finditer(pragma))
     words = ["", *(lexeme[0] for lexeme in lexemes), ""]
+    if words[2] == "omp":  # the compiler has expanded it
+        return ""
     pieces, depth, done, clause = [], 0, 0, ""
     for lexeme, before, word, after in zip(lexemes, words, words[1:], words[2:], strict=False):
         depth += (word in ("(", "[")) - (word in (")", "]"))
@@ -85,7 +89,8 @@ def _disguise(pragma: str) -> str:
             continue
         clause = clause if depth else word
         is_label = depth == 1 and before in ("(", ",") and after in (":", "=")
-        if not depth or is_label or (clause == "reduce" and before == "," and word in ("min", "max")):
+        is_keyword = not depth and (words[2] != "acc" or word in ("nomp", "acc"))
+        if is_keyword or is_label or (clause == "reduce" and before == "," and word in ("min", "max")):
             pieces += [pragma[done : lexeme.start()], _DISGUISE]
             done = lexeme.start()
     return "" if depth else "".join(pieces) + pragma[done:]

@@ -92,7 +92,7 @@ class Unit:
             return None
         if not chunk.function and not chunk.failure:
             try:
-                nodes = self._parse(chunk, self.source.text[chunk.start : chunk.end])
+                nodes = self._parse(chunk, self._head(chunk) + self.source.text[chunk.body : chunk.end])
                 if nodes and isinstance(nodes[-1], c_ast.FuncDef):
                     chunk.function = Function(nodes[-1])
             except Unreadable as failure:
@@ -201,13 +201,17 @@ class Unit:
         self._kept.append(nodes)
         return nodes
 
+    def _head(self, chunk: _Chunk) -> str:
+        """What comes before the body, with its pragmas blanked."""
+        return tokens.PRAGMA.sub(
+            lambda pragma: " " * len(pragma[0]), self.source.text[chunk.start : chunk.body]
+        )
+
     def _declared(self, chunk: _Chunk) -> dict[str, Declaration]:
         if chunk.declared is None:
             chunk.declared = {}
-            head = self.source.text[chunk.start : chunk.body]
-            head = tokens.PRAGMA.sub(lambda pragma: " " * len(pragma[0]), head)
             try:
-                nodes = self._parse(chunk, head + ("{}" if chunk.body < chunk.end else ""))
+                nodes = self._parse(chunk, self._head(chunk) + ("{}" if chunk.body < chunk.end else ""))
             except Unreadable:
                 nodes = []
             for node in nodes:

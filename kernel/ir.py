@@ -259,8 +259,9 @@ class Loop:
     """`counter` runs up through [start, stop). All three are INDEX, and the body changes none of them.
 
     `name` is the C counter's name, by which clauses and recipes find the loop. `claim` is the user's
-    word: `independent`, `parallel` (must be proved) or `sequential`. The other fields are the
-    scheduler's: `parallel` records a proof that the iterations may run in any order.
+    word: `independent`, `trusted` (the same, but a provable dependence only keeps the loop in order),
+    `parallel` (must be proved) or `sequential`. The other fields are the scheduler's: `parallel` records
+    a proof that the iterations may run in any order.
     """
 
     counter: Var
@@ -268,7 +269,7 @@ class Loop:
     stop: Expr
     body: Block
     name: str
-    claim: Literal["", "independent", "parallel", "sequential"] = ""
+    claim: Literal["", "independent", "trusted", "parallel", "sequential"] = ""
     parallel: bool = False
     axis: Axis | None = None
     style: Literal["", "unroll", "vector", "threads"] = ""

@@ -29,12 +29,15 @@ class Verdict:
     status: Literal["parallel", "guarded", "claimed", "sequential"]
     reason: Diagnostic | None = None
     proved: bool = False
+    only_writes: bool = False
 
 
 def judge(trace: Trace, loop: ir.Loop, memory: Memory, holds: Callable[[Formula], bool]) -> Verdict:
     title = f"loop `{loop.name}` cannot run in parallel"
     if loop.claim == "sequential":
-        return Verdict(loop, "sequential", Diagnostic("sequential-loop", f"{title}: it is marked so", loop.span))
+        return Verdict(
+            loop, "sequential", Diagnostic("sequential-loop", f"{title}: it is marked so", loop.span)
+        )
     if exits := walk.escapes(loop.body):
         notes = (Note("an iteration that leaves here cancels all later ones", exits[0].span),)
         reason = Diagnostic("early-exit", f"{title}: it may stop early", loop.span, notes=notes)
@@ -44,11 +47,14 @@ def judge(trace: Trace, loop: ir.Loop, memory: Memory, holds: Callable[[Formula]
     binding = [
         hazard
         for hazard in found
-        if loop.claim != "independent" or hazard.witness or not hazard.first.ref.indices
+        if loop.claim not in ("independent", "trusted") or hazard.witness or not hazard.first.ref.indices
     ]
     if hazard := first_live(binding, holds):
         proved = hazard.witness is not None and hazard.when == 1
-        return Verdict(loop, "sequential", describe(hazard, [loop], title), proved)
+        only_writes = (
+            hazard.first.writes and hazard.second.writes and hazard.first.var not in walk.read(loop.body)
+        )
+        return Verdict(loop, "sequential", describe(hazard, [loop], title), proved, only_writes)
     if not found:
         return Verdict(loop, "parallel")
     return Verdict(loop, "guarded" if binding == found else "claimed", describe(found[0], [loop], title))
@@ -132,9 +138,13 @@ def analyse(kernel: ir.Kernel) -> list[Verdict]:
             verdicts.append(judge(trace, stmt, memory, lambda condition: False))
         elif isinstance(stmt, ir.While):
             subject = f"loop `{stmt.name}`" if stmt.name else "this loop"
-            message = f"{subject} cannot run in parallel: its number of iterations is not known when it starts"
+            message = (
+                f"{subject} cannot run in parallel: its number of iterations is not known when it starts"
+            )
             advice = "use a `for` whose body changes neither the counter nor the bound"
-            verdicts.append(Verdict(stmt, "sequential", Diagnostic("uncounted-loop", message, stmt.span, advice)))
+            verdicts.append(
+                Verdict(stmt, "sequential", Diagnostic("uncounted-loop", message, stmt.span, advice))
+            )
     return verdicts
 
 

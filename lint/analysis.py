@@ -15,6 +15,7 @@ from nomp.grammar.unit import Unit
 from nomp.kernels import ir, verdicts
 from nomp.kernels.reader import clauses
 from nomp.kernels.reader.program import Program, read_program
+from nomp.lint.directives import check_directives
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +48,7 @@ def analyse_preprocessed(output: bytes, file: str) -> Analysis:
 
 def analyse(source: Source) -> Analysis:
     program = read_program(Unit(source))
-    found = list(program.diagnostics)
+    found = [*program.diagnostics, *check_directives(program.directives)]
     for site in program.sites:
         found += _check(site.region.kernel) if site.region else []
     for pragma in program.refused:

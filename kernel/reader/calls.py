@@ -22,6 +22,7 @@ from nomp.kernels.reader import (
     types,
 )
 from nomp.kernels.reader.context import Context, Frame
+from nomp.kernels.reader.directives import routines
 from nomp.kernels.reader.types import Refusal, invalid
 from nomp.kernels.reader.values import Address, Aggregate, Callee, Nothing, Number, Place, Value
 
@@ -31,7 +32,9 @@ _SMALL_ARGUMENT, _SMALL_RESULT = 16, 200
 
 def call(ctx: Context, node: Node) -> Value | Place:
     arguments = node.args.exprs if node.args else []
-    name = _callee(ctx, node.name)
+    name = routines.bound_name(ctx.unit, _callee(ctx, node.name))
+    if name == "acc_on_device" and len(arguments) == 1 and ctx.outer.has_host:
+        return routines.on_device(ctx, expressions.integer(ctx, arguments[0]))
     function = ctx.unit.definition(name)
     is_own = function and not ctx.unit.source.origin(extent(function.node)[0]).is_system
     if not is_own and (found := builtins.call(ctx, name, arguments)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pycparser import c_ast
 
@@ -16,6 +16,9 @@ from nomp.grammar.unit import Unit
 from nomp.kernels import ir, walk
 from nomp.kernels.reader import arithmetic, expressions, literals, operators, updates
 from nomp.kernels.reader.context import Context
+
+if TYPE_CHECKING:
+    from nomp.kernels.reader.directives.sharing import Sharing
 
 NAMES = ("name", "reduce", "jit", "independent", "parallel", "transform", "annotate")
 _FORMS = {
@@ -45,6 +48,7 @@ class Request:
     claims: list[tuple[Claim, Fragment]] = field(default_factory=list)
     annotations: list[Clause] = field(default_factory=list)
     private: set[str] = field(default_factory=set)
+    sharing: Sharing | None = None  # for OpenACC and OpenMP, whose rules for scalars differ
 
 
 def request(unit: Unit, clauses: Iterable[Clause]) -> Request:

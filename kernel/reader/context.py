@@ -20,6 +20,7 @@ from nomp.grammar.syntax import Node, extent
 from nomp.grammar.unit import Unit
 from nomp.kernels import ir, walk
 from nomp.kernels.reader import arithmetic, types
+from nomp.kernels.reader.directives.marks import Marks
 from nomp.kernels.reader.types import CType, Refusal
 from nomp.kernels.reader.values import Number, Place, Target
 
@@ -126,6 +127,7 @@ class Context:
         self.copies: set[ir.Var] = set()
         self.counters: set[ir.Var] = set()
         self.atomics: set[ir.Var] = set()
+        self.marks = Marks()
         self.node = region
         self.unevaluated = 0
         self.char = types.Arithmetic("char", types.NAMED[self._plain_char].scalar)

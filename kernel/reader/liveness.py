@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from enum import Flag, auto
 from functools import lru_cache
@@ -13,6 +14,7 @@ from nomp.grammar.scopes import Declaration, Function
 from nomp.grammar.syntax import Directive, Node, Unparsed, children, extent
 from nomp.grammar.unit import Unit
 
+_PRIVATISING = re.compile(r"\b(?:private|reduction)\s*\([^()[]*\)")
 _LOOPS = (c_ast.For, c_ast.While, c_ast.DoWhile)
 
 
@@ -56,7 +58,7 @@ def may_change(function: Function, variable: Declaration) -> bool:
 def is_only_in_kernels(unit: Unit, function: Function, variable: Declaration) -> bool:
     if not variable.is_automatic or any(_names(unit, each, variable.name) for each in function.directives):
         return False
-    kernels = [extent(each) for each in function.directives if each.stmt]
+    kernels = [extent(each) for each in function.directives if each.word == "for"]
     uses = function.uses.get(variable, ())
     return all(any(start <= extent(use)[0] < end for start, end in kernels) for use in uses)
 
@@ -64,7 +66,8 @@ def is_only_in_kernels(unit: Unit, function: Function, variable: Declaration) ->
 def _names(unit: Unit, directive: Directive, name: str) -> bool:
     """Whether a pragma's own text mentions the name, in an expression that the host evaluates."""
     text = unit.source.text[directive.start + 1 : directive.end]
-    return directive.word in ("update", "init") and name in (each[0] for each in tokens.LEXEME.finditer(text))
+    words = (each[0] for each in tokens.LEXEME.finditer(_PRIVATISING.sub("", text)))
+    return directive.word in ("update", "init", "acc", "omp") and name in words
 
 
 @lru_cache(maxsize=64)

@@ -8,12 +8,14 @@ from pycparser import c_ast
 
 from nomp.grammar import limits, pragmas, tokens
 from nomp.grammar.diagnostics import Diagnostic, NompError
+from nomp.grammar.directives.lines import ADOPTED, is_annotated
 from nomp.grammar.pragmas import Fragment, Pragma
 from nomp.grammar.scopes import Function
 from nomp.grammar.syntax import Directive, Node, Unparsed, descendants, extent
 from nomp.grammar.unit import Unit
 from nomp.kernels.reader import clauses, expressions, names, types
 from nomp.kernels.reader.context import Context, Knowledge
+from nomp.kernels.reader.directives.sites import Directives
 from nomp.kernels.reader.outer import Outer
 from nomp.kernels.reader.region import Region, Rejected, read_region
 from nomp.kernels.reader.types import CType
@@ -42,20 +44,30 @@ class Program:
     """`refused` holds the `for` pragmas that drew an error, whose clause names can still be checked."""
 
     unit: Unit
+    directives: Directives
     refused: list[pragmas.For] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
+    @property
+    def regions(self) -> list[Region]:
+        """The kernels of every dialect."""
+        found = [*(each.region for each in self.sites), *(each.region for each in self.directives.placed)]
+        return [region for region in found if region]
+
 
 def read_program(unit: Unit) -> Program:
-    program = Program(unit)
+    program = Program(unit, Directives(unit))
     directives: dict[Function, dict[int, Directive]] = {}
     kernel_end = 0
     for line in tokens.PRAGMA.finditer(unit.source.text):
         try:
+            if ADOPTED.match(line[0]):
+                kernel_end = max(kernel_end, program.directives.read(line.start(), line.start() < kernel_end))
+                continue
             pragma = pragmas.parse_pragma(unit.source, line.start())
             function = unit.function_at(line.start())
-            if not function:
+            if not function or line.start() < extent(function.node.body)[0]:
                 message = "this pragma is outside any function"
                 raise NompError(
                     "misplaced-pragma", message, pragma.span, "move it into the function that needs it"
@@ -63,7 +75,7 @@ def read_program(unit: Unit) -> Program:
             if function not in directives:
                 directives[function] = {each.start: each for each in function.directives}
             directive = directives[function].get(line.start())
-            if line.start() < kernel_end:
+            if line.start() < kernel_end or is_annotated(unit.source.text, line.start()):
                 program.sites += [Site(function, directive, pragma)] if directive else []
             elif not directive:
                 raise _not_a_statement(unit, function, line.start())

@@ -192,7 +192,10 @@ def _check_size(ctx: Context, body: ir.Block) -> None:
 def _simplified(ctx: Context, request: Request, targets: list[reductions.Target]) -> ir.Block:
     body = (*ctx.prologue, *ctx.block)
     _check_size(ctx, body)
-    _return_written_scalars(ctx, body, request)
+    if request.sharing:
+        request.sharing.settle(ctx, body)
+    else:
+        _return_written_scalars(ctx, body, request)
     for _, var, definition in reversed(ctx.tables.values()):
         body = cleanup.with_table(body, var, definition)
     lengths = walk.variables(*(length for var in ctx.outer.roots for length in walk.extents(var)))
@@ -202,7 +205,8 @@ def _simplified(ctx: Context, request: Request, targets: list[reductions.Target]
     labels = {target.reduction.label for target in targets if not target.root}
     reduced = {target.root.var for target in targets if target.root}
     reduced |= {var for var in walk.declared(body) if str(var) in labels}
-    copied = {root.var for root in ctx.outer.roots.values() if root.residence == "value"}
+    reduced |= {each.var for each in ctx.marks.sums}
+    copied = {root.var for root in ctx.outer.roots.values() if root.residence in ("value", "field")}
 
     def tidied(block: ir.Block) -> ir.Block:
         return cleanup.without_dead_stores(block, (walk.declared(block) | copied) - reduced)
@@ -211,6 +215,7 @@ def _simplified(ctx: Context, request: Request, targets: list[reductions.Target]
     body = tidied(cleanup.without_copies(tidied(body), ctx.copies))
     for target in targets:
         body = reductions.apply(ctx, body, target)
+    body = request.sharing.finish(ctx, body) if request.sharing else body
     return clauses.with_claims(body, request.claims)
 
 

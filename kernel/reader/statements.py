@@ -20,6 +20,7 @@ from nomp.kernels.reader import (
     updates,
 )
 from nomp.kernels.reader.context import INITIAL, Context, Jump, Reported, merged
+from nomp.kernels.reader.directives import lowering
 from nomp.kernels.reader.types import Refusal
 
 _STATEMENTS = (
@@ -172,6 +173,7 @@ def _loop(ctx: Context, node: Node) -> None:
     frame.continues.append(again)
     try:
         with ctx.capture() as body, ctx.scope(), jumps.landing(ctx, again):
+            ctx.marks.openings.pop(id(node), lambda: None)()
             statement(ctx, node.stmt)
     finally:
         del frame.breaks[-1], frame.continues[-1]
@@ -250,8 +252,11 @@ def refuse_open_gotos(ctx: Context) -> None:
 
 
 def _directive(ctx: Context, node: Directive) -> None:
+    if node.word in ("acc", "omp"):
+        lowering.lower(ctx, node)
+        return
     pragma = pragmas.parse_pragma(ctx.unit.source, node.start)
-    if node.word == "for" and not ctx.outer.has_host:
+    if node.word == "for" and (not ctx.outer.has_host or isinstance(ctx.region, Directive)):
         statement(ctx, node.stmt)
         return
     if node.word != "atomic":

@@ -46,7 +46,7 @@ def _compile(line: CommandLine) -> int:
     needs_preprocessing = any(
         item.is_input and item.name[-2:] not in (".o", ".a", ".i", ".s") for item in line.items
     )
-    own = ["-D_NOMP", "-isystem", str(include_dir())]
+    own = ["-D_NOMP", *line.dialect_macros, "-isystem", str(include_dir())]
     is_query = line.has(*_QUERIES) or (line.has("-E") and line.has("-P", "-C", "-CC", "-dM", "-dD"))
     sources = [] if is_query else [item for item in line.items if item.kind in ("c", "cpp-output")]
     texts = {item: text for item in sources if (text := _text_to_translate(line, item, own)) is not None}
@@ -69,10 +69,12 @@ def _text_to_translate(line: CommandLine, source: Word, own: list[str]) -> bytes
     """The preprocessed source if it has pragmas, or came from standard input and cannot be read again."""
     if source.kind == "cpp-output":
         text = sys.stdin.buffer.read() if source.name == "-" else Path(source.name).read_bytes()
-        return text if source.name == "-" or has_pragmas(text) else None
+        if "-D_OPENACC=202211" in own:
+            text += b"\n#define _NOMP_OPENACC run\n"
+        return text if source.name == "-" or has_pragmas(text, bool(line.dialect_macros)) else None
     flags = ["-dD", *own, *line.preprocessor_flags(), *line.dependency_flags(source.name)]
     done = run_preprocessor([*flags, "-x", "c", source.name])
-    if source.name != "-" and not has_pragmas(done.stdout):
+    if source.name != "-" and not has_pragmas(done.stdout, bool(line.dialect_macros)):
         return None
     sys.stderr.buffer.write(done.stderr)
     return done.stdout
@@ -90,12 +92,14 @@ def _translate(texts: dict[Word, bytes]) -> dict[Word, bytes]:
         print(render(diagnostic, sys.stderr.isatty()), file=sys.stderr)
     if any(analysis.has_errors for analysis in analyses.values()):
         raise _Refused
-    declarations = (include_dir() / "nomp_pragma.h").read_text()
+    declarations = "".join(
+        (include_dir() / name).read_text() for name in ("nomp_pragma.h", "nomp_directives.h")
+    )
     programs = {source: analysis.program for source, analysis in analyses.items() if analysis.program}
     return {
-        source: (rewrite(each, declarations) if each.sites else each.unit.source.text).encode(
-            errors="surrogateescape"
-        )
+        source: (
+            rewrite(each, declarations) if each.sites or each.directives.placed else each.unit.source.text
+        ).encode(errors="surrogateescape")
         for source, each in programs.items()
     }
 

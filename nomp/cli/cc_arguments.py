@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from nomp.grammar.directives.lines import DIALECT_MACROS
+
 _LINK_WITH_VALUE = ("-l", "-L", "-T", "-u", "-z", "-e", "-Xlinker")
 _DEPENDENCY_WITH_VALUE = ("-MF", "-MT", "-MQ", "-MJ")
 _WITH_VALUE = (
@@ -34,7 +36,7 @@ _LATER_PREFIXES = (
     "-Xlinker",
     "-Xassembler",
 )
-_NOMP_ONLY = ("-fnomp", "-lnomp")
+_NOMP_ONLY = ("-fnomp", "-lnomp", "-fopenacc", "-fnomp-openmp")
 _DEEPEST_RESPONSE = 32
 
 
@@ -62,6 +64,7 @@ class CommandLine:
     def __init__(self, arguments: list[str]) -> None:
         self.has_response_file = any(each.startswith("@") for each in arguments)
         self.items: list[Word] = []
+        self.dialect_macros: list[str] = []
         words, language = iter(_expanded(arguments, 0)), "none"
         for word in words:
             value = next(words, None) if word in _WITH_VALUE else None
@@ -69,6 +72,9 @@ class CommandLine:
             language = item.value_of("-x") or language
             if "".join(item.words) not in _NOMP_ONLY:
                 self.items.append(item)
+            self.dialect_macros += DIALECT_MACROS.get(word, ())
+            if word == "-fnomp-openmp":
+                self.items.append(Word(["-fopenmp"]))
 
     def has(self, *options: str) -> bool:
         return any(item.name in options for item in self.items)

@@ -12,6 +12,7 @@ from nomp.annotations.schedule import schedule
 from nomp.codegen.preview import DEVICES, USUAL_JIT_SIZE, USUAL_SIZE, imagined_launch
 from nomp.grammar.compiler import CompilerError
 from nomp.grammar.diagnostics import NompError, nearest
+from nomp.grammar.directives.lines import DIALECT_MACROS
 from nomp.grammar.render import render
 from nomp.kernels import ir
 from nomp.kernels.launch import Settings
@@ -41,10 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--brief", action="store_true", help="show only which loops are parallel")
     for flag, value in (("-I", "DIR"), ("-D", "NAME[=VALUE]")):
         parser.add_argument(flag, action="append", default=[], metavar=value, help="as for cc")
+    for flag in DIALECT_MACROS:
+        parser.add_argument(flag, dest="dialects", action="append_const", const=flag, help="as for nomp-cc")
 
 
 def run(options: argparse.Namespace) -> int:
     flags = [*(f"-I{each}" for each in options.I), *(f"-D{each}" for each in options.D), "-isystem", str(include_dir())]
+    flags += [macro for flag in options.dialects or () for macro in DIALECT_MACROS[flag]]
     Path(options.file).stat()
     try:
         analysis = analyse_file(options.file, flags)
@@ -55,7 +59,7 @@ def run(options: argparse.Namespace) -> int:
         print(render(diagnostic), file=sys.stderr)
     if analysis.has_errors or analysis.program is None:
         return 1
-    kernels = [site.region.kernel for site in analysis.program.sites if site.region]
+    kernels = [region.kernel for region in analysis.program.regions]
     chosen = [kernel for kernel in kernels if options.kernel in (None, kernel.name)]
     arguments = {str(param.var) for kernel in chosen for param in kernel.params}
     if not chosen:

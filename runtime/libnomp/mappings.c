@@ -6,7 +6,9 @@
 #include <search.h>
 #include <sys/mman.h>
 
+#include "check.h"
 #include "profile.h"
+#include "settings.h"
 
 struct base {
   struct range host; /* the pointer's own byte, so that both trees compare alike */
@@ -166,6 +168,8 @@ void mapping_drop(struct mapping *mapping) {
     drop_base_if_unused(link->base);
     free(link);
   }
+  if (mapping->shadow)
+    check_drop(mapping);
   tdelete(mapping, &mappings, compare);
   if (!mapping->adopted)
     backend->release(mapping->first.buffer);
@@ -193,6 +197,8 @@ static struct range merged_range(struct range range, uintptr_t pointer) {
 static int absorb(struct mapping *into, struct range range) {
   for (struct mapping *part; (part = mapping_overlapping(range));) {
     TRY(backend->copy(place_of(into, part->host.start), part->first, part->host.end - part->host.start));
+    if (settings.check)
+      check_merge(into, part);
     for (const struct link *link = part->links; link; link = link->next_of_mapping)
       link_base(link->base, into);
     into->structured += part->structured;
@@ -241,6 +247,8 @@ int mapping_transfer(struct mapping *mapping, struct range range, int direction)
   struct place place = place_of(mapping, range.start);
   size_t size = range.end - range.start;
   bool upload = direction == NOMP_TO;
+  if (settings.check)
+    TRY(check_transfer(mapping, range, upload));
   if (profiling) /* so that earlier kernels do not count as transfer time */
     TRY(backend->sync());
   double start = profiling ? now() : 0;

@@ -16,6 +16,14 @@ struct mapping {
   bool exposed;     /* the program holds the device pointer, so they may change at any time */
   bool adopted;     /* the program owns the device memory */
   struct link *links;
+  struct shadow *shadow; /* its history, under NOMP_CHECK */
+  /* OpenACC's reference counts. An `update` pragma's mapping has one dynamic reference. */
+  long structured, dynamic;
+  /* Device pointers are mapped too, as windows onto the same memory; see windows.c. An address plus
+     `shift` is the same for all mappings of one byte. */
+  struct mapping *window;
+  uintptr_t shift;
+  size_t reserved; /* the size of a range of addresses that was set aside for it */
 };
 
 /* Changes whenever a pointer might resolve differently. */
@@ -45,3 +53,14 @@ int mappings_update(const char *label, uintptr_t base, int64_t start, int64_t en
                     int direction);
 int mappings_adopt(uintptr_t host, size_t size, struct place place);
 void mappings_free(void);
+
+/* For directives, whose mappings never merge. The range must overlap no mapping. */
+int mapping_create(const char *label, struct range range, bool zeroed, struct mapping **result);
+struct mapping *mapping_adopt(struct range range, struct place place);
+void mapping_link(struct mapping *mapping, uintptr_t base);
+bool mapping_has_base(uintptr_t pointer);
+struct mapping *mapping_lowest(struct range range);
+int mapping_transfer(struct mapping *mapping, struct range range, int direction);
+void mapping_drop(struct mapping *mapping);
+/* The bytes of device memory that mappings own. */
+extern size_t mapped_bytes;

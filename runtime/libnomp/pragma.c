@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "check.h"
 #include "kernels.h"
 #include "session.h"
 
-/* Returns the program's `errno`, which a pragma must leave as it was. */
-static int enter(void) {
+int pragma_enter(void) {
   int saved = errno;
   session_lock();
   return saved;
@@ -15,7 +15,9 @@ static int enter(void) {
 
 static _Noreturn void die(const char *file, int line) {
   static bool dying;
-  if (failure.located)
+  if (!line) /* a library routine, and `file` is its name */
+    fprintf(stderr, "%s: error: %s\n", file, failure.message.data);
+  else if (failure.located)
     fprintf(stderr, "%s\nnote: while running the pragma at %s:%d\n", failure.message.data, file, line);
   else
     fprintf(stderr, "%s:%d: error: %s\n", file, line, failure.message.data);
@@ -28,7 +30,7 @@ static _Noreturn void die(const char *file, int line) {
   exit(1);
 }
 
-static void leave(int status, const char *file, int line, int saved_errno) {
+void pragma_leave(int status, const char *file, int line, int saved_errno) {
   if (status)
     die(file, line);
   session_unlock();
@@ -36,15 +38,17 @@ static void leave(int status, const char *file, int line, int saved_errno) {
 }
 
 void nomp_pragma_init(const char *file, int line, int argc, const char *const *argv) {
-  int saved = enter();
-  leave(backend ? 0 : session_begin(argc, argv), file, line, saved);
+  int saved = pragma_enter();
+  pragma_leave(backend ? 0 : session_begin(argc, argv), file, line, saved);
 }
 
 void nomp_pragma_update(const char *file, int line, const char *label, const volatile void *base,
                         long long start, long long end, unsigned long long size, int direction) {
-  int saved = enter(), status = session_require();
-  leave(status ? status : mappings_update(label, (uintptr_t)base, start, end, size, direction), file, line,
-        saved);
+  int saved = pragma_enter(), status = session_require();
+  running_update = (struct running_update){file, label, line, (uintptr_t)base, size};
+  status = status ? status : mappings_update(label, (uintptr_t)base, start, end, size, direction);
+  running_update.file = NULL;
+  pragma_leave(status, file, line, saved);
 }
 
 static int launch(const struct nomp_site *site, const void *const *arguments) {
@@ -55,16 +59,16 @@ static int launch(const struct nomp_site *site, const void *const *arguments) {
 }
 
 void nomp_pragma_launch(const struct nomp_site *site, const volatile void *const *arguments) {
-  int saved = enter();
-  leave(launch(site, (const void *const *)arguments), site->file, site->line, saved);
+  int saved = pragma_enter();
+  pragma_leave(launch(site, (const void *const *)arguments), site->file, site->line, saved);
 }
 
 void nomp_pragma_sync(const char *file, int line) {
-  int saved = enter(), status = session_require();
-  leave(status ? status : backend->sync(), file, line, saved);
+  int saved = pragma_enter(), status = session_require();
+  pragma_leave(status ? status : backend->sync(), file, line, saved);
 }
 
 void nomp_pragma_finalize(const char *file, int line) {
-  int saved = enter();
-  leave(session_end(), file, line, saved);
+  int saved = pragma_enter();
+  pragma_leave(session_end(), file, line, saved);
 }

@@ -56,7 +56,11 @@ static int read_arguments(struct kernel *kernel, const void *const *arguments, b
     } else if (parameter->residence == FIELD) {
       TRY(read_field(kernel, binding, arguments[k], parameter->size, &changed));
     } else {
-      *stale |= binding->pointer != arguments[k];
+      if (binding->pointer != arguments[k]) {
+        *stale = true;
+        /* The touched ranges are worked out first, and may depend on it, as in `p ? p[i] : 0`. */
+        inputs_of(kernel, k)[ADDRESS] = (int64_t)(uintptr_t)arguments[k];
+      }
       binding->pointer = arguments[k];
       continue;
     }
@@ -153,7 +157,7 @@ static int resolve(struct kernel *kernel, size_t k) {
                                      : resolve_staged(kernel, k, possible));
   const struct mapping *mapping = binding->mapping;
   int64_t *inputs = inputs_of(kernel, k);
-  inputs[ADDRESS] = (int64_t)pointer;
+  inputs[ADDRESS] = (int64_t)(pointer + (mapping ? mapping->shift : 0));
   inputs[IS_MAPPED] = mapping != NULL;
   inputs[MAPPING_START] = mapping ? (int64_t)(mapping->host.start - pointer) : 0;
   inputs[MAPPING_END] = mapping ? (int64_t)(mapping->host.end - pointer) : 0;
@@ -164,6 +168,15 @@ static int resolve(struct kernel *kernel, size_t k) {
   if (mapping && parameter->residence == RESULT)
     memset(binding->value, 0, parameter->size);
   return 0;
+}
+
+int kernel_survey(struct kernel *kernel, const void *const *arguments) {
+  bool stale = true;
+  int status = read_arguments(kernel, arguments, &stale);
+  kernel->epoch = 0;
+  kernel->inputs[0] = settings.threads;
+  evaluate(&kernel->signature.ranges, 0, kernel->inputs, NULL);
+  return status;
 }
 
 int kernel_bind(struct kernel *kernel, const void *const *arguments) {

@@ -11,6 +11,18 @@ int session_begin(int argc, const char *const *argv);
 int session_require(void);
 int session_end(void);
 
+/* Lock. Returns the program's `errno`, which a pragma must leave as it was. */
+int pragma_enter(void);
+/* Unlock, or end the program if the status is a failure. */
+void pragma_leave(int status, const char *file, int line, int saved_errno);
+
+/* Run `call` under the lock in a live session. */
+#define IN_SESSION(file, line, call)                                                                         \
+  do {                                                                                                       \
+    int saved_errno = pragma_enter(), session_status = session_require();                                    \
+    pragma_leave(session_status ? session_status : (call), file, line, saved_errno);                         \
+  } while (0)
+
 /* Drop the C API's kernel ids and error records. */
 void api_forget(void);
 /* Unlock, and turn a failure into an error id. */

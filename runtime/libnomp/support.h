@@ -11,6 +11,7 @@
 #pragma GCC visibility push(default)
 #include "nomp-aux.h"
 #include "nomp.h"
+#include "nomp_directives.h"
 #include "nomp_pragma.h"
 #pragma GCC visibility pop
 

@@ -1,0 +1,1 @@
+"""The syntax and clause rules of OpenACC and OpenMP directives."""

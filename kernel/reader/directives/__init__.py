@@ -1,0 +1,1 @@
+"""Read OpenACC and OpenMP directives as kernels and data movements."""

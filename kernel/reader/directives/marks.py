@@ -1,0 +1,34 @@
+"""What directives say about a kernel's loops. It is applied once the loops have been counted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from nomp.grammar.diagnostics import Span
+from nomp.kernels import ir
+
+# A loop's place and its counter's name: the loops of one macro share the place.
+LoopKey = tuple[Span, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Sum:
+    """A `reduction` over one loop, or over the whole kernel. `elements` is an array's range."""
+
+    var: ir.Var
+    op: str
+    loop: LoopKey | None
+    elements: tuple[ir.Expr, ir.Expr] | None
+    span: Span
+
+
+@dataclass(slots=True)
+class Marks:
+    """`openings` run at the start of the body of the `for` node with that id."""
+
+    claims: dict[LoopKey, Literal["trusted", "sequential"]] = field(default_factory=dict)
+    sums: list[Sum] = field(default_factory=list)
+    openings: dict[int, Callable[[], None]] = field(default_factory=dict)
+    trusts_loops: bool = True

@@ -1,0 +1,59 @@
+"""Findings on OpenACC and OpenMP directives: races, and what nomp cannot run.
+
+`nomp-cc` runs a racing loop in order, so there a race is a warning. Other compilers would not, so when
+the directives are only being checked it is an error, and nomp's own limits are mere hints.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nomp.annotations.checking import check_annotations
+from nomp.grammar.diagnostics import Diagnostic, NompError
+from nomp.grammar.directives.lines import OPENACC_MACRO
+from nomp.kernels import ir, verdicts
+from nomp.kernels.reader import clauses
+from nomp.kernels.reader.directives.sites import Directives
+
+_INVALID = ("invalid-c", "c-syntax", "unknown-name", "jump-out-of-kernel", "limit", "atomic-form")
+_TOLERATED = ("loop-levels", "nonstandard-clause", "missing-clause")
+_ADVICE = "add a `reduction`, `private` or `atomic`, write to a separate array, or mark the loop `seq`"
+
+
+def check_directives(directives: Directives) -> Iterator[Diagnostic]:
+    only_checks = directives.unit.source.macros.get(OPENACC_MACRO) == "check"
+    for each in directives.diagnostics:
+        yield replace(each, severity="error") if only_checks and each.rule in _TOLERATED else each
+    reported = {each.span for each in directives.diagnostics if each.severity == "error"}
+    for each in directives.unsupported:
+        if each.span not in reported:
+            yield replace(each, severity="hint") if only_checks and each.rule not in _INVALID else each
+    for placed in directives.placed:
+        if placed.region and placed.construct:
+            try:
+                yield from check_annotations(placed.region.kernel, clauses.NAMES)
+                if not placed.construct.line.name.startswith("serial"):
+                    yield from _races(placed.region.kernel, only_checks)
+            except NompError as error:
+                yield error.diagnostic
+
+
+def _races(kernel: ir.Kernel, are_errors: bool) -> Iterator[Diagnostic]:
+    found = verdicts.analyse(kernel)
+    is_reported = False
+    for verdict in found:
+        if error := verdicts.broken_claim(verdict, kernel):
+            yield error
+        is_trusted = isinstance(verdict.loop, ir.Loop) and verdict.loop.claim == "trusted"
+        if is_trusted and verdict.status == "sequential" and (reason := verdict.reason):
+            is_reported, is_error = True, are_errors and verdict.proved and not verdict.only_writes
+            message = reason.message if is_error else f"{reason.message}; nomp runs it in order"
+            yield Diagnostic(
+                "race", message, reason.span, _ADVICE, reason.notes, "error" if is_error else "warning"
+            )
+    reason = found[0].reason if found and all(each.status == "sequential" for each in found) else None
+    if reason and reason.rule != "sequential-loop" and not is_reported:
+        message = f"this region runs on one thread: {reason.message}"
+        hint = "add a `reduction`, or `loop independent` if no two iterations conflict"
+        yield Diagnostic("sequential-kernel", message, reason.span, hint, reason.notes, "warning")

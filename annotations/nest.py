@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from nomp.annotations import tuning
+from nomp.annotations.steps.handwritten import StandIn
 from nomp.grammar.diagnostics import Diagnostic, NompError, nearest
 from nomp.kernels import fold, formula, ir, linear, walk
 from nomp.kernels.aliasing import resolve_aliases
@@ -42,6 +43,7 @@ class Nest:
         self.verdicts: list[Verdict] = []
         self.tests_divisibility = False
         self.is_scripted = False
+        self.stand_in: StandIn | None = None
         self.params = self.kernel.params
         self.body: ir.Block = ()
         self.set_symbolic(self.aliases.body)

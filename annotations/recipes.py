@@ -112,6 +112,9 @@ class _Running:
         return self.nest.tune(key, tuple(values))
 
     def step(self, call: syntax.Call, positional: list[Value], named: dict[str, Value]) -> tuple[str, ...]:
+        if call.name == "handwritten":
+            steps.run(call.name, self.nest, *positional, **named, home=call.span.file)
+            return ()
         if call.name != "python":
             before = set(self.nest.loop_names())
             yielded = steps.run(call.name, self.nest, *positional, **named)

@@ -17,6 +17,8 @@ def schedule(kernel: ir.Kernel, launch: Launch) -> Nest:
         from nomp.annotations.recipes import apply_annotations
 
         apply_annotations(nest)
+    if nest.stand_in:
+        return nest
     if nest.body is written or (not nest.is_scripted and _is_unplaced(nest.body)):
         _default(nest)
     arrange(nest)

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+import calls
+import checks
 import costs
 import suites
 from harness import HERE, Bench, Row, Unavailable
@@ -21,6 +23,9 @@ SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "cpu-domains": partial(suites.domains, backend="cpu"),
     "cpu-start": costs.starting,
     "cpu-growth": costs.growth,
+    "cpu-checks": checks.cost,
+    "cpu-python": calls.on_this_host,
+    "gpu-python": calls.on_cuda,
     "gpu-programs": suites.programs_on_gpu,
     "gpu-openacc": suites.openacc_on_gpu,
     "gpu-hand": suites.hand_cuda,

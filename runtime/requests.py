@@ -15,8 +15,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from nomp.annotations.schedule import schedule
 from nomp.annotations.script_loading import ScriptCall, find_function, script_environment
 from nomp.codegen import compiler, plan
+from nomp.codegen.replay import HOST, replay
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.render import render
 from nomp.kernels import ir, serial
@@ -47,7 +49,7 @@ def _refusal(number: int, error: NompError) -> Refusal:
 def _read_function(function: Request) -> ir.Kernel:
     from nomp.kernels.reader.function import read_function
 
-    return read_function(function["source"], [tuple(each) for each in function["clauses"]], function["jit"])
+    return read_function(function["source"], [*function["clauses"], *(("jit", name) for name in function["jit"])])
 
 
 @functools.lru_cache(maxsize=64)
@@ -99,7 +101,9 @@ def _signature_reply(request: Request, kernel: ir.Kernel, signature: plan.Signat
 def _variant_reply(request: Request, kernel: ir.Kernel, signature: plan.Signature) -> bytes:
     launch = launch_of(request, signature)
     began = time.time_ns()
-    variant = compiler.variant(kernel, launch)
+    nest = schedule(kernel, launch)
+    checks = replay(nest) if request.get("check") else None
+    variant = compiler.generate(nest)
     files = stamps.stamps(launch.files, range(began, time.time_ns()))
     code, tools = toolchain.build(variant, launch.device)
     warnings = "\n".join(render(warning).rstrip() for warning in launch.warnings)
@@ -109,6 +113,7 @@ def _variant_reply(request: Request, kernel: ir.Kernel, signature: plan.Signatur
         + blob(warnings)
         + entry
         + blob(request["paths"])
+        + (blob(encode_variant(checks, signature, toolchain.build(checks, HOST)[0])) if checks else b"")
         + encode_variant(variant, signature, code)
     )
 

@@ -16,12 +16,14 @@ _MODULES = {
     "assume": "tiling",
     "reorder": "order",
     "distribute": "distribution",
+    "separate": "separation",
     "fuse": "fusion",
     "unroll": "hardware",
     "map": "hardware",
     "vectorize": "vectors",
     "cache": "caching",
     "reduce": "sums",
+    "handwritten": "handwritten",
 }
 
 

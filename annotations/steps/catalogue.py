@@ -53,6 +53,12 @@ STEPS: dict[str, StepSignature] = {
         "Make one loop of two: neighbours with equal bounds run together, and nested ones collapse.",
     ),
     "distribute": StepSignature((_LOOP,), 0, "Give each statement of the body its own copy of the loop."),
+    "separate": StepSignature(
+        (_LOOP, StepParameter("inner", "loop"), StepParameter("longest", "int")),
+        2,
+        "Move the iterations of a parallel loop in which `inner` has over `longest` trips to a second copy "
+        "of the nest. Yields that copy's two loops.",
+    ),
     "unroll": StepSignature((_LOOP,), 0, "Unroll a loop: completely if its extent is a constant."),
     "vectorize": StepSignature(
         (_LOOP, StepParameter("width", "int", 0)),
@@ -84,6 +90,17 @@ STEPS: dict[str, StepSignature] = {
         (StepParameter("condition", "bool"),),
         0,
         "Where a launch meets the condition, later splits drop the guards of tiles that divide evenly.",
+    ),
+    "handwritten": StepSignature(
+        (
+            _LOOP,
+            *(StepParameter(name, "string") for name in ("file", "function", "arguments")),
+            StepParameter("threads", "int", 256),
+            StepParameter("per_group", "int", 0),
+        ),
+        0,
+        "Run a CUDA or OpenCL kernel from `file` in place of the whole nest, in groups of `threads`: "
+        "one group for each `per_group` iterations of `loop`, which is `threads` unless given.",
     ),
     "reduce": StepSignature((_LOOP,), 0, "Let the sums, products and extrema of a loop run in any order."),
 }

@@ -282,6 +282,7 @@ static int make_private(struct nomp_region *region, const struct nomp_item *item
   struct mapping *mapping;
   TRY(mapping_create(item->label, copy->range, !(item->action & nomp_to), &mapping));
   mapping_link(mapping, *base);
+  mapping->exposed = true; /* it has no history for NOMP_CHECK to follow */
   return item->action & nomp_to ? backend->write(mapping->first, (const void *)source.start, size, true) : 0;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "check.h"
 #include "directives.h"
 #include "kernels.h"
 
@@ -93,6 +94,8 @@ static int give_back(const struct loan *loan) {
   size_t size = loan->range.end - loan->range.start;
   char *after = loan->before + size, *host = (char *)loan->range.start;
   TRY(backend->read(after, place_of(mapping, loan->range.start), size));
+  if (mapping->shadow)
+    flow_reaches_host(mapping->shadow->flow);
   for (size_t k = 0; k < size; k++)
     if (after[k] != loan->before[k])
       host[k] = after[k];

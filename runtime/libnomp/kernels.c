@@ -203,7 +203,10 @@ static void begin_search(struct search *search) {
   if (backend->on_host) /* the code takes its thread count at launch */
     kind.compute_units = 0;
   kind.driver[0] = '\0';
-  text_printf(&search->key, "%s %s ", kernel->key.data, device.features);
+  text_printf(&search->key, "%s %s %s", kernel->key.data, device.features, settings.check ? "checked " : "");
+  struct device host;
+  if (settings.check && !cpu_backend.describe(0, &host)) /* the checks are code for this CPU */
+    text_printf(&search->key, "%s ", host.features);
   device_describe(&search->key, &kind);
   text_json(&search->key, kernel->signature.annotated ? settings.annotations_script : "");
   text_hex(&search->key, search->jit.data, search->jit.size);
@@ -221,6 +224,8 @@ static struct variant *decode(struct text entry, const char **paths) {
   variant->entry = entry;
   struct reader reader = entry_plan(&entry);
   *paths = read_blob(&reader).at;
+  if (settings.check)
+    variant->replay_plan = read_blob(&reader);
   if (variant_decode(variant, reader))
     return variant;
   variant_free(variant);
@@ -254,7 +259,7 @@ static int compile_variant(const struct search *search, struct variant **variant
   begin_request(&request, kernel, "variant");
   text_printf(&request, ",\"settings\":%s,\"paths\":", search->paths.data);
   text_json(&request, search->paths.data);
-  text_printf(&request, ",\"jit\":\"");
+  text_printf(&request, ",\"check\":%d,\"jit\":\"", settings.check);
   text_hex(&request, search->jit.data, search->jit.size);
   text_printf(&request, "\",\"inputs\":[");
   for (size_t k = 0; k <= kernel->signature.count * INPUTS_PER_PARAMETER; k++)

@@ -2,6 +2,7 @@
 
    All launches share one workspace on the device, which the in-order queue makes safe. It holds a
    variant's scratch buffers and then its staged results. */
+#include "check.h"
 #include "kernels.h"
 #include "settings.h"
 
@@ -212,15 +213,7 @@ static int perform(const struct kernel *kernel, struct step *steps, size_t count
   return 0;
 }
 
-int kernel_launch(struct kernel *kernel, const void *const *arguments) {
-  int status = kernel_bind(kernel, arguments);
-  if (!kernel->variant) {
-    status = status ? status : prepare(kernel);
-    kernel_end_lookup(kernel);
-  }
-  TRY(status);
-  if (settings.capture_dir)
-    TRY(capture_launch(kernel));
+static int launch(struct kernel *kernel) {
   const struct variant *variant = kernel->variant;
   if (kernel->workspace > workspace.capacity)
     TRY(grow_workspace(kernel));
@@ -239,7 +232,20 @@ int kernel_launch(struct kernel *kernel, const void *const *arguments) {
   kernel->record->launches++;
   kernel->record->bytes += (double)kernel->bytes_touched;
   kernel->record->ran_in_order |= !variant->parallel;
-  if ((status = perform(kernel, variant->steps, variant->step_count)))
+  int status = perform(kernel, variant->steps, variant->step_count);
+  if (status)
     return fail(status, "kernel `%s` failed: %s", kernel->signature.name, failure.message.data);
   return kernel->stages && !backend->on_host ? collect_results(kernel) : 0;
+}
+
+int kernel_launch(struct kernel *kernel, const void *const *arguments) {
+  int status = kernel_bind(kernel, arguments);
+  if (!kernel->variant) {
+    status = status ? status : prepare(kernel);
+    kernel_end_lookup(kernel);
+  }
+  TRY(status);
+  if (settings.capture_dir)
+    TRY(capture_launch(kernel));
+  return settings.check ? check_launch(kernel, launch) : launch(kernel);
 }

@@ -223,7 +223,8 @@ static int opencl_load(const struct code *code, void **module) {
   void *program;
   CREATE(program, clCreateProgramWithSource, opencl.context, 1, &code->bytes, &code->size);
   char *options = formatted(
-      "-w %s %s", opencl.rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "", code->options);
+      "%s %s %s", strstr(code->options, "-Werror") ? "" : "-w",
+      opencl.rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "", code->options);
   int status = driver.clBuildProgram(program, 1, &opencl.device, options, NULL, NULL);
   free(options);
   if (status)

@@ -185,6 +185,8 @@ bool variant_decode(struct variant *variant, struct reader reader) {
 }
 
 void variant_free(struct variant *variant) {
+  if (variant->replay)
+    variant_free(variant->replay);
   if (variant->module)
     backend->unload(variant->module);
   for (size_t k = 0; k < variant->step_count; k++) {

@@ -77,6 +77,10 @@ struct variant {
   struct step *steps;
   struct code code;
   void *module;
+  /* Under NOMP_CHECK: the loop for the host to run, encoded and then loaded. */
+  struct reader replay_plan;
+  struct variant *replay;
+  const struct facts *facts;
   struct variant *next;
 };
 

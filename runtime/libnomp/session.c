@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <time.h>
 
+#include "check.h"
 #include "kernels.h"
 #include "settings.h"
 #include "worker.h"
@@ -45,6 +46,10 @@ __attribute__((destructor)) static void report_at_exit(void) {
     profile_report();
     session_unlock();
   }
+  if (settings.check && lock_at_exit()) {
+    check_at_exit();
+    session_unlock();
+  }
 }
 
 /* At load, because a program may use OpenMP itself and then fork, all before its first pragma. */
@@ -85,6 +90,7 @@ int session_end(void) {
   kernels_free();
   workspace_free();
   mappings_free();
+  check_end_session();
   backend->close();
   backend = NULL;
   return status;

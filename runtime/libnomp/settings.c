@@ -22,6 +22,7 @@ static const struct option {
     {"--nomp-install-dir", "NOMP_INSTALL_DIR", PATH, &settings.install_dir},
     {"--nomp-scripts-dir", "NOMP_SCRIPTS_DIR", PATH, &settings.scripts_dir},
     {"--nomp-annotations-script", "NOMP_ANNOTATIONS_SCRIPT", WORD, &settings.annotations_script},
+    {"--nomp-check", "NOMP_CHECK", NUMBER, &settings.check},
     {NULL, "NOMP_DOMAIN_PATH", WORD, &settings.domain_path},
     {NULL, "NOMP_CAPTURE_DIR", PATH, &settings.capture_dir},
     {NULL, "NOMP_TUNING", PATH, &settings.tuning_file},

@@ -110,7 +110,9 @@ class Placer:
         assert loop.axis
         axes = context.axes | (self.needed if loop.axis == ALL_ITEMS else {loop.axis.number})
         wait = self._wait([replace(loop, body=())], context, None)
-        if any(holds(stmt, is_local) for stmt in loop.body):
+        # Items that the loop does not use still need their copies of the private variables that it sets.
+        sets_copies = self.needed - axes and walk.written(loop.body) - walk.declared(loop.body) - self.once
+        if sets_copies or any(holds(stmt, is_local) for stmt in loop.body):
             inner = replace(context, axes=axes, owner=(loop.counter, context.moving) if not context.moving else object())
             body = self._block(loop.body, inner)
             context.pending = inner.pending

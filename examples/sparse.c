@@ -11,11 +11,20 @@ static void product(int rows, const int *first, const int *column, const real *v
   }
 }
 
+static void skewed_product(int rows, const int *first, const int *column, const real *value, const real *x, real *y) {
+  KERNEL(name("skewed_product"), csr_rows(i, k, longest=64))
+  for (int i = 0; i < rows; i++) {
+    real sum = 0;
+    for (int k = first[i]; k < first[i + 1]; k++) sum += value[k] * x[column[k]];
+    y[i] = sum;
+  }
+}
+
 int main(int argc, char **argv) {
-  const int rows = argument(argc, argv, 1, 1003);
+  const int rows = argument(argc, argv, 1, 1003), skewed = argument(argc, argv, 2, 0);
   int *first, *column;
-  const int entries = banded_pattern(rows, argument(argc, argv, 2, 0), &first, &column);
+  const int entries = banded_pattern(rows, skewed, &first, &column);
   real *value = random_array(entries), *x = random_array(rows), *y = random_array(rows);
-  TIMED("product", product(rows, first, column, value, x, y));
+  TIMED("product", (skewed ? skewed_product : product)(rows, first, column, value, x, y));
   print_checksum("product", y, rows);
 }

@@ -19,7 +19,7 @@ from nomp.grammar.diagnostics import NompError, Span
 from nomp.kernels import formula, ir, walk
 from nomp.kernels.dependence import Memory, Selector, first_live, hazards
 from nomp.kernels.formula import Formula
-from nomp.kernels.launch import Device
+from nomp.kernels.launch import Device, Launch
 from nomp.kernels.scripting.lifting import Lifting
 from nomp.kernels.scripting.linearising import instructions
 from nomp.kernels.scripting.lowering import Lowering
@@ -48,7 +48,7 @@ def run_scripts(nest: Nest, calls: Sequence[ScriptCall]) -> None:
     kernel = replace(nest.kernel, body=walk.rename(nest.symbolic_body, symbolic))
     with _quietly():
         lowering = Lowering(kernel, nest.launch.device.backend)
-    unit = _transformed(nest, lowering.unit, calls)
+    unit = _transformed(nest.kernel, nest.launch, lowering.unit, calls)
     if nest.aliases.overlapping:
         return  # no script vouches for arguments that partly overlap, so the loops run in order
     sizes = _Sizes(nest)
@@ -69,10 +69,18 @@ def run_scripts(nest: Nest, calls: Sequence[ScriptCall]) -> None:
     nest.record(f"script {last}")
 
 
-def _transformed(nest: Nest, unit: lp.TranslationUnit, calls: Sequence[ScriptCall]) -> lp.TranslationUnit:
-    launch = nest.launch
+def try_scripts(kernel: ir.Kernel, launch: Launch, calls: Sequence[ScriptCall]) -> None:
+    """Raise what the scripts raise, before any launch is known."""
+    with _quietly():
+        unit = Lowering(kernel, launch.device.backend).unit
+    _transformed(kernel, launch, unit, calls)
+
+
+def _transformed(
+    kernel: ir.Kernel, launch: Launch, unit: lp.TranslationUnit, calls: Sequence[ScriptCall]
+) -> lp.TranslationUnit:
     homes = [str(Path(call.home).parent) for call in calls if call.home]
-    with script_environment([*homes, *launch.settings.script_path, nest.kernel.directory], launch.files):
+    with script_environment([*homes, *launch.settings.script_path, kernel.directory], launch.files):
         for call in calls:
             result = call_script(call, unit, context_of(launch.device), launch.files)
             if not isinstance(result, lp.TranslationUnit):

@@ -32,10 +32,12 @@ def normalise(kernel: ir.Kernel) -> ir.Kernel:
     body = split_structs(body, names)
     body = walk.transform(body, lambda stmt: _close_inductions(stmt, names))
     body = _Scopes(names).block(body, results)[0]
-    return replace(kernel, body=tidy(body, {param.var for param in kernel.params}))
+    # A script expects every loop of the source, even one that has nothing left to do.
+    has_script = any(each.name in ("transform", "annotate") for each in kernel.annotations)
+    return replace(kernel, body=tidy(body, {param.var for param in kernel.params}, keep_loops=has_script))
 
 
-def tidy(body: ir.Block, outside: set[ir.Var]) -> ir.Block:
+def tidy(body: ir.Block, outside: set[ir.Var], *, keep_loops: bool = False) -> ir.Block:
     """Drop locals that nothing reads and statements left empty, and declare at the first assignment."""
     while True:
         every = list(walk.statements(body))
@@ -47,6 +49,7 @@ def tidy(body: ir.Block, outside: set[ir.Var]) -> ir.Block:
             subject = stmt.var if isinstance(stmt, ir.Declare) else None
             subject = stmt.target.var if isinstance(stmt, ir.Assign | ir.Update) else subject
             is_empty = isinstance(stmt, ir.If | ir.Loop | ir.Labeled) and not any(walk.blocks(stmt))
+            is_empty &= not (keep_loops and isinstance(stmt, ir.Loop))
             if is_empty or (subject and subject not in needed):
                 dropped = True
                 return []

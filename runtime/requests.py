@@ -7,6 +7,7 @@ A request is JSON. A reply is an error number, whether the message has its own l
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import os
 import time
@@ -15,6 +16,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from nomp.annotations.clauses import two_strings
 from nomp.annotations.schedule import schedule
 from nomp.annotations.script_loading import ScriptCall, find_function, script_environment
 from nomp.codegen import compiler, plan
@@ -23,6 +25,7 @@ from nomp.grammar.diagnostics import NompError
 from nomp.grammar.render import render
 from nomp.kernels import ir, serial
 from nomp.kernels.launch import Device, Launch, Settings
+from nomp.kernels.normalise import normalise
 from nomp.runtime import stamps, toolchain
 from nomp.runtime.encoding import blob, encode_signature, encode_variant, input_order, words
 
@@ -83,12 +86,18 @@ def _stamped(files: Iterable[stamps.Stamp]) -> bytes:
 
 
 def _check_transforms(request: Request, kernel: ir.Kernel) -> set[Path]:
-    """Callers of `nomp_jit` expect it, not the first launch, to report a script that is missing."""
+    """Callers of `nomp_jit` expect it, not the first launch, to report a script that is missing or raises."""
     files: set[Path] = set()
     for clause, module, function in request["function"]["clauses"]:
         if clause == "transform":
             with script_environment(_settings(request).script_path, files):
                 find_function(ScriptCall(module, function, kernel.span), files)
+    leading = itertools.takewhile(lambda each: each.name == "transform", kernel.annotations)
+    if calls := [ScriptCall(*two_strings(each, kernel.span), kernel.span) for each in leading]:
+        from nomp.annotations.scripts import try_scripts
+
+        launch = Launch(Device(**request["device"]), {}, settings=_settings(request), files=files)
+        try_scripts(normalise(kernel), launch, calls)
     return files
 
 

@@ -197,3 +197,19 @@ def test_the_manuals_examples_run():
     names = {}
     exec("\n".join(examples), names)
     assert names["total"][0] == 499_500
+
+
+def test_a_script_sees_a_loop_that_only_counts():
+    counting = nomp.kernel(
+        """
+        void counting(int n, const int *start, int *count) {
+        #pragma nomp for transform("any", "script")
+          for (int i = 0; i < n; i++) {
+            int t = 0;
+            for (int j = start[i]; j < start[i + 1]; j++) t += 1;
+            count[i] = t;
+          }
+        }""",
+        "cpu",
+    )
+    assert counting.loopy.default_entrypoint.all_inames() == {"i", "j"}

@@ -44,6 +44,13 @@ def _matches(nest: Nest, band: list[ir.Loop]) -> Iterator[Choice]:
         if on_gpu and len(band) == 1 and len(rows := moves.rows_along(k, band[0])) == 1:
             if _are_large(nest, (band[0], 128), (k, 64)):
                 yield "linalg.rows", band[0].name, k.name, rows[0]
+    if (
+        on_gpu
+        and len(band) == len(inner) == 1
+        and _is_sparse_sum(k := inner[0])
+        and _are_large(nest, (band[0], 1024))
+    ):
+        yield "sparse.csr_rows", band[0].name, k.name
     if not inner and len(band) == 2:
         y, x = band
         for a, b in ((y, x), (x, y)):
@@ -55,6 +62,14 @@ def _matches(nest: Nest, band: list[ir.Loop]) -> Iterator[Choice]:
             yield "stencil.sweep3", *(loop.name for loop in band)
 
 
+def _is_sparse_sum(loop: ir.Loop | ir.While) -> bool:
+    """A sum that the user has let run in any order, between bounds that are loaded from an array."""
+    is_sum = any(isinstance(stmt, ir.Update) and not stmt.atomic for stmt in walk.statements(loop.body))
+    if not isinstance(loop, ir.Loop) or not loop.parallel or not is_sum:
+        return False
+    return any(ref.indices for ref in walk.refs(loop.start, loop.stop))
+
+
 def _product(nest: Nest, pair: list[ir.Loop], k: ir.Loop, moves: _Moves) -> Iterator[Choice]:
     i, j = pair if moves.writes_along(pair[1]) else pair[::-1]
     left, right = moves.shared_by(j, i, k), moves.shared_by(i, j, k)
@@ -63,7 +78,9 @@ def _product(nest: Nest, pair: list[ir.Loop], k: ir.Loop, moves: _Moves) -> Iter
 
 
 def _are_large(nest: Nest, *least: tuple[ir.Loop, int]) -> bool:
-    return nest.launch.holds(formula.every(formula.at_most(size, survey.trips(loop) or 0) for loop, size in least))
+    return nest.launch.holds(
+        formula.every(formula.at_most(size, survey.trips(loop) or 0) for loop, size in least)
+    )
 
 
 class _Moves:
@@ -75,7 +92,9 @@ class _Moves:
         for ref, _ in survey.weighted_accesses(nest, tuple(inner) or band[-1].body):
             if ref.var not in written:
                 self.reads[str(ref.var)].append(ref.indices[0])
-        self.writes = [ref.indices[0] for ref, _ in survey.weighted_accesses(nest, band[-1].body) if ref.var in written]
+        self.writes = [
+            ref.indices[0] for ref, _ in survey.weighted_accesses(nest, band[-1].body) if ref.var in written
+        ]
 
     @staticmethod
     def _steps(indices: list[ir.Expr], loop: ir.Loop) -> set[str]:

@@ -48,7 +48,7 @@ def analyse_preprocessed(output: bytes, file: str) -> Analysis:
 
 def analyse(source: Source) -> Analysis:
     program = read_program(Unit(source))
-    found = [*program.diagnostics, *check_directives(program.directives)]
+    found = [*program.diagnostics, *check_directives(program)]
     for site in program.sites:
         found += _check(site.region.kernel) if site.region else []
     for pragma in program.refused:

@@ -14,18 +14,19 @@ from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.directives.lines import OPENACC_MACRO
 from nomp.kernels import ir, verdicts
 from nomp.kernels.reader import clauses
-from nomp.kernels.reader.directives.sites import Directives
+from nomp.kernels.reader.directives import strictness
+from nomp.kernels.reader.program import Program
 
 _INVALID = ("invalid-c", "c-syntax", "unknown-name", "jump-out-of-kernel", "limit", "atomic-form")
-_TOLERATED = ("loop-levels", "nonstandard-clause", "missing-clause")
 _ADVICE = "add a `reduction`, `private` or `atomic`, write to a separate array, or mark the loop `seq`"
 
 
-def check_directives(directives: Directives) -> Iterator[Diagnostic]:
+def check_directives(program: Program) -> Iterator[Diagnostic]:
+    directives = program.directives
     only_checks = directives.unit.source.macros.get(OPENACC_MACRO) == "check"
     for each in directives.diagnostics:
-        yield replace(each, severity="error") if only_checks and each.rule in _TOLERATED else each
-    reported = {each.span for each in directives.diagnostics if each.severity == "error"}
+        yield replace(each, severity="error") if only_checks and each.rule == strictness.RULE else each
+    reported = {each.span for each in program.diagnostics}
     for each in directives.unsupported:
         if each.span not in reported:
             yield replace(each, severity="hint") if only_checks and each.rule not in _INVALID else each
@@ -55,5 +56,5 @@ def _races(kernel: ir.Kernel, are_errors: bool) -> Iterator[Diagnostic]:
     reason = found[0].reason if found and all(each.status == "sequential" for each in found) else None
     if reason and reason.rule != "sequential-loop" and not is_reported:
         message = f"this region runs on one thread: {reason.message}"
-        hint = "add a `reduction`, or `loop independent` if no two iterations conflict"
+        hint = "write a sum as `s += v` under a `reduction`, or add `loop independent` if nothing conflicts"
         yield Diagnostic("sequential-kernel", message, reason.span, hint, reason.notes, "warning")

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
-from nomp.grammar.diagnostics import Diagnostic, NompError, nearest
+from nomp.grammar.diagnostics import NompError, nearest
 from nomp.grammar.directives.forms import BARE, CONDITION, MANY, NUMBER, REDUCTION, Form, variables
 from nomp.grammar.directives.syntax import Clause, Line, parse_line
 from nomp.grammar.source import Source
@@ -131,17 +130,6 @@ def for_every_device(line: Line) -> Line:
 
 def lists_variables(clause: Clause) -> bool:
     return _FORMS[clause.name].has_variables
-
-
-def warnings(line: Line) -> Iterator[Diagnostic]:
-    """Breaches that compilers commonly accept, and that change no result."""
-    for clause in line.every("reduction"):
-        if clause.label == "-":
-            message = "OpenACC has no `-` reduction"
-            yield Diagnostic("nonstandard-clause", message, clause.span, "use `+`", severity="warning")
-    if line.name == "routine" and not line.first(*LEVELS, "seq"):
-        message = "`routine` needs one of `gang`, `worker`, `vector` and `seq`"
-        yield Diagnostic("missing-clause", message, line.span, "add `seq`", severity="warning")
 
 
 def _check_allowed(line: Line, clause: Clause) -> None:

@@ -21,6 +21,7 @@ _QUIET_CLANG = [
     *("-Qunused-arguments", "-Wno-parentheses-equality", "-Wno-tautological-compare", "-Wno-self-assign"),
     *("-Wno-constant-logical-operand", "-Wno-unused-value", "-Wno-misleading-indentation"),
 ]
+_OTHER_LANGUAGES = (".cc", ".cpp", ".cxx", ".f", ".f90")
 _QUERIES = ("-M", "-MM", "-###", "--version", "--help")
 
 
@@ -43,6 +44,11 @@ def main() -> int:
 
 
 def _compile(line: CommandLine) -> int:
+    others = [
+        item.name for item in line.items if item.is_input and item.name.lower().endswith(_OTHER_LANGUAGES)
+    ]
+    if others and line.has_openacc:
+        raise CompilerError(f"nomp-cc: error: -fopenacc takes only C, and {others[0]} is not")
     needs_preprocessing = any(
         item.is_input and item.name[-2:] not in (".o", ".a", ".i", ".s") for item in line.items
     )
@@ -69,7 +75,7 @@ def _text_to_translate(line: CommandLine, source: Word, own: list[str]) -> bytes
     """The preprocessed source if it has pragmas, or came from standard input and cannot be read again."""
     if source.kind == "cpp-output":
         text = sys.stdin.buffer.read() if source.name == "-" else Path(source.name).read_bytes()
-        if "-D_OPENACC=202211" in own:
+        if line.has_openacc:  # preprocessed text has lost the macro that switches the dialect on
             text += b"\n#define _NOMP_OPENACC run\n"
         return text if source.name == "-" or has_pragmas(text, bool(line.dialect_macros)) else None
     flags = ["-dD", *own, *line.preprocessor_flags(), *line.dependency_flags(source.name)]

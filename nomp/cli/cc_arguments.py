@@ -83,6 +83,10 @@ class CommandLine:
         return next((found for item in reversed(self.items) if (found := item.value_of(option))), None)
 
     @property
+    def has_openacc(self) -> bool:
+        return DIALECT_MACROS["-fopenacc"][0] in self.dialect_macros
+
+    @property
     def links(self) -> bool:
         stops_early = self.has("-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-r")
         return not stops_early and any(item.is_input and not item.name.endswith(".h") for item in self.items)

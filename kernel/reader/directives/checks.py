@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from pycparser import c_ast
 
-from nomp.grammar.diagnostics import Diagnostic, NompError, Note
+from nomp.grammar.diagnostics import NompError
 from nomp.grammar.directives.openacc import LEVELS
-from nomp.grammar.directives.syntax import Clause, Line, Variable
+from nomp.grammar.directives.syntax import Clause, Variable
 from nomp.grammar.pragmas import Fragment
 from nomp.grammar.scopes import Declaration
 from nomp.grammar.syntax import Directive, Node, Unparsed, descendants, extent
@@ -86,13 +85,23 @@ def check_clauses(ctx: Context, construct: Construct) -> None:
     for clause in (*heads, *conditions, *line.every(*_EXPRESSIONS)):
         for argument in clause.listed:
             if argument.value.text != "*" or not (clause.name == "tile" or argument.label == "static"):
-                parsed(ctx, argument.value)
+                _check_expression(ctx, clause, argument.value)
             if argument.label == "dim" and nests.positive_constant(ctx, "dim", argument.value) > 3:
                 raise NompError("clause-arguments", "`dim` is 1, 2 or 3", argument.value.span)
     for clause in (*([line.head] if line.name == "cache" else []), *line.every(*_NAMES_VARIABLES)):
         for variable in clause.variables:
             if ctype := type_of(ctx, variable):
                 _check_type(clause, variable, ctype)
+
+
+def _check_expression(ctx: Context, clause: Clause, fragment: Fragment) -> None:
+    node = parsed(ctx, fragment)
+    try:
+        ctype = expressions.type_of(ctx, node)
+    except (NompError, Reported):
+        return
+    if clause.name not in ("if", "self") and not (isinstance(ctype, Arithmetic) and ctype.scalar.is_integer):
+        raise NompError("clause-arguments", f"`{clause.name}` takes an integer", fragment.span)
 
 
 def _check_type(clause: Clause, variable: Variable, ctype: CType) -> None:
@@ -121,36 +130,6 @@ def check_statement(ctx: Context, construct: Construct, directive: Directive) ->
         atomics.parts(line, directive.stmt)
     if construct.has_loop:
         nests.associated_loops(ctx, line, directive)
-
-
-def _level(clause: Clause) -> tuple[int, str]:
-    """Larger is further in."""
-    dimension = next((each.value.text for each in clause.listed if each.label == "dim"), "1")
-    return LEVELS.index(clause.name), {"3": "a", "2": "b", "1": "c"}.get(dimension, dimension)
-
-
-def nesting(line: Line, around: list[Line]) -> Iterator[Diagnostic]:
-    """For an OpenACC loop. `around` has the enclosing directives and the function's `routine`."""
-    region = next((each for each in (line, *around) if each.name.startswith(("parallel", "serial"))), None)
-    for clause in line.every(*LEVELS):
-        for outer, other in ((each, other) for each in around for other in each.every(*LEVELS, "seq")):
-            if outer.name == "routine":
-                is_wrong = other.name == "seq" or _level(clause) < _level(other)
-            else:
-                is_wrong = other.name != "seq" and _level(clause) <= _level(other)
-            if is_wrong:
-                yield Diagnostic(
-                    "loop-levels",
-                    f"a `{clause.name}` loop cannot stand in a `{other.name}` {outer.name.split()[-1]}",
-                    clause.span,
-                    "nest them in the order `gang`, `worker`, `vector`",
-                    (Note(f"`{other.name}` is here", other.span),),
-                    "warning",
-                )
-        if region and any(each.label in ("", "num", "length") for each in clause.listed):
-            message = f"`{clause.name}` takes a size only in a `kernels` region"
-            hint = "give it on the region, with `num_gangs`, `num_workers` or `vector_length`"
-            yield Diagnostic("nonstandard-clause", message, clause.span, hint, severity="warning")
 
 
 def check_default_none(ctx: Context, directive: Directive, named: set[Declaration]) -> None:

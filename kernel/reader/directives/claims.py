@@ -23,7 +23,7 @@ def apply(ctx: Context, body: ir.Block, copied: set[ir.Var]) -> ir.Block:
     uncombined = set()
     for each in ctx.marks.sums:
         if not isinstance(each.var.type, ir.Array):
-            body = _with_scalar_sum(body, each)
+            body = _with_scalar_sum(ctx, body, each)
         elif combined := _with_array_sum(ctx, body, each):
             body = combined
         else:
@@ -39,10 +39,13 @@ def _rewritten(block: ir.Block, var: ir.Var, op: str) -> ir.Block | None:
     return None
 
 
-def _with_scalar_sum(body: ir.Block, total: Sum) -> ir.Block:
+def _with_scalar_sum(ctx: Context, body: ir.Block, total: Sum) -> ir.Block:
     def visit(stmt: ir.Stmt) -> ir.Block:
         if isinstance(stmt, ir.Loop) and total.loop in (None, (stmt.span, stmt.name)):
-            return _rewritten((stmt,), total.var, total.op) or (stmt,)
+            if found := _rewritten((stmt,), total.var, total.op):
+                return found
+            if total.loop and ctx.marks.claims.get(total.loop) == "trusted":
+                del ctx.marks.claims[total.loop]
         return (stmt,)
 
     return walk.transform(body, visit)
@@ -80,7 +83,7 @@ def _is_array(var: ir.Var) -> bool:
     return isinstance(var.type, ir.Array)
 
 
-def with_exact_sums(body: ir.Block, variables: list[ir.Var]) -> ir.Block:
+def with_exact_sums(ctx: Context, body: ir.Block, variables: list[ir.Var]) -> ir.Block:
     """Find the reductions that no clause names, where their order cannot change the result."""
 
     def visit(stmt: ir.Stmt) -> ir.Stmt:
@@ -91,9 +94,28 @@ def with_exact_sums(body: ir.Block, variables: list[ir.Var]) -> ir.Block:
             assert isinstance(var.type, ir.Scalar)
             ops = ("min", "max", *(_EXACT_FOR_INTEGERS if var.type.is_integer else ()))
             stmt = next(filter(None, (_rewritten((stmt,), var, op) for op in ops)), (stmt,))[0]
+            stmt = _with_atomic_flag(ctx, stmt, var)
         return stmt
 
     return tuple(map(visit, body))
+
+
+def _with_atomic_flag(ctx: Context, loop: ir.Stmt, var: ir.Var) -> ir.Stmt:
+    """Iterations that only ever store one constant, as in `found = 1`, may do so in any order."""
+    writes = [stmt for stmt in walk.statements([loop]) if (ref := walk.target(stmt)) and ref.var == var]
+    first = writes[0]
+    if not isinstance(first, ir.Assign) or not isinstance(first.value, ir.Const) or first.target.view:
+        return loop
+    if set(writes) != {first} or var in walk.read([loop]):
+        return loop
+
+    def exchanged(stmt: ir.Stmt) -> list[ir.Stmt]:
+        if stmt != first:
+            return [stmt]
+        old = ir.Var(ctx.known.name("old"), var.type)
+        return [ir.Declare(old, None, stmt.span), ir.Exchange(first.target, old, first.value, stmt.span)]
+
+    return walk.transform((loop,), exchanged)[0]
 
 
 def with_local_accumulator(ctx: Context, body: ir.Block, var: ir.Var) -> ir.Block:

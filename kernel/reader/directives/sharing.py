@@ -70,7 +70,7 @@ class Sharing:
         results = [root.var for root in roots if root.by_value and root.residence == "result"]
         if self.construct.line.name.startswith("serial"):
             body = walk.transform(body, _in_order)
-        body = claims.with_exact_sums(body, results)
+        body = claims.with_exact_sums(ctx, body, results)
         for var in results:
             body = claims.with_local_accumulator(ctx, body, var)
         return body

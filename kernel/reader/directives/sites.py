@@ -19,7 +19,7 @@ from nomp.grammar.unit import Unit
 from nomp.kernels import walk
 from nomp.kernels.reader import clauses
 from nomp.kernels.reader.context import Context, Knowledge
-from nomp.kernels.reader.directives import checks, host_uses, routines
+from nomp.kernels.reader.directives import checks, host_uses, routines, strictness
 from nomp.kernels.reader.directives.constructs import Action, Construct, Item, construct_at
 from nomp.kernels.reader.directives.sharing import Sharing
 from nomp.kernels.reader.outer import Outer, Root
@@ -120,11 +120,10 @@ class Directives:
             self._check_device_pointer(ctx, placed, variable)
         if construct.is_openmp:
             return
-        self.diagnostics += openacc.warnings(line)
-        if construct.has_loop:
-            around = [each.construct.line for each in self._around(placed) if each.construct]
-            routine = routines.of(self.unit).get(placed.function.name) if placed.function else None
-            self.diagnostics += checks.nesting(line, around or ([routine] if routine else []))
+        around = [each.construct.line for each in self._around(placed) if each.construct]
+        routine = routines.of(self.unit).get(ctx.frame.function.name)
+        around = around or ([routine] if routine and construct.kind == "loop" else [])
+        self.diagnostics += strictness.breaches(ctx, construct, placed.directive, around)
         if construct.kind == "routine":
             routines.check(self.unit, line, placed.directive.end)
         if construct.kind == "declare":

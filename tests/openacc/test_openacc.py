@@ -1,0 +1,71 @@
+import re
+from pathlib import Path
+
+import pytest
+import support
+
+HERE = Path(__file__).parent
+STRICT = ("-fopenacc", "-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror")
+
+
+def test_regions_print_what_plain_cc_does_and_run_in_parallel(tmp_path, backend):
+    outcome = support.check_against_cc(HERE / "regions.c", tmp_path, backend, flags=STRICT)
+    in_order = {name.rpartition("_")[0] for name in outcome.kernels.keys() - outcome.parallel}
+    assert in_order == {"array_of_each_gang", "racing", "conditional"}
+    assert "tuned" in outcome.parallel
+
+
+@pytest.fixture(scope="module")
+def data_program(tmp_path_factory):
+    return support.build(HERE / "data.c", tmp_path_factory.mktemp("data") / "data", *STRICT)
+
+
+def test_data_clauses_and_routines_follow_the_specification(data_program, backend):
+    assert support.execute(data_program, backend).profile["bytes_from"] > 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("absent", r"data\.c:13: error: `x\[0:n\]` is not present"),
+        ("partial", r"data\.c:\d+: error: `x\[4:8\]` is only partly present"),
+        ("underived", r"data\.c:\d+: error: `x` is not on the device"),
+        ("device", "acc_set_device_num: error: cannot switch to device 1"),
+    ],
+)
+def test_a_fault_at_run_time_is_named(data_program, fault, message):
+    assert re.search(message, support.run(data_program, fault, env={"NOMP_BACKEND": "cpu"}, status=1).stderr)
+
+
+def reported(text):
+    return {(int(line), *rest) for line, *rest in re.findall(r"\.c:(\d+):\d+: (\w+)\[([\w-]+)\]", text)}
+
+
+def test_lint_reports_each_mistake_on_its_line():
+    lines = enumerate((HERE / "mistakes.c").read_text().splitlines(), 1)
+    marks = ((number, re.search(r"// (\w+): ([\w-]+)$", line)) for number, line in lines)
+    expected = {(number, *mark.groups()) for number, mark in marks if mark}
+    assert reported(support.run("nomp-lint", HERE / "mistakes.c", status=1).stdout) == expected
+
+
+def test_what_nomp_cannot_run_is_an_error_when_compiling(tmp_path):
+    done = support.run("nomp-cc", "-fopenacc", "-c", HERE / "mistakes.c", cwd=tmp_path, status=1)
+    findings = {finding[1:] for finding in reported(done.stderr)}
+    assert {("error", "varying-pointer"), ("warning", "race")} <= findings
+    assert not list(tmp_path.iterdir())
+
+
+def test_without_the_flag_directives_are_left_alone():
+    assert "#pragma acc enter data" in support.run("nomp-cc", "-E", HERE / "data.c").stdout
+
+
+def test_clang_builds_the_same_program(tmp_path):
+    support.require("clang")
+    command = ("nomp-cc", *STRICT, HERE / "data.c", "-o", tmp_path / "data")
+    support.run(*command, env={"NOMP_CC": "clang"})
+    assert support.execute(tmp_path / "data").kernels
+
+
+def test_the_manual_example_runs(tmp_path):
+    example = re.search(r"```c\n(.*?)```", (support.ROOT / "docs/openacc.md").read_text(), re.S)[1]
+    assert len(support.check_against_cc(example, tmp_path, flags=["-fopenacc"]).parallel) == 2

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from unittest import mock
 
-from harness import HERE, Bench, Row, versus
+from harness import HERE, Bench, Row
 
 
 def cost(bench: Bench) -> Iterator[Row]:
@@ -14,4 +14,5 @@ def cost(bench: Bench) -> Iterator[Row]:
         plain = bench.run(bench.peer(f"plain-{source.stem}", "cc", "-O2", "-w", source, "-lm"), runs=3)
         with mock.patch.dict(os.environ, NOMP_CHECK="1"):
             checked = bench.run(bench.nomp(source), runs=3).check(plain, 1e-4)
-        yield versus(f"{source.stem}, checked", "cc -O2", plain.seconds[""], checked.seconds[""])
+        slowdown = checked.seconds[""] / plain.seconds[""]
+        yield Row(f"{source.stem}, checked", "cc -O2", 1 / slowdown, None, f"{slowdown:.0f} times as long")

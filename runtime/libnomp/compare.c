@@ -40,7 +40,8 @@ static double distance(double a, double b) {
   return isfinite(a) && isfinite(b) ? fabs(a - b) : INFINITY;
 }
 
-static void for_each_value(struct comparison *each, void (*visit)(struct comparison *, size_t, unsigned char)) {
+static void for_each_value(struct comparison *each,
+                           void (*visit)(struct comparison *, size_t, unsigned char)) {
   size_t size = region_size(each->region);
   for (size_t at = 0; at < size;) {
     if (!each->blocks[at / BLOCK]) {
@@ -97,7 +98,10 @@ static char *value_text(const unsigned char *bytes, unsigned char kind) {
     int64_t eight;
   } value = {0};
   memcpy(&value, bytes, size_of(kind));
-  return formatted("%" PRId64, kind == '8' ? value.eight : kind == '4' ? value.four : kind == '2' ? value.two : *bytes);
+  return formatted("%" PRId64, kind == '8'   ? value.eight
+                               : kind == '4' ? value.four
+                               : kind == '2' ? value.two
+                                             : *bytes);
 }
 
 static void report(const struct replay *replay, const struct comparison *each) {
@@ -106,8 +110,9 @@ static void report(const struct replay *replay, const struct comparison *each) {
   unsigned char kind = region->layout[at];
   char *element = element_name(region->writer, region->host.start + at);
   char *found = value_text(each->found + at, kind), *expected = value_text(each->expected + at, kind);
-  char *what = kind ? formatted("gives %s for %s, where the loop run in order gives %s", found, element, expected)
-                    : formatted("changes %s, which the loop run in order leaves alone", element);
+  char *what =
+      kind ? formatted("gives %s for %s, where the loop run in order gives %s", found, element, expected)
+           : formatted("changes %s, which the loop run in order leaves alone", element);
   finding("wrong-result", region->writer->file, region->writer->line,
           replay->kernel->signature.parameters[region->writer->parameter].label,
           "kernel `%s` %s\nhelp: check the script or the hand-written kernel behind the pragma at line %d",

@@ -82,9 +82,10 @@ static _Noreturn void report_outside(const struct access *access, uintptr_t host
   const struct region *region = replay.region_of[access->parameter];
   if (run.purpose != PROBE) {
     char *element = element_name(access, host);
-    char *cause = region ? formatted("only [%" PRId64 ", %" PRId64 ") is %s", index_of(access, region->host.start),
-                                     index_of(access, region->host.end), region->mapping ? "mapped" : "there")
-                         : formatted("it is not mapped");
+    char *cause =
+        region ? formatted("only [%" PRId64 ", %" PRId64 ") is %s", index_of(access, region->host.start),
+                           index_of(access, region->host.end), region->mapping ? "mapped" : "there")
+               : formatted("it is not mapped");
     finding("out-of-bounds", access->file, access->line, label_of(access),
             "kernel `%s` %s %s, but %s\nhelp: check the index, or map a range that holds it",
             replay.kernel->signature.name, verb, element, cause);
@@ -96,7 +97,7 @@ static _Noreturn void report_outside(const struct access *access, uintptr_t host
 }
 
 /* The access's offset in its region, with its bytes fetched. `has_host` says that the host's can be read. */
-static size_t locate(const struct access *access, uintptr_t host, const char *verb, bool *has_host) {
+static inline size_t locate(const struct access *access, uintptr_t host, const char *verb, bool *has_host) {
   struct region *region = replay.region_of[access->parameter];
   if (!region || host < region->host.start || host > region->host.end ||
       region->host.end - host < (size_t)access->size)
@@ -118,8 +119,8 @@ static const struct level *concurrent_in(struct stamp stamp, int depth) {
   return NULL;
 }
 
-static void check_against(struct stamp earlier, const char *did, const struct access *access, const char *does,
-                          uintptr_t host) {
+static void check_against(struct stamp earlier, const char *did, const struct access *access,
+                          const char *does, uintptr_t host) {
   const struct level *level = concurrent_in(earlier, access->depth);
   const struct access *other = &replay.facts->accesses[earlier.access];
   if (!level || (other->is_atomic && access->is_atomic) || run.raced)
@@ -176,6 +177,17 @@ static bool has_value(const unsigned char *state, const struct access *access) {
   return access->is_struct ? set > 0 : set == access->size;
 }
 
+/* Most accesses are of 4 or 8 bytes, for which these compile to single instructions. */
+static inline bool same_bytes(const void *a, const void *b, size_t size) {
+  return size == 8 ? !memcmp(a, b, 8) : size == 4 ? !memcmp(a, b, 4) : !memcmp(a, b, size);
+}
+
+static inline void copy_bytes(void *to, const void *from, size_t size) {
+  size == 8 ? memcpy(to, from, 8) : size == 4 ? memcpy(to, from, 4) : memcpy(to, from, size);
+}
+
+static const uint64_t ALL_KNOWN = 0x0101010101010101u * (HAS_VALUE | HOST_SEEN);
+
 static void *load(const struct access *access, const void *host) {
   bool has_host;
   size_t at = locate(access, (uintptr_t)host, "reads", &has_host);
@@ -183,10 +195,14 @@ static void *load(const struct access *access, const void *host) {
   if (access->depth && run.purpose != PROBE && region->before)
     track(region, at, access, false, false);
   region->was_read = true;
+  size_t size = (size_t)access->size;
   if (region->shadow && run.purpose == AS_WRITTEN && !run.reported[access->number]) {
+    if (has_host && size <= 8 && same_bytes(region->shadow->state + at, &ALL_KNOWN, size) &&
+        same_bytes(region->shadow->seen + at, host, size))
+      return region->bytes + at;
     if (!has_value(region->shadow->state + at, access))
       report_read(access, (uintptr_t)host, false);
-    else if (has_host && host_is_newer(region->shadow, at, host, region->bytes + at, (size_t)access->size))
+    else if (has_host && host_is_newer(region->shadow, at, host, region->bytes + at, size))
       report_read(access, (uintptr_t)host, true);
   }
   return region->bytes + at;
@@ -198,7 +214,7 @@ static void store(const struct access *access, const void *host, const void *val
   struct region *region = replay.region_of[access->parameter];
   if (access->depth && run.purpose != PROBE)
     track(region, at, access, true, memcmp(region->bytes + at, value, size));
-  memcpy(region->bytes + at, value, size);
+  copy_bytes(region->bytes + at, value, size);
   if (run.purpose != AS_WRITTEN)
     return;
   if (!region->writer) {
@@ -206,11 +222,13 @@ static void store(const struct access *access, const void *host, const void *val
     region->first_written = (uintptr_t)host;
   }
   if (region->layout)
-    memcpy(region->layout + at, access->layout, size);
-  for (size_t k = 0; region->shadow && k < size; k++) {
-    region->shadow->state[at + k] = has_host ? HAS_VALUE | HOST_SEEN : HAS_VALUE;
-    region->shadow->seen[at + k] = has_host ? ((const unsigned char *)host)[k] : 0;
-  }
+    copy_bytes(region->layout + at, access->layout, size);
+  if (region->shadow && has_host && size <= 8)
+    copy_bytes(region->shadow->state + at, &ALL_KNOWN, size);
+  else if (region->shadow)
+    memset(region->shadow->state + at, has_host ? HAS_VALUE | HOST_SEEN : HAS_VALUE, size);
+  if (region->shadow && has_host)
+    copy_bytes(region->shadow->seen + at, host, size);
 }
 
 static void enter(int depth, const char *loop, long first) {
@@ -250,7 +268,8 @@ static int perform(struct step *step, enum purpose purpose) {
   const struct kernel *kernel = replay.kernel;
   for (size_t k = 0; k < step->call.count; k++) {
     struct operand operand = step->operands[k];
-    step->call.pointers[k] = operand.source == FROM_NUMBER ? &kernel->variant->replay->sizes.registers[operand.index]
+    step->call.pointers[k] = operand.source == FROM_NUMBER
+                                 ? &kernel->variant->replay->sizes.registers[operand.index]
                              : operand.source == FROM_VALUE ? kernel->bindings[operand.index].value
                                                             : (void *)kernel->bindings[operand.index].pointer;
   }

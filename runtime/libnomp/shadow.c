@@ -112,8 +112,8 @@ static void report_overwritten(uintptr_t host) {
   finding("host-change-overwritten", update.file, update.line, update.label,
           "this copy from the device overwrites %s %" PRId64 " of `%s`, which the host has changed\n"
           "help: put `update(to: ...)` after the host's change, or leave it out of this range",
-          update.element ? "element" : "byte", (int64_t)(host - update.base) / (int64_t)MAX(update.element, 1),
-          update.label);
+          update.element ? "element" : "byte",
+          (int64_t)(host - update.base) / (int64_t)MAX(update.element, 1), update.label);
 }
 
 int check_transfer(struct mapping *mapping, struct range range, bool to_device) {

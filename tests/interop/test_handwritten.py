@@ -66,3 +66,7 @@ def test_cuda_libraries_share_memory_with_kernels(tmp_path, backend, name, libra
     flags = f"-I{CUDA}/include", f"-L{CUDA}/lib64", f"-Wl,-rpath,{CUDA}/lib64", f"-l{library}"
     program = support.build(EXAMPLES / f"{name}.c", tmp_path / name, *flags)
     assert support.execute(program, backend, env={"NOMP_CHECK": 1}).stdout.startswith("0 of ")
+
+
+def test_the_manual_shows_the_examples_domain():
+    assert (EXAMPLES / "by_hand.nomp").read_text() in (support.ROOT / "docs" / "interop.md").read_text()

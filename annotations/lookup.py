@@ -11,7 +11,7 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from nomp import domains
@@ -46,11 +46,17 @@ class Library:
     """The domains in `folders`, then the installed and the shipped ones.
 
     `files` collects every path whose change, creation or removal could alter an answer given so far.
+    `texts` stand in for the contents of files.
     """
 
     def __init__(
-        self, folders: Iterable[str], files: set[Path] | None = None, installed: bool = True
+        self,
+        folders: Iterable[str],
+        files: set[Path] | None = None,
+        installed: bool = True,
+        texts: Mapping[Path, str] | None = None,
     ) -> None:
+        self._texts = texts or {}
         self.files = set() if files is None else files
         self._own = [Path(folder).absolute() for folder in folders if folder]
         self._installed: list[Path] | None = None if installed else []
@@ -78,7 +84,7 @@ class Library:
     def _path(self, name: str) -> Path | None:
         for folder in self._folders():
             self.files.add(path := folder / f"{name}.nomp")
-            if path.is_file():
+            if path in self._texts or path.is_file():
                 return path
         return None
 
@@ -100,7 +106,7 @@ class Library:
             advice = nearest(name, self.paths())
             raise NompError("unknown-domain", f"there is no domain `{name}`", span, advice, [searched])
         try:
-            domain = parse_domain(read_text(path), str(path))
+            domain = parse_domain(self._texts[path] if path in self._texts else read_text(path), str(path))
         except OSError as error:
             message = f"cannot read {path}: {error.strerror}"
             raise NompError("unknown-domain", message, span, "make the file readable") from None

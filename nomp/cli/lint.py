@@ -1,45 +1,181 @@
-"""`nomp-lint`: report what `nomp-cc` would, without building."""
+"""`nomp-lint`: find mistakes in C and domain files, without building or running them."""
 
 from __future__ import annotations
 
 import argparse
+import gc
+import os
+import signal
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nomp.grammar.compiler import CompilerError
-from nomp.grammar.directives.lines import DIALECT_MACROS, OPENACC_MACRO
+from nomp.grammar.diagnostics import Diagnostic, nearest
 from nomp.grammar.render import render
-from nomp.lint.analysis import analyse_file
+from nomp.lint import build_flags
 from nomp.runtime.paths import include_dir
 
+if TYPE_CHECKING:
+    from nomp.lint.checks import Selection
+
 _PASSED_ON = {"-I": "DIR", "-D": "NAME[=VALUE]", "-U": "NAME", "-isystem": "DIR", "-include": "FILE"}
+_RULE_LISTS = {
+    "--select": "report only these rules or groups",
+    "--extend-select": "also report these, such as `speed` or `all`",
+    "--ignore": "do not report these",
+}
+_MOST_FIX_ROUNDS = 8
+
+
+class _PassOn(argparse.Action):
+    """Keeps the preprocessor's flags in one list, as their order matters."""
+
+    def __call__(
+        self, parser: object, options: argparse.Namespace, value: object, flag: str | None = None
+    ) -> None:
+        options.flags = [*options.flags, flag, value]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nomp-lint",
+        description="Check nomp pragmas, OpenACC directives and domain files.",
+        epilog="Exit status: 0 if there are no errors, 1 if there are, 2 for wrong use.",
+        allow_abbrev=False,
+    )
+    for flag, value in _PASSED_ON.items():
+        parser.add_argument(flag, action=_PassOn, dest="flags", default=[], metavar=value, help="as for cc")
+    add = parser.add_argument
+    add("-std", metavar="STANDARD", help="as for cc")
+    add("-fopenacc", action="store_true", help="define _OPENACC, and report what nomp-cc would")
+    add("-fnomp-openmp", action="store_true", help="also check OpenMP loops")
+    add(
+        "-p",
+        type=Path,
+        metavar="PATH",
+        help="take flags, and with no FILE the files, from compile_commands.json",
+    )
+    for flag, purpose in _RULE_LISTS.items():
+        add(flag, action="append", default=[], metavar="RULE,...", help=purpose)
+    add("--format", choices=("text", "json", "sarif"), default="text")
+    add("--color", choices=("auto", "always", "never"), default="auto")
+    modes = parser.add_mutually_exclusive_group().add_argument
+    modes("--fix", action="store_true", help="apply the safe fixes")
+    modes("--suggest", action="store_true", help="print a patch that offloads the loops of plain C")
+    modes("--explain", metavar="RULE", help="explain a rule, a group, or `all`")
+    add("files", nargs="*", metavar="FILE")
+    return parser
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="nomp-lint", description="Check the nomp pragmas in C files.")
-    for flag, value in _PASSED_ON.items():
-        parser.add_argument(flag, action="append", default=[], metavar=value, help="as for cc")
-    parser.add_argument("-std", metavar="STANDARD", help="as for cc")
-    parser.add_argument(
-        "-fopenacc", action="store_true", help="define _OPENACC, and report what nomp-cc would"
+    gc.disable()  # most objects live as long as the process, and scanning them is a tenth of its time
+    parser = _parser()
+    try:
+        status = _run(parser, parser.parse_intermixed_args())
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (OSError, build_flags.DatabaseError) as error:
+        parser.exit(2, f"nomp-lint: error: {error}\n")
+    gc.freeze()
+    return status
+
+
+def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+    if options.explain:
+        from nomp.lint.rules import catalogue
+
+        print("\n\n".join(catalogue()[name].described() for name in _rules(parser, [options.explain])))
+        return 0
+    jobs = _jobs(parser, options)
+    from nomp.lint.checks import Selection
+
+    rules = Selection(
+        *(_rules(parser, each) for each in (options.select, options.extend_select, options.ignore))
     )
-    parser.add_argument("-fnomp-openmp", action="store_true", help="also check OpenMP loops")
-    parser.add_argument("files", nargs="+", metavar="FILE")
-    options = parser.parse_intermixed_args()
-    for file in options.files:
+    found: list[Diagnostic] = []
+    for number, (file, flags) in enumerate(jobs.items()):
+        found += _suggest(file, flags) if options.suggest else _check(file, flags, rules, options.fix)
+        if number:
+            gc.collect()
+    found = list(dict.fromkeys(found))
+    _print(found, options)
+    return int(any(each.severity == "error" for each in found))
+
+
+def _rules(parser: argparse.ArgumentParser, lists: list[str]) -> list[str]:
+    found = []
+    for word in (each.strip() for listed in lists for each in listed.split(",")):
+        from nomp.lint.rules import GROUPS, catalogue, named
+
+        if not named(word):
+            parser.error(f"there is no rule `{word}`; {nearest(word, [*catalogue(), *GROUPS])}")
+        found += named(word)
+    return found
+
+
+def _jobs(parser: argparse.ArgumentParser, options: argparse.Namespace) -> dict[str, list[str]]:
+    """Each file with its flags."""
+    database = build_flags.read_database(options.p) if options.p else {}
+    files = options.files or list(map(str, database))
+    if not files:
+        parser.error(f"{options.p} lists no C file" if options.p else "name a FILE, or give -p")
+    for file in files:
         if not Path(file).is_file():
             parser.error(f"there is no file {file}")
-    flags = [word for flag in _PASSED_ON for value in vars(options)[flag[1:]] for word in (flag, value)]
-    flags += ["-isystem", str(include_dir()), *([f"-std={options.std}"] if options.std else [])]
-    flags += DIALECT_MACROS["-fopenacc"] if options.fopenacc else [f"-D{OPENACC_MACRO}=check"]
-    flags += DIALECT_MACROS["-fnomp-openmp"] if options.fnomp_openmp else []
-    failed = False
-    for file in options.files:
-        try:
-            analysis = analyse_file(file, flags)
-            reports = [render(each, sys.stdout.isatty()) for each in analysis.diagnostics]
-            failed |= analysis.has_errors
-        except CompilerError as error:
-            reports, failed = [str(error)], True
-        sys.stdout.buffer.write("".join(f"{report}\n" for report in reports).encode(errors="replace"))
-    return int(failed)
+    flags = [*options.flags, *([f"-std={options.std}"] if options.std else [])]
+    flags += ["-fopenacc"] * options.fopenacc + ["-fnomp-openmp"] * options.fnomp_openmp
+    return {
+        f"./{file}" if file[0] in "-@" else file: build_flags.complete(
+            [*database.get(Path(file).resolve(), ()), *flags], include_dir()
+        )
+        for file in files
+    }
+
+
+def _check(file: str, flags: list[str], rules: Selection, fixes: bool) -> list[Diagnostic]:
+    from nomp.lint.checks import check_file, from_compiler
+
+    try:
+        found = check_file(file, flags, rules=rules).diagnostics
+        for _ in range(_MOST_FIX_ROUNDS if fixes else 0):  # one mistake in a pragma can hide the next
+            from nomp.lint.fixes import fix_file
+
+            if not (count := fix_file(file, found)):
+                break
+            print(f"{file}: fixed {count}", file=sys.stderr)
+            found = check_file(file, flags, rules=rules).diagnostics
+    except CompilerError as error:
+        return from_compiler(str(error), file)
+    return found
+
+
+def _suggest(file: str, flags: list[str]) -> list[Diagnostic]:
+    from nomp.lint.checks import from_compiler
+    from nomp.lint.suggest import suggest
+
+    try:
+        patch, remarks = suggest(file, flags)
+    except CompilerError as error:
+        return from_compiler(str(error), file)
+    sys.stdout.buffer.write(patch)
+    sys.stderr.write("".join(f"{remark}\n" for remark in remarks))
+    return []
+
+
+def _print(found: list[Diagnostic], options: argparse.Namespace) -> None:
+    stream = sys.stderr if options.suggest else sys.stdout
+    if options.format == "text" or options.suggest:
+        is_auto = options.color == "auto" and stream.isatty() and not os.environ.get("NO_COLOR")
+        text = "".join(f"{render(each, is_auto or options.color == 'always')}\n" for each in found)
+    else:
+        import json
+
+        from nomp.lint.formats import as_json, as_sarif
+
+        text = json.dumps((as_json if options.format == "json" else as_sarif)(found), indent=2) + "\n"
+    stream.buffer.write(text.encode(errors="replace"))

@@ -25,14 +25,14 @@ _MANY_ROWS = 1 << 15
 _BYTES_PER_ITEM = 16
 
 
-def schedule_loop(nest: Nest, name: str, *, launchable: bool) -> None:
+def schedule_loop(nest: Nest, name: str, *, launchable: bool, cooperative: bool) -> None:
     names = survey.band(nest, name)
     if not launchable:
         map_step(nest, _collapsed(nest, names), ir.Axis("local", 0))
         return
     (leaf,) = nest.loops(names[-1])
     inner = [loop for loop, _ in survey.outermost_parallel(leaf.body, None)]
-    if inner and _deserves_groups(nest, names, inner):
+    if inner and cooperative and _deserves_groups(nest, names, inner):
         _group_per_iteration(nest, names, [loop.name for loop in inner])
     else:
         _item_per_point(nest, names)

@@ -9,7 +9,8 @@ from nomp.kernels import ir, walk
 from nomp.kernels.launch import Launch
 
 
-def schedule(kernel: ir.Kernel, launch: Launch) -> Nest:
+def schedule(kernel: ir.Kernel, launch: Launch, *, cooperative: bool = True) -> Nest:
+    """Without `cooperative`, the default gives work items nothing to share."""
     nest = Nest(kernel, launch)
     nest.record("as written")
     written = nest.body
@@ -20,7 +21,7 @@ def schedule(kernel: ir.Kernel, launch: Launch) -> Nest:
     if nest.stand_in:
         return nest
     if nest.body is written or (not nest.is_scripted and _is_unplaced(nest.body)):
-        _default(nest)
+        _default(nest, cooperative)
     arrange(nest)
     return nest
 
@@ -30,12 +31,15 @@ def _is_unplaced(body: ir.Block) -> bool:
     return not any(loop.axis or loop.style == "vector" for loop in walk.loops(body))
 
 
-def _default(nest: Nest) -> None:
+def _default(nest: Nest, cooperative: bool) -> None:
     survey.unique_names(nest)
     nest.body = survey.on_host(nest, nest.body, {})
-    target = cpu if nest.launch.device.backend == "cpu" else gpu
     for loop, launchable in list(survey.outermost_parallel(nest.body, {})):
-        if not (launchable and patterns.apply_matching_recipe(nest, loop.name)):
-            with nest.attempt():
-                target.schedule_loop(nest, loop.name, launchable=launchable)
+        if launchable and cooperative and patterns.apply_matching_recipe(nest, loop.name):
+            continue
+        with nest.attempt():
+            if nest.launch.device.backend == "cpu":
+                cpu.schedule_loop(nest, loop.name, launchable=launchable)
+            elif launchable or cooperative:
+                gpu.schedule_loop(nest, loop.name, launchable=launchable, cooperative=cooperative)
     nest.record("the default schedule")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.distribution import holds, open_guards
+from nomp.annotations.steps.distribution import holds, is_harmless, open_guards
 from nomp.annotations.steps.fusion import sole_child
 from nomp.kernels import formula, ir, linear, walk
 from nomp.kernels.formula import Formula
@@ -74,7 +74,7 @@ def band(nest: Nest, name: str) -> list[str]:
         child = sole_child(nest, loop)
         if not (child and child.parallel) or walk.variables(child.start, child.stop) & counters:
             return names
-        if any(ref.indices for ref in walk.refs(child.start, child.stop)):
+        if not is_harmless(loop.start, loop.stop, child.start, child.stop):
             return names
         nest.body = nest.replaced(loop, [replace(loop, body=(child,))])
         names.append(child.name)

@@ -147,7 +147,7 @@ class Printer:
                 return self._atomic(stmt)
             case ir.If(condition, then, otherwise):
                 tail = f" else {self.braced(otherwise)}" if otherwise else ""
-                return f"if ({text(condition)}) {self.braced(then)}{tail}"
+                return f"if {self._heading(condition)} {self.braced(then)}{tail}"
             case ir.Loop(counter, start, stop):
                 width = self.types.device.vector_bytes
                 if stmt.style == "vector" and (vectors := vector_statements(stmt, width, text)):
@@ -156,7 +156,7 @@ class Printer:
                 heading = f"for ({self.types.name(counter.type)} {name} = {text(start)}; {name} < {text(stop)}; {name}++)"
                 return f"{self._loop_pragma(stmt)}{heading} {self.braced(stmt.body)}"
             case ir.While(condition, body):
-                return f"while ({text(condition)}) {self.braced(body)}"
+                return f"while {self._heading(condition)} {self.braced(body)}"
             case ir.Labeled(label, body):
                 return f"{self.braced(body)}\nend_{label}:;"
             case ir.Exit(label):
@@ -165,6 +165,11 @@ class Printer:
                 return _BARRIERS[self.backend].format(" | CLK_GLOBAL_MEM_FENCE" * is_global)
             case _:
                 assert_never(stmt)
+
+    def _heading(self, condition: ir.Expr) -> str:
+        """Compilers warn of `if ((a == b))`."""
+        text = self.expression(condition)
+        return text if isinstance(condition, ir.Binary) and condition.op == "==" else f"({text})"
 
     def _loop_pragma(self, loop: ir.Loop) -> str:
         if self.backend != "cpu":

@@ -67,7 +67,13 @@ def _is_updated(var: ir.Var, body: ir.Block) -> bool:
 
 
 def variant(kernel: ir.Kernel, launch: Launch) -> plan.Variant:
-    return generate(schedule(kernel, launch))
+    try:
+        return generate(schedule(kernel, launch))
+    except NompError as error:
+        # Whether work items can share an iteration shows only once their code is laid out.
+        if kernel.annotations or error.diagnostic.rule not in ("divergent-barrier", "local-memory"):
+            raise
+    return generate(schedule(kernel, launch, cooperative=False))
 
 
 def generate(nest: Nest) -> plan.Variant:

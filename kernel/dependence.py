@@ -147,7 +147,11 @@ class _Question:
         views = {access.ref.view for access in accesses}
         if len(views) > 1 or isinstance(next(iter(views)), ir.Struct) or not accesses[0].index:
             return Digits([()] * len(accesses), ()), False
-        if all(len(access.index) > 1 for access in accesses):
+        # `a[k / n][k % n]` is simpler flat, where the quotient cancels.
+        simpler_flat = all(access.flat.is_affine for access in accesses) and not all(
+            index.is_affine for access in accesses for index in access.index
+        )
+        if all(len(access.index) > 1 for access in accesses) and not simpler_flat:
             return Digits([access.index[::-1] for access in accesses], accesses[0].extents[::-1]), True
         return delinearise(accesses, self.symbols.depth, self.memory.peek), False
 

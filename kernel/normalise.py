@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from nomp.kernels import build, ir, walk
 from nomp.kernels.build import Names
+from nomp.kernels.rotations import close_rotations
 from nomp.kernels.structs import split_structs
 from nomp.kernels.symbolic import is_integer
 
@@ -30,6 +31,7 @@ def normalise(kernel: ir.Kernel) -> ir.Kernel:
     body += walk.rename(kernel.body, copies)
     results = frozenset(param.var for param in kernel.params if param.residence == "result")
     body = split_structs(body, names)
+    body = walk.transform(body, lambda stmt: close_rotations(stmt, names))
     body = walk.transform(body, lambda stmt: _close_inductions(stmt, names))
     body = _Scopes(names).block(body, results)[0]
     # A script expects every loop of the source, even one that has nothing left to do.

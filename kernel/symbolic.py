@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from nomp.kernels import formula, ir
 from nomp.kernels.formula import Formula
 from nomp.kernels.polynomial import INVARIANT, Atom, Poly, known
-from nomp.kernels.ranges import ALWAYS, NEVER, Condition, Region, junction, negated
+from nomp.kernels.ranges import ALWAYS, NEVER, Condition, Junction, Region, junction, negated
 
 # Decides a condition on the launch. None defers it: the condition is recorded with whatever needs it.
 Oracle = Callable[[Formula], bool] | None
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _SAFELY_IN_RANGE = 1 << 62
 _MOST_TERMS = 48
+_MOST_TESTS = 3
 _HIGHEST_DEGREE = 8
 _BITWISE = {"&": "bit_and", "|": "bit_or", "^": "bit_xor"}
 
@@ -106,6 +107,9 @@ class Evaluator:
                 return self._binary(expr)
             case ir.Select():
                 return self._select(expr)
+            case ir.Binary() | ir.Unary(_, "!") | ir.Cast(ir.Scalar("bool")):
+                truth = self._choice(self.condition(expr), Value(Poly.of(1)), Value(Poly.of(0)))
+                return truth or self.unknown(expr.type)
         return self.unknown(expr.type)
 
     def _load(self, ref: ir.Ref) -> Value:
@@ -191,9 +195,19 @@ class Evaluator:
         test = self.condition(expr.condition)
         if test in (ALWAYS, NEVER):
             return self.modular(expr.then if test == ALWAYS else expr.otherwise)
+        return self._choice(test, self.exact(expr.then), self.exact(expr.otherwise)) or self.unknown(expr.type)
+
+    def _choice(self, test: Condition, then: Value, otherwise: Value) -> Value | None:
+        if then == otherwise:
+            return then
+        if isinstance(test, Junction) and len(test.parts) <= _MOST_TESTS:
+            result: Value | None = then if test.kind == "and" else otherwise
+            for part in test.parts:
+                if result:
+                    result = self._choice(part, *((result, otherwise) if test.kind == "and" else (then, result)))
+            return result
         if not isinstance(test, Poly):
-            return self.unknown(expr.type)
-        then, otherwise = self.exact(expr.then), self.exact(expr.otherwise)
+            return None
         for op, gap in (("max", then.poly - otherwise.poly), ("min", otherwise.poly - then.poly)):
             if (test - gap).constant in (0, -1):
                 return self._piece(op, then, otherwise)

@@ -31,8 +31,11 @@ def is_harmless(*exprs: ir.Expr) -> bool:
 
 
 def may_trap(expr: ir.Expr) -> bool:
-    is_division = isinstance(expr, ir.Binary) and expr.op in ("/", "%") and expr.type.is_integer
-    return is_division and isinstance(expr, ir.Binary) and (build.constant(expr.right) or 0) <= 0
+    if not (isinstance(expr, ir.Binary) and expr.op in ("/", "%") and expr.type.is_integer):
+        return False
+    divisor = expr.right
+    least = divisor.right if isinstance(divisor, ir.Binary) and divisor.op == "max" else divisor
+    return (build.constant(least) or 0) <= 0
 
 
 def holds(stmt: ir.Stmt, wanted: Wanted) -> bool:

@@ -179,6 +179,28 @@ int kernel_survey(struct kernel *kernel, const void *const *arguments) {
   return status;
 }
 
+/* A field is read once, at launch, so the kernel must not change it through another pointer. */
+static int check_fields(const struct kernel *kernel) {
+  const struct signature *signature = &kernel->signature;
+  for (size_t k = 0; k < signature->count; k++) {
+    const struct parameter *field = &signature->parameters[k];
+    struct range bytes = range_from((uintptr_t)kernel->bindings[k].pointer, 0, (int64_t)field->size);
+    for (size_t m = 0; field->residence == FIELD && m < signature->count; m++) {
+      const struct parameter *array = &signature->parameters[m];
+      const int64_t *registers = signature->ranges.registers;
+      if (array->residence < MAPPED || !array->written || array->size != field->size)
+        continue;
+      uintptr_t pointer = (uintptr_t)kernel->bindings[m].pointer;
+      if (registers[array->derived] &&
+          overlap(bytes, range_from(pointer, registers[array->possible[0]], registers[array->possible[1]])))
+        return fail(NOMP_USER_MAP_PTR_IS_INVALID,
+                    "kernel `%s` reads `%s` once, but may change it through `%s`\nhelp: use one name for it",
+                    signature->name, field->label, array->label);
+    }
+  }
+  return 0;
+}
+
 int kernel_bind(struct kernel *kernel, const void *const *arguments) {
   bool stale = kernel->epoch != mappings_epoch || !kernel->variant;
   int status = read_arguments(kernel, arguments, &stale);
@@ -194,6 +216,7 @@ int kernel_bind(struct kernel *kernel, const void *const *arguments) {
   for (size_t k = 0; k < kernel->signature.count; k++)
     if (kernel->signature.parameters[k].residence >= MAPPED)
       TRY(resolve(kernel, k));
+  TRY(check_fields(kernel));
   kernel->epoch = mappings_epoch;
   return 0;
 }

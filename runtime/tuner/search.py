@@ -91,8 +91,8 @@ class Search:
             try:
                 self.journal.add(trial, self._measure(values))
             except (Failed, NompError) as error:
-                self.report(f"{self.entry.name}: rejected {values}: {error}")
                 self.journal.add(trial, None)
+                self.report(f"{self.entry.name}: rejected {values}: {error}")
         return self.journal.costs[trial]
 
     def _measure(self, values: Values) -> float:

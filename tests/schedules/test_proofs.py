@@ -1,0 +1,48 @@
+"""Which loops are proved parallel."""
+
+import pytest
+
+from nomp.kernels.reader.function import read_function
+from nomp.kernels.verdicts import analyse
+
+SIGNATURE = "void f(int n, int m, int ld, unsigned u, double *a, double *b, int *at, double g[n][m])"
+ROWS, COLUMNS = "for (int i = 0; i < n; i++)", "for (int j = 0; j < m; j++)"
+CASES = {
+    "flat rows": (f"{ROWS} {COLUMNS} a[i * m + j] = b[j];", "parallel parallel"),
+    "leading dimension": (f"{ROWS} {COLUMNS} a[i * ld + j] += 1;", "guarded parallel"),
+    "halo": (f"{ROWS} {COLUMNS} a[(i + 1) * (m + 2) + j + 1] += 1;", "parallel parallel"),
+    "interleaved": (f"{ROWS} {COLUMNS} {{ a[(i * m + j) * 2] = 1; a[(i * m + j) * 2 + 1] = 2; }}", "parallel parallel"),
+    "transposed": (f"{ROWS} {COLUMNS} a[j * n + i] = b[i * m + j];", "parallel parallel"),
+    "mirrored row": (f"{ROWS} {COLUMNS} a[i * m + j] += a[i * m + m - 1 - j];", "parallel sequential"),
+    "spills into the next row": (f"{ROWS} {COLUMNS} a[i * m + j] = a[i * m + j + 1];", "sequential sequential"),
+    "previous row": (f"{ROWS} {COLUMNS} g[i][j] += i ? g[i - 1][j] : 0;", "sequential parallel"),
+    "chunks": (f"{ROWS} for (int j = i * m; j < (i + 1) * m; j++) a[j] = i;", "parallel parallel"),
+    "triangle": (f"{ROWS} for (int j = 0; j < i; j++) a[i * n + j] = a[j * n + i];", "parallel parallel"),
+    "shift by an argument": (f"{ROWS} a[i] = a[i + m];", "guarded"),
+    "recurrence": (f"{ROWS} a[i + 1] = a[i];", "sequential"),
+    "even from odd": (f"{ROWS} a[2 * i] = a[2 * i + 3];", "parallel"),
+    "halves": (f"{ROWS} a[i / 2] = b[i];", "sequential"),
+    "reversal": ("for (int i = 0; i < n / 2; i++) { double t = a[i]; a[i] = a[n - 1 - i]; a[n - 1 - i] = t; }", "guarded"),
+    "red points": (f"{ROWS} if (i % 2 == 0) a[i + 1] = a[i] + a[i + 2];", "parallel"),
+    "scatter": (f"{ROWS} a[at[i]] = 1;", "sequential"),
+    "quotient and remainder": ("for (int i = 0; i < n * m; i++) g[i / m][i % m] = i;", "parallel"),
+    "wrapping subscript": (f"{ROWS} a[(unsigned char)(i * 64)] = i;", "sequential"),
+    "induction variable": (f"int k = 0; {ROWS} {{ a[k] = i; k += 2; }}", "parallel"),
+    "private scalar": (f"double t; {ROWS} {{ t = b[i]; a[i] = t; }}", "parallel"),
+    "carried scalar": (f"double t = 0; {ROWS} {{ if (b[i] > 0) t = b[i]; a[i] = t; }}", "sequential"),
+    "swapped pointers": (f"{ROWS} {{ {COLUMNS} a[j + 1] = b[j] + b[j + 2]; double *t = a; a = b; b = t; }}", "sequential parallel"),
+    "early exit": (f"{ROWS} {{ if (b[i] > 0) break; a[i] = 1; }}", "sequential"),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_verdicts(name):
+    body, expected = CASES[name]
+    kernel = read_function(f"{SIGNATURE} {{ {body} }}", [])
+    assert " ".join(verdict.status for verdict in analyse(kernel)) == expected
+
+
+def test_a_dependence_comes_with_its_first_witness():
+    kernel = read_function(f"{SIGNATURE} {{ for (int i = 3; i < n; i++) a[i] = a[i - 3]; }}", [])
+    (verdict,) = analyse(kernel)
+    assert verdict.reason.notes[0].message == "iteration 6 reads `a[3]`, which iteration 3 writes"

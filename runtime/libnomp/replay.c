@@ -346,8 +346,8 @@ static void check_field(size_t k) {
   size_t at = (uintptr_t)binding->pointer - binding->mapping->host.start;
   if (host_is_newer(shadow, at, binding->pointer, binding->value, parameter->size))
     finding("stale-on-device", replay.facts->file, parameter->line, parameter->label,
-            "kernel `%s` reads `%s`, which the host has changed since its struct was copied\n"
-            "help: `update(to: ...)` the struct again, or do not map it",
+            "kernel `%s` reads `%s`, which the host has changed since it was copied\n"
+            "help: `update(to: ...)` what holds it again, or do not map that",
             replay.kernel->signature.name, parameter->label);
 }
 
@@ -381,6 +381,16 @@ static void record_flows(void) {
   }
 }
 
+/* OpenACC's device pointers give one buffer two mappings, and the replay would keep their copies apart. */
+static bool regions_share_memory(void) {
+  for (size_t k = 0; k < replay.region_count; k++)
+    for (size_t other = 0; other < k && replay.regions[k].mapping; other++)
+      if (replay.regions[other].mapping &&
+          replay.regions[other].mapping->first.buffer == replay.regions[k].mapping->first.buffer)
+        return true;
+  return false;
+}
+
 static int replay_and_launch(struct kernel *kernel, int (*launch)(struct kernel *kernel)) {
   struct variant *plan = kernel->variant->replay;
   for (size_t k = 0; k < kernel->signature.count; k++)
@@ -388,6 +398,8 @@ static int replay_and_launch(struct kernel *kernel, int (*launch)(struct kernel 
       add_region(k);
     else if (kernel->signature.parameters[k].residence == FIELD)
       check_field(k);
+  if (regions_share_memory())
+    return launch(kernel);
   evaluate(&plan->sizes, 0, kernel->inputs, plan->counters);
   if (plan->step_count > 1) /* first, so that the regions end with the results of the loop as written */
     TRY(perform(&plan->steps[1], AS_SCHEDULED));

@@ -31,7 +31,7 @@ def normalise(kernel: ir.Kernel) -> ir.Kernel:
     body += walk.rename(kernel.body, copies)
     results = frozenset(param.var for param in kernel.params if param.residence == "result")
     body = split_structs(body, names)
-    body = walk.transform(body, lambda stmt: close_rotations(stmt, names))
+    body = close_rotations(body, names)
     body = walk.transform(body, lambda stmt: _close_inductions(stmt, names))
     body = _Scopes(names).block(body, results)[0]
     # A script expects every loop of the source, even one that has nothing left to do.

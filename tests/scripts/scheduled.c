@@ -60,7 +60,7 @@ static void run(int n, unsigned m) {
 #pragma nomp for transform("schedules", "only_loop") name("strided")
   for (int i = n - 1; i >= 0; i -= 3) {
     int left = i % 5, table[3] = {4, 5};
-    while (left-- > 0) y[i] += table[left % 3];
+    while (left > 0) y[i] += table[left % 3], left /= 2;
     pairs[i].v[i & 1] += 2;
   }
   show("strided");

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from nomp.grammar.diagnostics import NompError, Note, Span
-from nomp.kernels import ir, walk
+from nomp.kernels import build, ir, walk
 from nomp.kernels.reader import arithmetic
 from nomp.kernels.reader.arithmetic import binary, cast, scalar, unwidened
 from nomp.kernels.reader.context import Context
@@ -194,6 +194,9 @@ def reduce(block: ir.Block, var: ir.Var, reduction: Reduction, is_local: bool) -
             if stmt.op.removeprefix("f") != reduction.op:
                 raise mismatch(reduction, stmt.span, f"it is updated with `{stmt.op}` here")
             return replace(stmt, atomic=False)
+        if isinstance(stmt, ir.Assign) and stmt.target.var == var and _is(stmt.value, stmt.target):
+            # `x *= 1` is already folded to this.
+            return ir.Update(stmt.target, reduction.op, build.identity(reduction.op, stmt.target.type), False, stmt.span)
         inner = stmt.then[0] if isinstance(stmt, ir.If) and stmt.then else stmt
         if isinstance(inner, ir.Assign) and inner.target.var == var and (in_loop or not is_local):
             if found := rewritten(stmt):

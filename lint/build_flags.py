@@ -54,7 +54,7 @@ def _for_preprocessor(words: Iterable[str], folder: Path) -> Iterator[str]:
 
 
 def complete(flags: Iterable[str], headers: Path) -> list[str]:
-    """Add nomp's headers, and spell its dialect flags for the host. OpenACC is checked even without its flag."""
+    """Add nomp's headers, and respell its dialect flags. OpenACC is checked even without its flag."""
     listed = list(flags)
     found = [each for flag in listed for each in DIALECT_MACROS.get(flag, [flag])]
     return [

@@ -1,4 +1,4 @@
-"""Edits that cure findings. A safe one only corrects how a pragma is spelt; the others are for a person to pick."""
+"""Edits that cure findings. A safe one only corrects how a pragma is spelt; a person picks the others."""
 
 from __future__ import annotations
 

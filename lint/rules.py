@@ -20,9 +20,9 @@ GROUPS = {
 EXAMPLE_HEAD = "void f(int n, double *a, double *b, int *index)"
 _INTRODUCTION = f"""# Rules
 
-`nomp-lint --explain RULE` prints the same text. [Linting](lint.md) shows how to select and silence rules; each
-heading's group name, such as `data-flow`, stands for all of its rules. Unless an example defines a function or a
-domain, it is the body of `{EXAMPLE_HEAD}`, with the standard headers included.
+`nomp-lint --explain RULE` prints the same text. [Linting](lint.md) shows how to select and silence rules;
+a group's name, such as `data-flow`, stands for all of its rules. Unless an example defines a function or a
+domain, it is the body of `{EXAMPLE_HEAD}`.
 """
 
 

@@ -1,4 +1,4 @@
-"""Follow calls: into the file's own functions, by their known effects for the C library, and else not at all."""
+"""Follow calls into the file's own functions, and apply the known effects of the C library's."""
 
 from __future__ import annotations
 

@@ -124,7 +124,8 @@ class Runner(Caller):
     def _branch(self, node: Node) -> None:
         condition, outcomes = self.value(node.cond), []
         arms, now = self.fork(condition), self.ledger.tick()
-        for self.state, arm in zip(arms, (node.iftrue, node.iffalse), strict=True):
+        for state, arm in zip(arms, (node.iftrue, node.iffalse), strict=True):
+            self.state = state
             is_rare = bool(
                 self.loop and all(arms) and self.state and not any(self.state.path[-1].taken.low[1:])
             )

@@ -328,8 +328,9 @@ class Evaluator(Machine):
     def _choice(self, node: Node) -> Typed:
         test = self.typed(node.cond)
         results, states = [], []
-        for self.state, arm in zip(self.fork(test[1]), (node.iftrue, node.iffalse), strict=True):
-            if self.state:
+        for state, arm in zip(self.fork(test[1]), (node.iftrue, node.iffalse), strict=True):
+            if state:
+                self.state = state
                 results.append(self.typed(arm) if arm else test)
                 states.append(self.state)
         self.state = self.merged(states)

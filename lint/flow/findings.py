@@ -45,7 +45,7 @@ _STALE = {
     ),
     Defect.DEVICE_IS_UNWRITTEN: (
         "uninitialised-read",
-        "the kernel reads {}, which may never have been written on the device",
+        "the kernel reads {}, which {} written on the device",
         "this allocates it without copying",
         True,
     ),
@@ -66,6 +66,7 @@ class Use:
 class Findings:
     def __init__(self) -> None:
         self.dialect = "nomp"
+        self._places: set[tuple[str, Span, str]] = set()
         self._found: dict[tuple[str, object], Diagnostic] = {}
         self._repeats: dict[Span, Diagnostic | None] = {}
 
@@ -75,7 +76,8 @@ class Findings:
     def _report(self, rule: str, subject: object, use: Use, message: str, advice: str, *notes: Note) -> None:
         notes += tuple(Note("reached through this call", each) for each in reversed(use.calls[-3:]))
         found = Diagnostic(rule, message, use.span, advice, notes, "error" if use.is_certain else "warning")
-        if not any((each.rule, each.span) == (rule, use.span) for each in self._found.values()):
+        if (rule, use.span, use.name) not in self._places:
+            self._places.add((rule, use.span, use.name))
             self._found.setdefault((rule, subject), found)
 
     def stale(self, use: Use, block: Block, fact: Fact) -> None:
@@ -85,11 +87,9 @@ class Findings:
         advice = f"add `{pragma}` before {'that copy' if is_copied_over else 'this'}, or write it first"
         if fact.defect in (Defect.HOST_IS_BEHIND, Defect.DEVICE_IS_BEHIND):
             advice = f"add `{pragma}` between the two"
-        uncertain = Use(use.name, use.span, use.calls, use.unit, False)
+        message = message.format(_named(use, block), "is never" if use.is_certain else "may never have been")
         subject = fact.cause, use.span.line
-        self._report(
-            rule, subject, uncertain, message.format(_named(use, block)), advice, Note(cause, fact.cause)
-        )
+        self._report(rule, subject, use, message, advice, Note(cause, fact.cause))
 
     def unmapped(self, use: Use, block: Block, status: Status, verb: str) -> None:
         name, is_ = _named(use, block), "is" if use.is_certain else "may be"

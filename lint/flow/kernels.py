@@ -33,6 +33,7 @@ class Reach:
     runs: Formula
     guard: Formula
     is_exact: bool
+    is_conditional: bool
 
 
 def reaches(kernel: ir.Kernel) -> list[Reach]:
@@ -64,6 +65,7 @@ def _reaches(access: Access) -> Iterator[Reach]:
             box.inhabited(),
             formula.every(test for part in parts if (test := launch_test(part)) is not None),
             box.exact and is_plain,
+            bool(access.region.conditions) or not access.region.exact,
         )
 
 

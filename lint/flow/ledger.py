@@ -25,6 +25,7 @@ class Touch:
     writes: bool
     use: Use
     is_doubtful: bool = False
+    is_conditional: bool = False
 
 
 class Ledger:
@@ -60,8 +61,8 @@ class Ledger:
             if not on_device:
                 self._note_use(state, block)
             written = supplies.get(block, {})
-            if on_device and written and not extent.is_exact and extent.is_bounded:
-                return
+            if written and touch.is_conditional and not extent.is_exact:
+                return  # as in `first ? 0 : sum[i]`
             cuts = [each for each in written if each != extent and not extents.interleave(each, extent)]
             found.append(self._defect(state, block, extent, cuts, _ON_DEVICE if on_device else _ON_HOST))
         if found and all(found) and not touch.is_doubtful:
@@ -71,7 +72,17 @@ class Ledger:
                     state, block, (each for each in state.status(block).facts if each.cause != fact.cause)
                 )
             assert found[0]
-            self.findings.stale(touch.use, touch.places[0][0], found[0])
+            block, extent = touch.places[0]
+            is_untouched = (
+                found[0].defect == Defect.DEVICE_IS_UNWRITTEN and not state.status(block).device_write
+            )
+            is_certain = (
+                is_untouched and extent.is_exact and extent.grade <= Grade.SYMBOLIC and len(found) == 1
+            )
+            use = replace(
+                touch.use, is_certain=touch.use.is_certain and is_certain and not touch.is_conditional
+            )
+            self.findings.stale(use, block, found[0])
 
     def _defect(
         self, state: State, block: Block, extent: Extent, cuts: list[Extent], defects: tuple[Defect, ...]

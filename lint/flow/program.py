@@ -290,7 +290,11 @@ class Host(Runner):
             for block, found in self.places(self.moved(address, first if length else None), length)
         )
         return Touch(
-            places, reach.writes, self.use(str(reach.var), reach.span, reach.var.element.size), is_doubtful
+            places,
+            reach.writes,
+            self.use(str(reach.var), reach.span, reach.var.element.size),
+            is_doubtful,
+            reach.is_conditional,
         )
 
 

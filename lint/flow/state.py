@@ -18,7 +18,7 @@ from nomp.lint.flow.numbers import Number
 
 @dataclass(eq=False, slots=True)
 class Block:
-    """A variable or an allocation. Code that is not followed made an opaque one, and can reach an escaped one."""
+    """A variable or an allocation. Unseen code made an opaque one, and can reach an escaped one."""
 
     name: str
     size: Number | None = None

@@ -1,4 +1,4 @@
-"""OpenACC's and OpenMP's data clauses as events: they count references, and copy only at the first and last."""
+"""OpenACC's and OpenMP's data clauses as events. Of nested references, only the outermost copies."""
 
 from __future__ import annotations
 
@@ -28,7 +28,9 @@ class StructuredHost(Host):
     def directive(self, node: Directive) -> None:
         placed = self._placed.get(node.start)
         construct = placed and placed.construct
-        if (node.word == "for" and isinstance(node.stmt, Directive)) or (placed and not construct and node.word == "omp"):  # an annotation on another dialect's loop
+        if (node.word == "for" and isinstance(node.stmt, Directive)) or (
+            placed and not construct and node.word == "omp"
+        ):  # an annotation on another dialect's loop
             self.run(node.stmt)
         elif not placed or not construct or not self.state or self.sweep:
             super().directive(node)

@@ -19,6 +19,7 @@ COMMANDS = {
     "tune": "search a program's `tune` values, and write a tuning file",
     "cache": "show or clear the kernel cache",
     "config": "print the paths and flags for building against libnomp",
+    "lsp": "serve diagnostics, completion and quick fixes to an editor",
 }
 
 

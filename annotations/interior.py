@@ -28,7 +28,11 @@ _TYPICAL_EXTENT = 1 << 16
 def _tests(block: ir.Block) -> Iterator[ir.Binary]:
     for stmt in walk.statements(block):
         for expr in walk.subexpressions(*walk.evaluated(stmt)):
-            if isinstance(expr, ir.Binary) and expr.op in (*COMPARISONS, "min", "max") and expr.left.type == ir.INDEX:
+            if (
+                isinstance(expr, ir.Binary)
+                and expr.op in (*COMPARISONS, "min", "max")
+                and expr.left.type == ir.INDEX
+            ):
                 yield expr
 
 
@@ -45,7 +49,6 @@ def boundary_tests(loop: ir.Loop) -> list[ir.Binary]:
 def with_interiors(nest: Nest, is_tile: Callable[[ir.Stmt], bool]) -> ir.Block:
     """Version the body of each loop that directly holds a tile's statements."""
 
-    # On a GPU a clamp is one instruction, and a group that takes the slow copy holds up the whole launch.
     on_gpu = nest.launch.device.backend != "cpu"
 
     def visit(block: ir.Block, middle: dict[Atom, int]) -> ir.Block:
@@ -65,18 +68,26 @@ def with_interiors(nest: Nest, is_tile: Callable[[ir.Stmt], bool]) -> ir.Block:
             # Among caches the copies in and out are versioned one by one, and the arithmetic stays single.
             if nest.caches and not caches and linear.extent(stmt).constant:
                 return versioned((stmt,), middle, lambda fast: fast) or stmt
-        if is_chosen and not is_lane and any(map(is_tile, stmt.body)):
-            if choice := versioned(stmt.body, inside, lambda fast: visit(fast, inside)):
-                return replace(stmt, body=(choice,))
+        further = (lambda fast: fast) if on_gpu and caches else lambda fast: visit(fast, inside)
+        is_chosen = is_chosen and not is_lane and any(map(is_tile, stmt.body))
+        if is_chosen and (choice := versioned(stmt.body, inside, further)):
+            return replace(stmt, body=(choice,))
         return replace(stmt, body=visit(stmt.body, inside))
 
-    def versioned(block: ir.Block, middle: dict[Atom, int], further: Callable[[ir.Block], ir.Block]) -> ir.If | None:
-        found = _interior(block, middle, on_gpu)
-        if found is None:
-            return None
-        condition, fast = found
-        shared = [var for var in walk.declared(fast) if nest.caches.get(var.name) == "local"]
-        return ir.If(condition, further(nest.names.copy(fast, keep=shared, renamed=nest.lanes)), block)
+    def versioned(
+        block: ir.Block, middle: dict[Atom, int], further: Callable[[ir.Block], ir.Block]
+    ) -> ir.If | None:
+        # On a GPU a group that takes the slow copy holds up the whole launch, so one that needs only its
+        # clamps has a copy of its own.
+        choice, conditions = None, []
+        for keep_clamps in (True, False) if on_gpu else (False,):
+            found = _interior(block, middle, keep_clamps)
+            if found and found[0] not in conditions:
+                conditions.append(found[0])
+                shared = [var for var in walk.declared(block) if nest.caches.get(var.name) == "local"]
+                fast = further(nest.names.copy(found[1], keep=shared, renamed=nest.lanes))
+                choice = ir.If(found[0], fast, (choice,) if choice else block)
+        return choice
 
     return visit(nest.body, {})
 
@@ -89,7 +100,9 @@ def _typical(poly: Poly, middle: dict[Atom, int]) -> int:
         if known is None:
             return middle.get(atom, 0)
         sizes = {"mapping_start": 0, "mapping_end": 1 << 60}
-        return formula.evaluate(known, {each: sizes.get(each.kind, _TYPICAL_EXTENT) for each in formula.inputs(known)})
+        return formula.evaluate(
+            known, {each: sizes.get(each.kind, _TYPICAL_EXTENT) for each in formula.inputs(known)}
+        )
 
     return sum(factor * math.prod(map(value, monomial)) for monomial, factor in poly.terms.items())
 
@@ -134,10 +147,14 @@ def _interior(body: ir.Block, middle: dict[Atom, int], keep_clamps: bool) -> tup
         if test.op in ("min", "max"):
             outcomes[written] = test.left if (sign > 0) == (test.op == "max") else test.right
         else:
-            outcomes[written] = ir.Const(ir.INT, int(test.op == "!=" or test.op[0] == (">" if sign > 0 else "<")))
+            outcomes[written] = ir.Const(
+                ir.INT, int(test.op == "!=" or test.op[0] == (">" if sign > 0 else "<"))
+            )
     if not needs or len(needs) > _MOST_TESTS:
         return None
-    condition = build.all_of(build.binary(">=", linear.rebuild(poly + offset), 0) for poly, offset in needs.items())
+    condition = build.all_of(
+        build.binary(">=", linear.rebuild(poly + offset), 0) for poly, offset in needs.items()
+    )
 
     return condition, fold_block(walk.transform(body, lambda stmt: [walk.with_expressions(stmt, resolved)]))
 

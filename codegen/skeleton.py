@@ -109,10 +109,15 @@ class Skeleton:
                 continue
             for stmt in run:
                 if isinstance(stmt, ir.Barrier):
-                    kind = "global" if stmt.is_global else "local"
-                    self._add(lp.BarrierInstruction, hardware + loops, synchronization_kind="local", mem_kind=kind)
+                    self._barrier(stmt, hardware + loops)
                 elif isinstance(stmt, ir.Loop):
                     self._loop(stmt, hardware, loops)
+
+    def _barrier(self, barrier: ir.Barrier, inames: tuple[str, ...]) -> None:
+        """On OpenCL each of loopy's barriers fences one kind of memory."""
+        both = barrier.is_global and self._printer.backend == "opencl"
+        for kind in ("local", "global") if both else ("local",):
+            self._add(lp.BarrierInstruction, inames, synchronization_kind="local", mem_kind=kind)
 
     def _hoisted(self, stmt: ir.Stmt, later: set[ir.Var]) -> ir.Block:
         if not (isinstance(stmt, ir.Declare) and stmt.var in later):
@@ -131,6 +136,11 @@ class Skeleton:
 
 def _is_structural(stmt: ir.Stmt) -> bool:
     """A barrier, or a loop around one whose trip count is known when the function starts."""
-    if isinstance(stmt, ir.Loop) and holds(stmt, is_barrier) and stmt.counter.type == ir.INT and not stmt.style:
+    if (
+        isinstance(stmt, ir.Loop)
+        and holds(stmt, is_barrier)
+        and stmt.counter.type == ir.INT
+        and not stmt.style
+    ):
         return build.constant(stmt.start) == 0 and not walk.variables(stmt.stop)
     return is_barrier(stmt)

@@ -35,6 +35,7 @@ def vectorize_step(nest: Nest, loop: str, width: int = 0) -> None:
     nest.update(lambda each: [replace(each, body=_small_loops_unrolled(each.body))], loop)
     found = nest.loops(loop)
     fits = all(0 < (linear.extent(each).constant or 0) <= (width or _WIDEST_WHOLE) for each in found)
+    fits = fits and not any(each.axis and rolled_loops(each.body) for each in found)
     if not fits and (width or any(map(_needs_tiles, found))):
         axes = {each.counter: each.axis for each in found}
         nest.update(lambda each: [replace(each, axis=None)], loop)

@@ -186,6 +186,14 @@ def _as_flag(stmt: ir.Stmt, op: str) -> tuple[ir.Ref, str, ir.Expr, ir.Expr] | N
     return (stmt.target, op, stmt.value, arithmetic.TRUE) if is_flag else None
 
 
+def _adds_nothing(stmt: ir.Assign, op: str) -> bool:
+    """`x *= 1` and `x = x && 1` arrive with their constants folded away."""
+    if not isinstance(stmt.target.type, ir.Scalar):
+        return False
+    is_truth = op in ("&&", "||") and _bare(stmt.value, stmt.target) == arithmetic.truth(stmt.target)
+    return is_truth or _is(stmt.value, stmt.target)
+
+
 def reduce(block: ir.Block, var: ir.Var, reduction: Reduction, is_local: bool) -> ir.Block:
     """Rewrite the variable's updates. A local may be used in other ways too."""
 
@@ -194,9 +202,9 @@ def reduce(block: ir.Block, var: ir.Var, reduction: Reduction, is_local: bool) -
             if stmt.op.removeprefix("f") != reduction.op:
                 raise mismatch(reduction, stmt.span, f"it is updated with `{stmt.op}` here")
             return replace(stmt, atomic=False)
-        if isinstance(stmt, ir.Assign) and stmt.target.var == var and _is(stmt.value, stmt.target):
-            # `x *= 1` is already folded to this.
-            return ir.Update(stmt.target, reduction.op, build.identity(reduction.op, stmt.target.type), False, stmt.span)
+        if isinstance(stmt, ir.Assign) and stmt.target.var == var and _adds_nothing(stmt, reduction.op):
+            nothing = build.identity(reduction.op, stmt.target.type)
+            return ir.Update(stmt.target, reduction.op, nothing, False, stmt.span)
         inner = stmt.then[0] if isinstance(stmt, ir.If) and stmt.then else stmt
         if isinstance(inner, ir.Assign) and inner.target.var == var and (in_loop or not is_local):
             if found := rewritten(stmt):

@@ -123,6 +123,8 @@ class Unit:
         return max(self.file_scope(name), key=_completeness, default=None)
 
     def file_scope(self, name: str) -> list[Declaration]:
+        if name in self._keywords:  # hundreds of declarations mention `long`, and none declares it
+            return []
         if name not in self._globals:
             found = []
             for chunk in self._mentions.get(name.split()[-1], ()):

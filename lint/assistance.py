@@ -34,7 +34,7 @@ def _entries(docs: dict[str, str]) -> list[Entry]:
 
 DIRECTIVES = _entries(
     {
-        "init(argc, argv)": "Reads the `--nomp-` flags. Optional: the first use initialises from the environment.",
+        "init(argc, argv)": "Reads the `--nomp-` flags. Optional: the first use initialises too.",
         "update(to: a[0, n])": "Maps, copies or frees the elements `[start, end)` of arrays.",
         "for CLAUSES": "The `for` statement that follows becomes a kernel.",
         "atomic": "In a kernel, the update that follows is indivisible.",
@@ -53,7 +53,7 @@ DIRECTIONS = _entries(
 CLAUSES = _entries(
     {
         'name("axpy")': "The kernel's name in messages and profiles.",
-        'reduce("sum", "+")': f"Updates of the variable may run in any order. Operators: `{' '.join(OPERATORS)}`.",
+        'reduce("sum", "+")': f"Its updates may run in any order. Operators: `{' '.join(OPERATORS)}`.",
         'jit("n")': "Compiles the scalar's value in; each value gets its own cached kernel.",
         'independent("i")': "You vouch that the loop's iterations do not conflict.",
         'parallel("i")': "It is an error if the loop cannot be proved parallel.",

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from pycparser import c_ast
 
+from nomp.grammar.scopes import Declaration
 from nomp.grammar.syntax import Directive, Node, descendants, extent
 from nomp.kernels.reader.types import Arithmetic, Pointer
 from nomp.lint.flow import numbers
@@ -46,6 +47,7 @@ class Count:
 
 class Runner(Caller):
     exits: list[Exits]
+    assignments: dict[int, dict[Declaration | None, None]]
 
     def directive(self, node: Directive) -> None:
         raise NotImplementedError
@@ -169,20 +171,21 @@ class Runner(Caller):
             self.loop, self.doubts, self.is_any_iteration = saved
         self.exits.pop()
 
-    def _assigned(self, *roots: Node) -> list[Place]:
-        """The variables that some code assigns to, in whole or in part."""
-        found = []
-        for node in (each for root in roots if root for each in descendants(root)):
-            is_step = isinstance(node, c_ast.UnaryOp) and node.op in (*_CHANGES, "&")
-            target = node.lvalue if isinstance(node, c_ast.Assignment) else node.expr if is_step else None
-            is_whole = isinstance(target, c_ast.ID)
-            if (
-                target
-                and is_whole
-                and (place := self.variable(self.unit.resolve(target.name, extent(target)[0])))
-            ):
-                found.append(place)
-        return found
+    def _assigned(self, *roots: Node | None) -> list[Place]:
+        """The variables that some code assigns to, or takes the address of."""
+        for root in roots:
+            if root and id(root) not in self.assignments:
+                names = filter(None, map(_changed_name, descendants(root)))
+                self.assignments[id(root)] = {
+                    self.unit.resolve(each.name, extent(each)[0]): None for each in names
+                }
+        return [
+            place
+            for root in roots
+            if root
+            for each in self.assignments[id(root)]
+            if (place := self.variable(each))
+        ]
 
     def _count(self, node: Node) -> Count | None:
         """Of `for (...; i < bound; i += step)` and its like."""
@@ -237,9 +240,9 @@ class Runner(Caller):
         for place in self._assigned(node.stmt, node.cond, getattr(node, "next", None)):
             if isinstance(place.type, Arithmetic | Pointer):
                 self.store(place, self.moved(self.load(place), None))
+        entry, skipped = self.state.copy(), None
         if count:
             self.store(count.counter, self._all_values(node, count))
-            skipped = self.state.copy()
         else:
             self.run(None if isinstance(node, c_ast.DoWhile) else node.cond)
             self.state, skipped = self.fork(None)
@@ -248,7 +251,7 @@ class Runner(Caller):
             self.run(getattr(node, "next", None) or node.cond)
         ends = [*exits.breaks, self.state]
         # Values may be those of any iteration, but a loop that allocates is taken to run.
-        self.state, self.sweep = self.merged(ends if any(ends) and count else [*ends, skipped]), outer
+        self.state, self.sweep = self.merged([*ends, skipped] if any(ends) or not count else [entry]), outer
         leaving = [self.state, *(state for state, _ in frame.returns[returned:])]
         leaving += [
             state for states in frame.gotos.values() for state in states if state.path[: len(path)] == path
@@ -338,6 +341,12 @@ class Runner(Caller):
             if not node.cond or getattr(node.cond, "value", "0") != "0":
                 self.state = self.state if not any(exits.breaks) else None
         self.state = self.merged([*exits.breaks, self.state])
+
+
+def _changed_name(node: Node) -> Node | None:
+    is_step = isinstance(node, c_ast.UnaryOp) and node.op in (*_CHANGES, "&")
+    target = node.lvalue if isinstance(node, c_ast.Assignment) else node.expr if is_step else None
+    return target if isinstance(target, c_ast.ID) else None
 
 
 def _any_later_value(count: Count, done: int) -> Number | None:

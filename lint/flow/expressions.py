@@ -101,7 +101,8 @@ class Evaluator(Machine):
         return numbers.constant((value.constant - least) % (most - least + 1) + least)
 
     def variable(self, found: Declaration | None) -> Place | None:
-        return found and (self.frames[-1].variables.get(id(found.node)) or self.statics.get(id(found.node)))
+        key = id(found.node) if found else 0
+        return self.frames[-1].variables.get(key) or self.statics.get(key)
 
     def place(self, node: Node) -> Place:
         match node:

@@ -94,7 +94,7 @@ def may_overlap(a: Extent, b: Extent) -> bool:
 
 
 def covers(outer: Extent, inner: Extent) -> bool:
-    return all(outer.low[run] <= inner.low[run] and inner.high[run] <= outer.high[run] for run in _SIZED_RUNS)
+    return all(map(operator.le, outer.low[1:] + inner.high[1:], inner.low[1:] + outer.high[1:]))
 
 
 def without(whole: Extent, cut: Extent) -> list[Extent]:

@@ -66,19 +66,16 @@ class Use:
 class Findings:
     def __init__(self) -> None:
         self.dialect = "nomp"
-        self._places: set[tuple[str, Span, str]] = set()
-        self._found: dict[tuple[str, object], Diagnostic] = {}
+        self._found: dict[tuple[str, str, int, str], Diagnostic] = {}
         self._repeats: dict[Span, Diagnostic | None] = {}
 
     def diagnostics(self) -> list[Diagnostic]:
         return [*self._found.values(), *filter(None, self._repeats.values())]
 
-    def _report(self, rule: str, subject: object, use: Use, message: str, advice: str, *notes: Note) -> None:
+    def _report(self, rule: str, use: Use, message: str, advice: str, *notes: Note) -> None:
         notes += tuple(Note("reached through this call", each) for each in reversed(use.calls[-3:]))
         found = Diagnostic(rule, message, use.span, advice, notes, "error" if use.is_certain else "warning")
-        if (rule, use.span, use.name) not in self._places:
-            self._places.add((rule, use.span, use.name))
-            self._found.setdefault((rule, subject), found)
+        self._found.setdefault((rule, use.span.file, use.span.line, use.name), found)
 
     def stale(self, use: Use, block: Block, fact: Fact) -> None:
         rule, message, cause, to_device = _STALE[fact.defect]
@@ -88,29 +85,28 @@ class Findings:
         if fact.defect in (Defect.HOST_IS_BEHIND, Defect.DEVICE_IS_BEHIND):
             advice = f"add `{pragma}` between the two"
         message = message.format(_named(use, block), "is never" if use.is_certain else "may never have been")
-        subject = fact.cause, use.span.line
-        self._report(rule, subject, use, message, advice, Note(cause, fact.cause))
+        self._report(rule, use, message, advice, Note(cause, fact.cause))
 
     def unmapped(self, use: Use, block: Block, status: Status, verb: str) -> None:
-        name, is_ = _named(use, block), "is" if use.is_certain else "may be"
+        name = _named(use, block)
         if status.unmapped_at:
-            message = f"{verb} {name}, whose device copy {is_} already freed"
+            message = f"{verb} {name}, whose device copy {'is already' if use.is_certain else 'may already be'} freed"
             note = Note("it is freed here", status.unmapped_at)
-            self._report(
-                "use-after-free", block, use, message, "free it after its last use, or map it again", note
-            )
+            self._report("use-after-free", use, message, "free it after its last use, or map it again", note)
         else:
             advice = (
                 f"add `#pragma nomp update(to: {use.name}[0, n])` first, or `alloc` if it is only written"
             )
             advice = advice if self.dialect == "nomp" else "name it in a data clause first"
-            message = f"{verb} {name}, which {is_} never mapped to the device"
-            self._report("never-mapped", block, use, message, advice)
+            message = (
+                f"{verb} {name}, which {'is never' if use.is_certain else 'may not be'} mapped to the device"
+            )
+            self._report("never-mapped", use, message, advice)
 
     def deallocated(self, use: Use, block: Block, where: Span) -> None:
         message = f"{_named(use, block)} is transferred after its host memory is freed"
         advice = "call `free` after the last transfer"
-        self._report("use-after-free", use.span, use, message, advice, Note("it is freed here", where))
+        self._report("use-after-free", use, message, advice, Note("it is freed here", where))
 
     def outside_block(self, use: Use, block: Block, extent: Extent, rule: str) -> None:
         assert block.size
@@ -126,17 +122,13 @@ class Findings:
             if rule == "range-past-end"
             else "check the loop's bounds"
         )
-        self._report(rule, use.span, use, message, advice, *notes)
+        self._report(rule, use, message, advice, *notes)
 
     def outside_mapping(self, use: Use, block: Block, extent: Extent, mapped: Extent, verb: str) -> None:
-        message = (
-            f"{verb} elements of {_named(use, block)} that {'are' if use.is_certain else 'may be'} not mapped"
-        )
+        message = f"{verb} elements of {_named(use, block)} that {'are not' if use.is_certain else 'may not be'} mapped"
         if (touched := _bounds(extent, use.unit)) and (held := _bounds(mapped, use.unit)):
             message += f": it needs {touched}, and the mapping spans {held}"
-        self._report(
-            "outside-mapping", (block, use.span.line), use, message, "map the whole range that is used"
-        )
+        self._report("outside-mapping", use, message, "map the whole range that is used")
 
     def repeated(self, use: Use, reason: str, *, to_device: bool) -> None:
         """Without a reason, the copy is needed this time, which settles the matter."""

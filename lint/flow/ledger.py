@@ -66,11 +66,6 @@ class Ledger:
             cuts = [each for each in written if each != extent and not extents.interleave(each, extent)]
             found.append(self._defect(state, block, extent, cuts, _ON_DEVICE if on_device else _ON_HOST))
         if found and all(found) and not touch.is_doubtful:
-            for (block, _), fact in zip(touch.places, found, strict=True):
-                assert fact
-                self._keep(
-                    state, block, (each for each in state.status(block).facts if each.cause != fact.cause)
-                )
             assert found[0]
             block, extent = touch.places[0]
             is_untouched = (
@@ -143,7 +138,11 @@ class Ledger:
         kept: list[Fact] = []
         for fact in state.status(block).facts:
             if fact.defect in defects and not (extent.stride and extents.interleave(extent, fact.extent)):
-                kept += [replace(fact, extent=rest) for rest in extents.without(fact.extent, extent)]
+                rests = extents.without(fact.extent, extent)
+                kept += [
+                    fact if rest is fact.extent else replace(fact, extent=rest, is_remnant=True)
+                    for rest in rests
+                ]
             else:
                 kept.append(fact)
         self._keep(state, block, kept)
@@ -260,6 +259,10 @@ class Ledger:
             host_use=now,
         )
 
+    def zero(self, state: State, block: Block) -> None:
+        facts = state.status(block).facts
+        self._keep(state, block, (each for each in facts if each.defect != Defect.DEVICE_IS_UNWRITTEN))
+
     def deallocate(self, state: State, block: Block, span: Span) -> None:
         state.statuses[block] = replace(state.status(block), deallocated_at=span)
 
@@ -278,6 +281,11 @@ class Ledger:
 
 
 def _reaches(read: Extent, fact: Fact) -> bool:
+    if fact.is_remnant and not read.is_bounded:
+        return False
+    # An unknown index may be small enough to stay within the part that was put right.
+    if fact.is_remnant and read.grade and read.low[0] < read.high[0] <= fact.extent.low[0]:
+        return False
     if fact.defect == Defect.HOST_GOT_GARBAGE and not read.is_exact:
         return False
     if read.is_bounded and not read.is_exact and not extents.covers(fact.extent, read):
@@ -289,6 +297,8 @@ def _reaches(read: Extent, fact: Fact) -> bool:
 
 def _surely_outside(extent: Extent, allowed: Sequence[Extent]) -> bool:
     if not extent.is_definite or not all(each.is_definite for each in allowed):
+        return False
+    if any(extents.covers(each, extent) for each in allowed):
         return False
     rest = extents.without_all(replace(extent, is_exact=True), allowed)
     if extent.stride:  # a gap between mappings may be one that the stride skips

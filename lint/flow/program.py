@@ -28,7 +28,7 @@ from nomp.lint.flow.machine import UNKNOWN_TYPE, UNREADABLE, Exhausted, Place
 from nomp.lint.flow.numbers import Grade, Number
 from nomp.lint.flow.state import Address, Block, State, Value, blocks_in
 
-MOST_STEPS = 200_000
+MOST_STEPS = 50_000
 
 
 @dataclass(slots=True)
@@ -67,7 +67,8 @@ class Section:
 class Host(Runner):
     def __init__(self, survey: Survey, entry: Function, steps: int) -> None:
         super().__init__(survey.program.unit, survey.ledger, entry, steps)
-        self.survey, self.followed, self.exits = survey, survey.followed, []
+        self.survey, self.followed = survey, survey.followed
+        self.exits, self.assignments = [], {}
 
     def start(self) -> None:
         entry = self.frames[0].function

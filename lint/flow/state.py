@@ -81,13 +81,17 @@ class Defect(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Fact:
-    """Reading these bytes on one side would be a mistake, because of what happened at `cause`."""
+    """Reading these bytes on one side would be a mistake, because of what happened at `cause`.
+
+    It `is_remnant` once part of it has been put right.
+    """
 
     defect: Defect
     extent: Extent
     cause: Span
     time: int
     path: Path
+    is_remnant: bool = False
 
 
 @dataclass(frozen=True, slots=True)

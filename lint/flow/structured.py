@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
@@ -28,9 +29,8 @@ class StructuredHost(Host):
     def directive(self, node: Directive) -> None:
         placed = self._placed.get(node.start)
         construct = placed and placed.construct
-        if (node.word == "for" and isinstance(node.stmt, Directive)) or (
-            placed and not construct and node.word == "omp"
-        ):  # an annotation on another dialect's loop
+        is_annotation = node.word == "for" and isinstance(node.stmt, Directive)
+        if is_annotation or (placed and not construct and node.word == "omp"):
             self.run(node.stmt)
         elif not placed or not construct or not self.state or self.sweep:
             super().directive(node)
@@ -78,11 +78,20 @@ class StructuredHost(Host):
             for section in self._sections(item.variable)
         ]
         self.ledger.forget(state, [section.block for _, section in named if not section.is_sure])
+        if kind != "update":  # clauses of one directive that name the same memory act as one
+            actions: dict[object, Action] = defaultdict(lambda: Action.NONE)
+            for action, section in named:
+                actions[section.block, section.extent] |= action
+            named = [(actions[section.block, section.extent], section) for _, section in named]
         if kind == "update":
             for action, section in named:
                 self._update_clause(state, action, section)
             return
         held = named if kind == "exit" else [each for each in named if self._enter_clause(state, *each)]
+        for clause in placed.construct.line.every("copyout", "create"):
+            for variable in clause.variables if clause.label == "zero" else ():
+                for section in self._sections(variable):
+                    self.ledger.zero(state, section.block)
         if kind == "compute" and placed.region:
             self.launch(state, node, placed.region, copies=placed.moves)
         elif kind == "compute":

@@ -6,6 +6,7 @@ Without any, this process becomes the host compiler, having imported as little a
 
 from __future__ import annotations
 
+import gc
 import os
 import subprocess
 import sys
@@ -89,6 +90,7 @@ def _text_to_translate(line: CommandLine, source: Word, own: list[str]) -> bytes
 def _translate(texts: dict[Word, bytes]) -> dict[Word, bytes]:
     if not texts:
         return {}
+    gc.set_threshold(100_000)  # most objects live as long as the process
     from nomp.codegen.host import rewrite
     from nomp.grammar.render import render
     from nomp.lint.analysis import analyse_preprocessed

@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main() -> int:
-    gc.disable()  # most objects live as long as the process, and scanning them is a tenth of its time
+    gc.set_threshold(1_000_000)  # most objects live as long as the process
     parser = _parser()
     try:
         status = _run(parser, parser.parse_intermixed_args())
@@ -98,10 +98,8 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
         *(_rules(parser, each) for each in (options.select, options.extend_select, options.ignore))
     )
     found: list[Diagnostic] = []
-    for number, (file, flags) in enumerate(jobs.items()):
+    for file, flags in jobs.items():
         found += _suggest(file, flags) if options.suggest else _check(file, flags, rules, options.fix)
-        if number:
-            gc.collect()
     found = list(dict.fromkeys(found))
     _print(found, options)
     return int(any(each.severity == "error" for each in found))

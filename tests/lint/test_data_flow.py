@@ -28,16 +28,15 @@ def test_exactly_the_marked_lines_draw_findings(name):
     assert findings(PROGRAMS / name) == {(number, *mark.groups()) for number, mark in marks if mark}
 
 
-@pytest.mark.parametrize(
-    "function", re.findall(r"static void (\w+)\(", (PROGRAMS / "correct.c").read_text())[5:]
-)
-def test_the_correct_programs_are_followed_to_their_ends(function):
+def test_the_correct_programs_are_followed_to_their_ends():
     """Silence means nothing where the analysis has given up."""
-    text = (PROGRAMS / "correct.c").read_text()
-    end = text.index("\n}\n", text.index(f"static void {function}("))
-    mistake = "\ndouble unmapped[2];\n#pragma nomp update(from: unmapped)"
-    found = findings(PROGRAMS / "correct.c", text[:end] + mistake + text[end:])
-    assert [rule for _, _, rule in found] == ["never-mapped"]
+    mistake = "\ndouble unmapped[2];\n#pragma nomp update(from: unmapped)\n}\n"
+    text, count = re.subn(
+        r"(?<!return [as];)(?<!return 0;)\n}\n", mistake, (PROGRAMS / "correct.c").read_text()
+    )
+    found = findings(PROGRAMS / "correct.c", text)
+    assert count > 30
+    assert [rule for _, _, rule in found] == ["never-mapped"] * count
 
 
 @pytest.mark.parametrize("file", CORPUS, ids=lambda file: file.stem)

@@ -30,7 +30,7 @@ def test_each_example_draws_its_rule(rule, tmp_path):
 def test_every_rule_in_the_source_is_explained():
     folders = ("grammar", "kernel", "annotations", "codegen", "lint")
     text = "".join(file.read_text() for folder in folders for file in (ROOT / folder).rglob("*.py"))
-    raised = set(re.findall(r'\b(?:NompError|Diagnostic|_report)\(\s*"([a-z-]+)"', text))
+    raised = set(re.findall(r'\b(?:NompError\(|Diagnostic\(|_report\(|_?RULE =)\s*"([a-z-]+)"', text))
     assert len(raised) > 50
     assert raised - set(catalogue()) == set()
 

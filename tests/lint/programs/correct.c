@@ -252,6 +252,88 @@ static void growing(void) {
   int sizes[] = {5, 64, 5, 7, 9};
   for (int k = 0; k < 5; k++) { scale(sizes[k], a, a); download(sizes[k], a); printf("%f", a[4]); }
 }
+static void only_the_best(int n, int count) {
+  double *a = filled(n);
+  int order[4] = {ask(), ask(), ask(), ask()};
+  upload(n, a);
+  scale(n, a, a);
+#pragma nomp update(from: a[1, 11])
+  printf("%f", total(count, a + 1));
+  for (int k = 0; k < 4; k++) printf("%f", a[order[k]]);
+}
+static void red_and_black(int n) {
+  double *a = malloc(n * sizeof *a), *b = malloc(n * sizeof *b);
+#pragma nomp update(alloc: a[0, n], b[0, n])
+  for (int colour = 0; colour < 2; colour++) {
+#pragma nomp for
+    for (int i = colour; i < n; i += 2) a[i] = colour;
+  }
+#pragma nomp for
+  for (int i = n - 1; i >= 0; i--) b[n - 1 - i] = a[i];
+  download(n, b);
+  for (int i = n; i-- > 0;) printf("%f", b[i]);
+}
+static void results_on_either_side(int n) {
+  double *a = filled(n), sum[1] = {0}, kept[1] = {0}, matrix[n][n + 1];
+  static const double weight[2] = {1, 2};
+  upload(n, a), upload(1, kept);
+#pragma nomp update(alloc: matrix[1, n])
+#pragma nomp for reduce("sum", "+") reduce("kept", "+")
+  for (int i = 1; i < n; i++) {
+    sum[0] += a[i] * weight[i % 2], kept[0] += a[i];
+    for (int j = 0; j <= n; j++) matrix[i][j] = a[i];
+  }
+  download(1, kept);
+#pragma nomp update(from: matrix[1, n])
+  printf("%f %f %f", sum[0], kept[0], matrix[n - 1][n]);
+}
+static void scratch_made_once(int n) {
+  static double *scratch;
+  static int capacity;
+  if (n > capacity) {
+    if (scratch) {
+#pragma nomp update(free: scratch)
+    }
+    scratch = realloc(scratch, n * sizeof *scratch), capacity = n;
+#pragma nomp update(alloc: scratch[0, n])
+  }
+#pragma nomp for
+  for (int i = 0; i < n; i++) scratch[i] = i;
+}
+static void until_converged(int n) {
+  double *u = filled(n), *v = filled(n), *first = u, change;
+  upload(n, u), upload(n, v);
+  do {
+    change = 0;
+#pragma nomp for reduce("change", "max")
+    for (int i = 1; i < n - 1; i++) v[i] = (u[i - 1] + u[i + 1]) / 2, change = fmax(change, v[i] - u[i]);
+    swap(&u, &v);
+  } while (change > 1e-6);
+  download(n, u);
+  if (u != first) memcpy(first, u, n * sizeof *u);
+  printf("%f", total(n, first));
+}
+static void tree_sum(void) {
+  double a[256], *b = filled(300);
+#pragma nomp update(alloc: a)
+#pragma nomp for
+  for (int i = 0; i < 256; i++) a[i] = i;
+  for (int half = 128; half; half /= 2) {
+#pragma nomp for
+    for (int i = 0; i < half; i++) a[i] += a[i + half];
+  }
+#pragma nomp update(from: a[0, 1])
+  printf("%f", a[0]);
+  for (int start = 0; start < 300; start += 128) {
+    int end = start + 128 < 300 ? start + 128 : 300;
+#pragma nomp update(to: b[start, end])
+#pragma nomp for
+    for (int i = start; i < end; i++) b[i] *= 2;
+#pragma nomp update(from: b[start, end])
+#pragma nomp update(free: b[start, end])
+  }
+  printf("%f", total(300, b));
+}
 
 int main(int argc, char **argv) {
   assert(argc > 2);
@@ -261,6 +343,8 @@ int main(int argc, char **argv) {
   swapped(n, m), swapped_an_odd_number_of_times(n), buffers_by_parity(n, m), buffers_by_parity(30, 7);
   chunks(), slices(n), slices(10), halo(n, m), halo(40, 9), other_field(), fields(n), written_before_read(n);
   small_sizes(m), mapped_again(), guarded_tail(), compacted(n), changing_input(n), growing();
+  only_the_best(n, m), red_and_black(n), red_and_black(9), results_on_either_side(n), until_converged(n);
+  scratch_made_once(n), scratch_made_once(m), scratch_made_once(5), tree_sum();
   rows(n, m), rows(10, 9), recursive(n), leaves_the_file(n);
   return 0;
 }

@@ -41,7 +41,7 @@ static void allocated_only(int n) {
   int bins[4] = {0};
 #pragma nomp update(alloc: a[0, n], b[0, n], c[0, n], bins)
 #pragma nomp for
-  for (int i = 0; i < n; i++) a[i] += 1; // warning: uninitialised-read
+  for (int i = 0; i < n; i++) a[i] += 1; // error: uninitialised-read
 #pragma nomp for
   for (int i = 1; i < n - 1; i++) b[i] = a[i];
 #pragma nomp for
@@ -133,7 +133,7 @@ static void freed_in_a_loop(int steps) {
 #pragma nomp update(to: a)
   for (int s = 0; s < steps; s++) {
     TWICE(8, a, a); // warning: use-after-free
-#pragma nomp update(free: a)
+#pragma nomp update(free: a) // warning: use-after-free
   }
 }
 static void conditional_kernel(int n) {
@@ -141,6 +141,25 @@ static void conditional_kernel(int n) {
 #pragma nomp update(to: a)
   if (n > 3) TWICE(8, a, a);
   printf("%f", a[0]); // warning: stale-host
+}
+static void converging(int n) {
+  double *u = calloc(n, sizeof *u), *v = calloc(n, sizeof *v), *w = calloc(n, sizeof *w), grid[6][7] = {0};
+#pragma nomp update(to: u[0, n], v[0, n], w[0, n], grid)
+  while (1) {
+    TWICE(n, v, u);
+    double *t = u;
+    u = v, v = t;
+    if (getchar() == 'q') break;
+  }
+  for (double *p = u; p < u + n; p++) printf("%f", *p); // warning: stale-host
+  for (int i = 0; i < n; i++) scanf("%lf", &w[i]);
+  TWICE(n, v, w); // warning: stale-device
+  for (int i = 0; i < 6; i++) grid[i][0] = 1;
+#pragma nomp for
+  for (int i = 1; i < 5; i++)
+    for (int j = 1; j < 6; j++) v[i * 7 + j] = grid[i][j - 1]; // warning: stale-device
+#pragma nomp finalize
+#pragma nomp update(from: grid) // error: use-after-free
 }
 void called_from_other_files(int n, double *a) {
   TWICE(n, a, a);
@@ -153,5 +172,6 @@ int main(int argc, char **argv) {
   Field f = {n, calloc(n, sizeof(double)), calloc(n, sizeof(double))};
   through_calls(n), after_free(), never_mapped(), allocated_only(n), stale_on_device(n, m), results_overwritten();
   stale_on_host(n, m), fields(&f), ranges(n), bounds(n), repeated(n, m), freed_in_a_loop(m), conditional_kernel(n);
+  converging(n);
   return 0;
 }

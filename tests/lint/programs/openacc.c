@@ -9,7 +9,7 @@ int main(void) {
 #pragma acc data copy(a) create(b) copyin(c[0:100])
   {
 #pragma acc parallel loop copy(a)
-    for (int i = 0; i < 100; i++) a[i] += b[i]; // warning: uninitialised-read
+    for (int i = 0; i < 100; i++) a[i] += b[i]; // error: uninitialised-read
     printf("%f", a[0]); // warning: stale-host
     c[3] = 1;
 #pragma acc parallel loop
@@ -27,5 +27,7 @@ int main(void) {
   for (int i = 0; i < 100; i++) f[i] = i;
 #pragma acc exit data copyout(f)
   printf("%f", f[0]);
+#pragma acc parallel loop copyout(zero: f) copyout(b) copy(b)
+  for (int i = 0; i < 100; i++) f[i] += b[i];
   return 0;
 }

@@ -68,26 +68,21 @@ def with_interiors(nest: Nest, is_tile: Callable[[ir.Stmt], bool]) -> ir.Block:
             # Among caches the copies in and out are versioned one by one, and the arithmetic stays single.
             if nest.caches and not caches and linear.extent(stmt).constant:
                 return versioned((stmt,), middle, lambda fast: fast) or stmt
-        further = (lambda fast: fast) if on_gpu and caches else lambda fast: visit(fast, inside)
         is_chosen = is_chosen and not is_lane and any(map(is_tile, stmt.body))
-        if is_chosen and (choice := versioned(stmt.body, inside, further)):
+        if is_chosen and (choice := versioned(stmt.body, inside, lambda fast: visit(fast, inside))):
             return replace(stmt, body=(choice,))
         return replace(stmt, body=visit(stmt.body, inside))
 
     def versioned(
         block: ir.Block, middle: dict[Atom, int], further: Callable[[ir.Block], ir.Block]
     ) -> ir.If | None:
-        # On a GPU a group that takes the slow copy holds up the whole launch, so one that needs only its
-        # clamps has a copy of its own.
-        choice, conditions = None, []
-        for keep_clamps in (True, False) if on_gpu else (False,):
-            found = _interior(block, middle, keep_clamps)
-            if found and found[0] not in conditions:
-                conditions.append(found[0])
-                shared = [var for var in walk.declared(block) if nest.caches.get(var.name) == "local"]
-                fast = further(nest.names.copy(found[1], keep=shared, renamed=nest.lanes))
-                choice = ir.If(found[0], fast, (choice,) if choice else block)
-        return choice
+        # On a GPU a clamp is one instruction, and a group that takes the slow copy holds up the launch.
+        found = _interior(block, middle, keep_clamps=on_gpu)
+        if found is None:
+            return None
+        condition, fast = found
+        shared = [var for var in walk.declared(fast) if nest.caches.get(var.name) == "local"]
+        return ir.If(condition, further(nest.names.copy(fast, keep=shared, renamed=nest.lanes)), block)
 
     return visit(nest.body, {})
 

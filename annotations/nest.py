@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from nomp.annotations import tuning
 from nomp.annotations.steps.handwritten import StandIn
-from nomp.grammar.diagnostics import Diagnostic, NompError, nearest
+from nomp.grammar.diagnostics import Diagnostic, NompError, Note, nearest
 from nomp.kernels import fold, formula, ir, linear, walk
 from nomp.kernels.aliasing import resolve_aliases
 from nomp.kernels.build import Names
@@ -43,6 +43,7 @@ class Nest:
         self.verdicts: list[Verdict] = []
         self.tests_divisibility = False
         self.is_scripted = False
+        self.origins: list[Note] = []
         self.stand_in: StandIn | None = None
         self.params = self.kernel.params
         self.body: ir.Block = ()
@@ -193,6 +194,14 @@ class Nest:
         except NompError:
             self.params, self.body = params, body
             del self.history[steps:]
+
+    @contextmanager
+    def blaming_recipes(self) -> Iterator[None]:
+        """Some faults of a schedule show only after its last step. Say which annotations made it."""
+        try:
+            yield
+        except NompError as error:
+            raise refusal(replace(error.diagnostic, notes=(*error.diagnostic.notes, *self.origins))) from None
 
     # Checking things
 

@@ -14,7 +14,7 @@ from nomp.annotations.nest import Nest
 from nomp.annotations.script_loading import ScriptCall
 from nomp.annotations.typing_rules import Checker
 from nomp.grammar import domain_syntax as syntax
-from nomp.grammar.diagnostics import Diagnostic, Span
+from nomp.grammar.diagnostics import Diagnostic, Note, Span
 from nomp.kernels import ir, walk
 from nomp.kernels.formula import Formula
 from nomp.kernels.launch import Device
@@ -63,6 +63,7 @@ def _apply(
     scope = clauses.Scope(nest.kernel, loops, target.arrays)
     values = clauses.argument_values(definition, arguments, scope, span)
     Interpreter(library, target, span).call(definition, values)
+    nest.origins.append(Note(f"the schedule comes from `{definition.name}`", definition.span))
 
 
 def _script_call(clause: ir.Annotation, nest: Nest) -> ScriptCall:

@@ -22,7 +22,8 @@ def schedule(kernel: ir.Kernel, launch: Launch, *, cooperative: bool = True) -> 
         return nest
     if nest.body is written or (not nest.is_scripted and _is_unplaced(nest.body)):
         _default(nest, cooperative)
-    arrange(nest)
+    with nest.blaming_recipes():
+        arrange(nest)
     return nest
 
 

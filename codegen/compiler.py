@@ -63,7 +63,9 @@ def signature(kernel: ir.Kernel) -> plan.Signature:
 
 
 def _is_updated(var: ir.Var, body: ir.Block) -> bool:
-    return any(isinstance(stmt, ir.Update | ir.Exchange) and stmt.target.var == var for stmt in walk.statements(body))
+    return any(
+        isinstance(stmt, ir.Update | ir.Exchange) and stmt.target.var == var for stmt in walk.statements(body)
+    )
 
 
 def variant(kernel: ir.Kernel, launch: Launch) -> plan.Variant:
@@ -81,11 +83,14 @@ def generate(nest: Nest) -> plan.Variant:
         return stand_in_variant(nest, nest.stand_in)
     parallel = any(loop.axis or loop.style in ("vector", "threads") for loop in walk.loops(nest.body))
     _size_local_arrays(nest)
-    phases = Phases(nest, _polished(nest))
-    emitter = Emitter(nest, phases.scratch)
-    steps = _Planner(nest, emitter).steps(phases.steps, {})
+    with nest.blaming_recipes():
+        phases = Phases(nest, _polished(nest))
+        emitter = Emitter(nest, phases.scratch)
+        steps = _Planner(nest, emitter).steps(phases.steps, {})
     source, options = emitter.finish()
-    return plan.Variant(formula.every(nest.launch.guards), source, steps, parallel, tuple(emitter.scratch.values()), options)
+    return plan.Variant(
+        formula.every(nest.launch.guards), source, steps, parallel, tuple(emitter.scratch.values()), options
+    )
 
 
 def _polished(nest: Nest) -> ir.Block:
@@ -145,8 +150,15 @@ def _largest_extents(nest: Nest, var: ir.Var) -> list[Formula]:
                     value = self.settle(self.offset(extent), ir.LONG).poly
                     largest = self.region.box.extreme(value, upper=True)
                     if largest is None:
-                        message = f"the size of `{var}` is not known at launch, and this device has no stack for it"
-                        raise NompError("unsized-array", message, stmt.span, "give it a constant size that is large enough")
+                        message = (
+                            f"the size of `{var}` is not known at launch, and this device has no stack for it"
+                        )
+                        raise NompError(
+                            "unsized-array",
+                            message,
+                            stmt.span,
+                            "give it a constant size that is large enough",
+                        )
                     found.append(largest.formula())
 
     Finder(nest.params, nest.body, nest.launch.holds)
@@ -159,7 +171,9 @@ class _Planner:
         self.emitter = emitter
         self.count = 0
 
-    def steps(self, phases: Iterable[Phase | HostLoop], counters: dict[Input, Formula]) -> tuple[plan.Step, ...]:
+    def steps(
+        self, phases: Iterable[Phase | HostLoop], counters: dict[Input, Formula]
+    ) -> tuple[plan.Step, ...]:
         steps: list[plan.Step] = []
         for phase in phases:
             if isinstance(phase, Phase):
@@ -178,11 +192,19 @@ class _Planner:
         function = (as_tasks if on_cpu else as_work_items)(nest, phase, name, self.emitter.outside)
         if not on_cpu:
             body = unrolled(nest, function.body, only_single=True)
-            body = tidy(body, self.emitter.outside | {*function.shared, *(total.own for total in function.totals)})
-            function.body = walk.rewrite_block(body, lambda expr: flattened(expr) if isinstance(expr, ir.Ref) else expr)
+            body = tidy(
+                body, self.emitter.outside | {*function.shared, *(total.own for total in function.totals)}
+            )
+            function.body = walk.rewrite_block(
+                body, lambda expr: flattened(expr) if isinstance(expr, ir.Ref) else expr
+            )
             Narrower(nest.launch, counters).apply(function)
         runs = self.emitter.add(function)
-        return runs if phase.groups or not self._has_groups() else tuple(replace(run, auxiliary=True) for run in runs)
+        return (
+            runs
+            if phase.groups or not self._has_groups()
+            else tuple(replace(run, auxiliary=True) for run in runs)
+        )
 
     def _has_groups(self) -> bool:
         return any(loop.axis and loop.axis.level == "group" for loop in walk.loops(self.nest.body))

@@ -96,6 +96,7 @@ def hashes(output):
 
 def stopped(nest, messages):
     refusal = re.search(r"nests\.c:\d+.*error\[(?!internal)", messages) and "random.nomp:" in messages
+    refusal = refusal or "error[unknown-array]" in messages  # constants folded the array's only use away
     refusal = refusal and "Traceback" not in messages and "internal" not in messages
     return Verdict(nest, "refused" if nest.recipe and refusal else "failed", messages[-3000:])
 

@@ -99,6 +99,14 @@ int main(int argc, char **argv) {
   }
   show("inner_sum");
 
+#pragma nomp for name("reread")
+  for (int row = 0; row < n; row++) {
+    counts[row] = row % 5;
+    const int length = row % 7 ? counts[row] : (int)b[row];
+    for (int j = 0; j < length; j++) a[row * n + j] = j;
+  }
+  show("reread");
+
   double moments[3] = {1, 2, 3};
 #pragma nomp for name("moments") reduce(moments[0, 3], "+") reduce(counts[0, 300], "+")
   for (int i = 0; i < n * n; i++) {

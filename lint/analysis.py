@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nomp.annotations.checking import check_annotations
 from nomp.grammar import pragmas
 from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.preprocess import preprocess, read_preprocessed
@@ -15,6 +14,7 @@ from nomp.grammar.unit import Unit
 from nomp.kernels import ir, verdicts
 from nomp.kernels.reader import clauses
 from nomp.kernels.reader.program import Program, read_program
+from nomp.lint.annotated import check_annotations
 from nomp.lint.directives import check_directives
 
 
@@ -65,11 +65,11 @@ def _unknown_clauses(pragma: pragmas.For) -> list[Diagnostic]:
         ir.Annotation(each.name, (), each.span) for each in pragma.clauses if each.name not in clauses.NAMES
     )
     kernel = ir.Kernel("", (), (), tuple(others), str(Path(pragma.span.file).absolute().parent), pragma.span)
-    return [each for each in check_annotations(kernel, clauses.NAMES) if each.rule == "unknown-clause"]
+    return [each for each in check_annotations(kernel) if each.rule == "unknown-clause"]
 
 
 def _check(kernel: ir.Kernel) -> list[Diagnostic]:
     try:
-        return [*check_annotations(kernel, clauses.NAMES), *verdicts.check(kernel)]
+        return [*check_annotations(kernel), *verdicts.check(kernel)]
     except NompError as error:
         return [error.diagnostic]

@@ -9,13 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nomp.annotations.checking import check_annotations
 from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.directives.lines import OPENACC_MACRO
 from nomp.kernels import ir, verdicts
-from nomp.kernels.reader import clauses
 from nomp.kernels.reader.directives import strictness
 from nomp.kernels.reader.program import Program
+from nomp.lint.annotated import check_annotations
 
 _INVALID = ("invalid-c", "c-syntax", "unknown-name", "jump-out-of-kernel", "limit", "atomic-form")
 _ADVICE = "add a `reduction`, `private` or `atomic`, write to a separate array, or mark the loop `seq`"
@@ -33,7 +32,7 @@ def check_directives(program: Program) -> Iterator[Diagnostic]:
     for placed in directives.placed:
         if placed.region and placed.construct:
             try:
-                yield from check_annotations(placed.region.kernel, clauses.NAMES)
+                yield from check_annotations(placed.region.kernel)
                 if not placed.construct.line.name.startswith("serial"):
                     yield from _races(placed.region.kernel, only_checks)
             except NompError as error:

@@ -24,6 +24,7 @@ from nomp.kernels.reader import liveness
 from nomp.kernels.reader.clauses import Reduce, Request
 from nomp.kernels.reader.outer import Root
 from nomp.kernels.reader.region import Region, read_region
+from nomp.kernels.reader.types import Pointer, shape
 from nomp.kernels.reader.updates import OPERATORS
 from nomp.kernels.trace import Trace
 from nomp.lint.fixes import line_end, split_lines
@@ -113,6 +114,8 @@ def _offer(unit: Unit, function: Function, loop: Node, lines: list[str]) -> Offe
         re.match(r"\s*#", each) for each in lines[first.line - 1 : last.line]
     ):
         raise Declined("it has preprocessor lines of its own")
+    if re.search(r"(?m)^#\s*pragma\s+omp\b", unit.source.text[slice(*extent(function.node.body))]):
+        raise Declined("its function uses OpenMP; try `nomp-cc -fnomp-openmp`")
     region, reductions = _read(unit, function, loop)
     found = verdicts.analyse(region.kernel)
     if not found or found[0].status == "sequential":
@@ -180,8 +183,12 @@ def _iterations(block: ir.Block) -> int:
 def _transfers(unit: Unit, function: Function, region: Region) -> tuple[list[str], list[str]]:
     kernel = normalise(region.kernel)
     accesses = Trace(kernel.params, kernel.body, None).accesses
-    speller = Speller({root.var.name: root.var.label for root in region.roots})
     residences = {param.var: param.residence for param in kernel.params}
+    # A range is written both before and after the loop, so it may name only what the loop leaves alone.
+    fixed = [root for root in region.roots if root.probe and root.residence != "result"]
+    speller = Speller({root.var.name: root.var.label for root in fixed})
+    if any(root.residence == "result" and isinstance(root.type, Pointer) for root in region.roots):
+        raise Declined("it moves a pointer that is used afterwards")
     moves: dict[str, list[str]] = {"to": [], "alloc": [], "from": []}
     held: list[tuple[Root, str]] = []
     for root in (each for each in region.roots if residences.get(each.var) == "mapped"):
@@ -189,7 +196,7 @@ def _transfers(unit: Unit, function: Function, region: Region) -> tuple[list[str
         try:
             if not root.probe or not own or "..." in root.var.label:
                 raise Underivable
-            section = root.var.label + (speller.section(own) if root.is_pointee else "")
+            section = root.var.label + (speller.section(own) if None in shape(root.type) else "")
         except Underivable:
             raise Declined(f"the range of `{root.var}` that it touches cannot be derived") from None
         is_filled = root.is_pointee and len(own) == 1 and fills(own[0])

@@ -34,7 +34,7 @@ class Speller:
     def formula(self, value: Formula) -> str:
         if isinstance(value, int):
             return str(value)
-        if isinstance(value, Input) and value.kind == "value":
+        if isinstance(value, Input) and value.kind == "value" and value.name in self.names:
             return self.names[value.name]
         if isinstance(value, Input) or value.op not in _FORMS:
             raise Underivable

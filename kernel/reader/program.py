@@ -126,13 +126,15 @@ def _site(unit: Unit, function: Function, directive: Directive, pragma: Pragma) 
             region = read_region(unit, function, loop, clauses.request(unit, pragma.clauses), pragma.span)
             return Site(function, directive, pragma, region)
         case pragmas.Update():
-            return Site(
-                function,
-                directive,
-                pragma,
-                None,
-                tuple(_movement(unit, function, directive, each) for each in pragma.transfers),
-            )
+            movements, errors = [], []
+            for transfer in pragma.transfers:
+                try:
+                    movements.append(_movement(unit, function, directive, transfer))
+                except NompError as error:
+                    errors.append(error.diagnostic)
+            if errors:
+                raise Rejected(errors)
+            return Site(function, directive, pragma, None, tuple(movements))
         case pragmas.Init():
             for argument in pragma.arguments:
                 _declared(_context(unit, function, directive), argument)

@@ -51,7 +51,7 @@ def elements(first: Number, width: int) -> Extent:
 
 
 def strided(whole: Extent, stride: int, width: int) -> Extent:
-    phases = {whole.low[run] % stride for run in _SIZED_RUNS} if stride > width else set()
+    phases = {whole.low[run] % stride for run in _SIZED_RUNS} if stride > width > 0 else set()
     return replace(whole, stride=stride, phase=phases.pop(), width=width) if len(phases) == 1 else whole
 
 

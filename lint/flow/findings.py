@@ -90,7 +90,8 @@ class Findings:
     def unmapped(self, use: Use, block: Block, status: Status, verb: str) -> None:
         name = _named(use, block)
         if status.unmapped_at:
-            message = f"{verb} {name}, whose device copy {'is already' if use.is_certain else 'may already be'} freed"
+            is_ = "is already" if use.is_certain else "may already be"
+            message = f"{verb} {name}, whose device copy {is_} freed"
             note = Note("it is freed here", status.unmapped_at)
             self._report("use-after-free", use, message, "free it after its last use, or map it again", note)
         else:
@@ -125,7 +126,8 @@ class Findings:
         self._report(rule, use, message, advice, *notes)
 
     def outside_mapping(self, use: Use, block: Block, extent: Extent, mapped: Extent, verb: str) -> None:
-        message = f"{verb} elements of {_named(use, block)} that {'are not' if use.is_certain else 'may not be'} mapped"
+        are_not = "are not" if use.is_certain else "may not be"
+        message = f"{verb} elements of {_named(use, block)} that {are_not} mapped"
         if (touched := _bounds(extent, use.unit)) and (held := _bounds(mapped, use.unit)):
             message += f": it needs {touched}, and the mapping spans {held}"
         self._report("outside-mapping", use, message, "map the whole range that is used")

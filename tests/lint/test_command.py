@@ -57,6 +57,11 @@ def test_comments_silence_a_line_or_a_file(tmp_path, old, new, expected):
     assert rules(tmp_path, TWO_FINDINGS.replace(old, new)) == expected
 
 
+def test_each_faulty_array_of_one_update_is_reported(tmp_path):
+    text = "void f(int n) {\n#pragma nomp update(to: a[0, n], n, b[0, n])\n}\n"
+    assert rules(tmp_path, text) == ["unknown-name", "update-target", "unknown-name"]
+
+
 def test_sarif_validates_against_its_schema(tmp_path):
     (tmp_path / "a b.c").write_text(TWO_FINDINGS)
     (tmp_path / "broken.c").write_text('#include "missing.h"\n')

@@ -97,6 +97,7 @@ static void fields(Field *f) {
 }
 static void ranges(int n) {
   double *a = malloc(n * sizeof *a), *b = malloc(n), grid[4][6], vla[n];
+#pragma nomp update(alloc: a[4, 2], a[n, n])
 #pragma nomp update(alloc: a[0, n + 1]) // error: range-past-end
 #pragma nomp update(alloc: b[0, n]) // error: range-past-end
 #pragma nomp update(alloc: grid[0, 4 * 6]) // error: range-past-end

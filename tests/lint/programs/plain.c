@@ -26,6 +26,10 @@ static long total(size_t n, const int *v, int *most) {
 static void gather(int n, const int *index, const double *x, double *y) {
   for (int i = 0; i < n; i++) y[i] = 2 * x[index[i]];
 }
+static int from_the_middle(int i, int n, double *y) {
+  for (; i < n; i++) y[i] *= 2;
+  return i;
+}
 
 int main(void) {
   enum { N = 60, M = 50 };
@@ -43,6 +47,7 @@ int main(void) {
     for (int i = 0; i < N; i++) // offload
       for (int j = 0; j < M; j++) grid[i][j] += sqrt(x[i * M + j]);
   }
+  printf("%d\n", from_the_middle(5, N * M, y));
   long sum = total(N * M, v, &most);
   printf("%ld %d %.6f %.6f %.6f %.1f\n", sum, most, x[M + 1] + x[M], y[N * M - 1], grid[N - 2][M - 2], few[2]);
   return 0;

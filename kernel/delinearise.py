@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from nomp.kernels import formula
 from nomp.kernels.formula import Formula
@@ -19,6 +20,9 @@ from nomp.kernels.trace import Access
 
 _TYPICAL_SIZE = 1000
 _LONGEST_CARRY = 3
+# `literal` leaves alone a digit that merely looks too large, as `k` does in `d[i * n + k]`.
+# `planes` also takes the distance between two accesses for a stride: `size` in `f[at]` and `f[size + at]`.
+Reading = Literal["usual", "literal", "planes"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +33,9 @@ class Digits:
     limits: tuple[Poly, ...]
 
 
-def delinearise(accesses: Sequence[Access], depth: int, peek: Callable[[Formula], int]) -> Digits:
+def delinearise(
+    accesses: Sequence[Access], depth: int, peek: Callable[[Formula], int], reading: Reading = "usual"
+) -> Digits:
     """Strides may use whatever stays fixed while the loop at `depth` runs."""
     flats = [access.flat for access in accesses]
     outer_factors = {
@@ -45,7 +51,12 @@ def delinearise(accesses: Sequence[Access], depth: int, peek: Callable[[Formula]
         return atom.depth != INVARIANT and atom not in outer_factors
 
     parts = [flat.coefficients(varies) for flat in flats]
-    strides = choose_strides([factor for part in parts for term, factor in part.items() if term], peek)
+    factors = [factor for part in parts for term, factor in part.items() if term]
+    if reading == "planes":
+        offsets = [part.get((), Poly.of(0)) for part in parts]
+        distances = [offset - offsets[0] for offset in offsets]
+        factors += [Poly({term: size}) for distance in distances for term, size in distance.terms.items()]
+    strides = choose_strides(factors, peek)
     rows = []
     for access, part in zip(accesses, parts, strict=True):
         digits = [Poly.of(0)] * len(strides)
@@ -53,7 +64,7 @@ def delinearise(accesses: Sequence[Access], depth: int, peek: Callable[[Formula]
             pieces = decompose(factor, strides)
             digits = [digit + piece * Poly({term: 1}) for digit, piece in zip(digits, pieces, strict=True)]
         rows.append(digits)
-        _carry(digits, strides, access)
+        _carry(digits, strides, access, most=_LONGEST_CARRY if reading == "usual" else 0)
     return Digits([tuple(row) for row in rows], tuple(map(_ratio, strides[1:], strides)))
 
 
@@ -92,16 +103,19 @@ def _ratio(stride: Poly, smaller: Poly) -> Poly:
     return Poly.of(0)
 
 
-def _carry(digits: list[Poly], strides: list[Poly], access: Access) -> None:
+def _carry(digits: list[Poly], strides: list[Poly], access: Access, *, most: int) -> None:
     """Turn (-1 - j, i + 1) into (n - 1 - j, i), judging by the middle of loops of a typical size."""
     middle: dict[Atom, float] = {}
 
+    def size(atom: Atom) -> float:
+        if atom.op in ("div", "floor_div"):
+            return typical(atom.operands[0]) / typical(atom.operands[1])
+        if atom.op in ("min", "max", "select"):
+            return (min if atom.op == "min" else max)(map(typical, atom.operands[-2:]))
+        return middle.get(atom, _TYPICAL_SIZE if atom.formula else 0)
+
     def typical(poly: Poly) -> float:
-        sizes = (
-            factor * math.prod(middle.get(atom, _TYPICAL_SIZE if atom.formula else 0) for atom in monomial)
-            for monomial, factor in poly.terms.items()
-        )
-        return sum(sizes)
+        return sum(factor * math.prod(map(size, monomial)) for monomial, factor in poly.terms.items())
 
     for frame in access.region.frames:
         if frame.start and frame.stop:
@@ -110,5 +124,5 @@ def _carry(digits: list[Poly], strides: list[Poly], access: Access) -> None:
         limit, rest = divmod(strides[k + 1], strides[k])
         if not rest.terms and typical(limit) > 0:
             carry = math.floor(typical(digits[k]) / typical(limit))
-            if abs(carry) <= _LONGEST_CARRY:
+            if -_LONGEST_CARRY <= carry <= most:
                 digits[k], digits[k + 1] = digits[k] - limit * carry, digits[k + 1] + carry

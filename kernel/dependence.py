@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import islpy as isl
@@ -19,6 +19,7 @@ from nomp.kernels.formula import Formula
 from nomp.kernels.polynomial import Atom, Poly
 from nomp.kernels.relations import Relation, Symbols
 from nomp.kernels.trace import Access, Trace
+from nomp.kernels.unflatten import unflatten
 
 # The pairs of iterations, `a` and `b`, whose order is at stake: here any two of one loop.
 ANY_ORDER = "a0 != b0"
@@ -90,15 +91,28 @@ def hazards(
         for other, others in by_variable.items():
             if frozenset((var, other)) in memory.overlapping:
                 yield Hazard(write, others[0])
-        yield from _Question(trace, band, memory, order).hazards(accesses, sides)
+        frames = [trace.frames[loop.counter] for loop in band]
+        found = list(_Question([frame.counter for frame in frames], memory, order).hazards(accesses, sides))
+        is_plain = len(band) == 1 and order == ANY_ORDER
+        if found and is_plain and (nest := unflatten(frames[0], trace.quotients, accesses)):
+            apart = " or ".join(f"a{k} != b{k}" for k in range(len(nest.counters)))
+            again = _Question(nest.counters, memory, apart).hazards(nest.accesses, sides)
+            found = _confirmed(found, [formula.negation(nest.valid), *(hazard.when for hazard in again)])
+        yield from found
+
+
+def _confirmed(found: list[Hazard], cases: Iterable[Formula]) -> list[Hazard]:
+    """Each analysis is sound alone, so a conflict is real only in launches where a second sees one too."""
+    again = formula.some(cases)
+    return [replace(hazard, when=formula.every([hazard.when, again])) for hazard in found if again != 0]
 
 
 class _Question:
-    def __init__(self, trace: Trace, band: Sequence[ir.Loop], memory: Memory, order: str) -> None:
+    def __init__(self, counters: list[Atom], memory: Memory, order: str) -> None:
         self.memory = memory
-        self.counters = [trace.frames[loop.counter].counter for loop in band]
+        self.counters = counters
         self.symbols = Symbols(self.counters[0].depth)
-        self.order = isl.Map(f"{{ {_pair(len(band))} : {order} }}")
+        self.order = isl.Map(f"{{ {_pair(len(counters))} : {order} }}")
 
     def _role(self, access: Access) -> str:
         """Accesses in the same role never conflict, unless that is `write`."""
@@ -114,6 +128,25 @@ class _Question:
         if len(roles) == 1 and "write" not in roles:
             return
         digits, trusted = self._digits(accesses)
+        found = list(self._compare(accesses, sides, digits, trusted=trusted))
+        for reading in ("literal", "planes"):
+            if found and not trusted and digits.rows[0]:
+                previous, digits = (
+                    digits,
+                    delinearise(accesses, self.symbols.depth, self.memory.peek, reading),
+                )
+                if digits != previous:
+                    found = _confirmed(found, (each.when for each in self._compare(accesses, sides, digits)))
+        yield from found
+
+    def _compare(
+        self,
+        accesses: list[Access],
+        sides: tuple[Selector, Selector] | None,
+        digits: Digits,
+        *,
+        trusted: bool = False,
+    ) -> Iterator[Hazard]:
         if self.order.dim(isl.dim_type.in_) == 1 and _owned_by_iteration(digits, self.counters[0]):
             return
         is_struct = isinstance(accesses[0].var.element, ir.Struct) and digits.rows[0] != ()

@@ -9,6 +9,7 @@ A private scalar that is read after its loop is also stored by the last iteratio
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial, reduce
 
 from nomp.kernels import build, ir, walk
 from nomp.kernels.build import Names
@@ -88,9 +89,16 @@ def _assigned_whole(stmt: ir.Stmt) -> ir.Var | None:
 def _increment(stmt: ir.Stmt) -> ir.Expr | None:
     """`step`, if the statement is `v = v + step` on a signed or 64-bit integer."""
     var = _assigned_whole(stmt)
-    if not (var and isinstance(stmt, ir.Assign) and isinstance(stmt.value, ir.Binary)):
+    if not (var and isinstance(stmt, ir.Assign)):
         return None
     value = stmt.value
+    match value:
+        case ir.Cast(_, ir.Binary(ir.LONG | ir.INDEX, "+", ir.Cast(_, old), step), True) if old == ir.Ref(
+            var
+        ):
+            return step  # What an inner loop adds in all.
+    if not isinstance(value, ir.Binary):
+        return None
     if not is_integer(var.type) or value.op not in "+-" or value.left != ir.Ref(var):
         return None
     return value.right if value.op == "+" else ir.Unary(value.type, "-", value.right)
@@ -108,7 +116,11 @@ def _close_inductions(loop: ir.Stmt, names: Names) -> list[ir.Stmt]:
         steps = [_increment(stmt) for stmt in loop.body if var in walk.written([stmt])]
         used = [ref for step in steps if step for ref in walk.refs(step)]
         bounds = list(walk.refs(loop.start, loop.stop))
-        if None in steps or var in walk.declared(loop.body) or any(ref.var in varying for ref in used + bounds):
+        if (
+            None in steps
+            or var in walk.declared(loop.body)
+            or any(ref.var in varying for ref in used + bounds)
+        ):
             continue
         if any(ref.indices for ref in used + bounds) or any(map(_may_trap, filter(None, steps))):
             continue
@@ -117,16 +129,17 @@ def _close_inductions(loop: ir.Stmt, names: Names) -> list[ir.Stmt]:
             assert isinstance(var.type, ir.Scalar)
             # A signed variable never overflows; an unsigned one wraps in its own type.
             type_ = var.type if var.type.kind == "unsigned" else ir.LONG
-            total: ir.Expr = ir.Cast(type_, ir.Ref(var))
-            for step in filter(None, steps):
-                total = ir.Binary(type_, "+", total, ir.Binary(type_, "*", ir.Cast(type_, trips), ir.Cast(type_, step)))
-            return ir.Cast(var.type, total, exact=var.type.kind == "signed")
+            each: list[ir.Expr] = [ir.Cast(type_, step) for step in steps if step]
+            moved = ir.Binary(type_, "*", ir.Cast(type_, trips), reduce(partial(ir.Binary, type_, "+"), each))
+            if var.type.kind == "unsigned":
+                return ir.Binary(type_, "+", ir.Ref(var), moved)
+            return ir.Cast(var.type, ir.Binary(type_, "+", ir.Cast(type_, ir.Ref(var)), moved), exact=True)
 
         own = names.like(var)
         start = ir.Declare(own, advanced(build.binary("-", loop.counter, loop.start)))
         body = (start, *walk.rename(body, {var: own}))
-        trips = build.binary("-", loop.stop, loop.start)
-        after.append(ir.If(build.binary(">", trips, 0), (ir.Assign(ir.Ref(var), advanced(trips)),)))
+        trips = build.binary("max", build.binary("-", loop.stop, loop.start), 0)
+        after.append(ir.Assign(ir.Ref(var), advanced(trips)))
     return [replace(loop, body=body), *after]
 
 

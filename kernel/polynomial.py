@@ -20,6 +20,7 @@ class Atom:
 
     `depth` is that of the innermost loop it varies with. An atom is known at launch (`formula`), a loop
     counter, a piecewise affine function (`op` of `operands`), or else unknown but for its `limits`.
+    An unknown that has `operands` is their quotient.
     """
 
     depth: int = INVARIANT

@@ -59,6 +59,18 @@ def outermost(op: str, a: Poly, b: Poly) -> Poly:
     return known(formula.apply(op, a.formula(), b.formula()))
 
 
+def _with_remainder(quotient: Atom, slope: Poly, rest: Poly) -> Poly | None:
+    """`slope * quotient + rest` in terms of the division's remainder, whose range is known."""
+    dividend, divisor = quotient.operands
+    if not (divisor.terms and divisor.is_known):
+        return None
+    times, left = divmod(-slope, divisor)
+    if left.terms:
+        return None
+    remainder = Atom(quotient.depth, op="rem", operands=(dividend, outermost("max", divisor, -divisor)))
+    return rest + times * (Poly.of(remainder) - dividend)
+
+
 @dataclass(eq=False, slots=True)
 class Frame:
     """A loop around some statements. A `While` has no bounds. `accesses` indexes those made inside."""
@@ -135,6 +147,8 @@ class Box:
         if parts is None:
             return None
         slope, rest = parts
+        if atom.operands and not atom.op and (folded := _with_remainder(atom, slope, rest)):
+            return self.extreme(folded, upper=upper)
         if slope.constant is not None:
             end = self._end(atom, upper == (slope.constant > 0))
             return end and self.extreme(slope * end + rest, upper=upper)
@@ -158,7 +172,15 @@ class Box:
             largest = atom.operands[1] - 1
             return largest if upper else outermost("min", least, Poly.of(0)) if least else -largest
         if atom.op in ("min", "max", "select"):
-            a, b = (self.extreme(operand, upper=upper) for operand in atom.operands[-2:])
+            sides = list(atom.operands[-2:])
+            if atom.op == "select":
+                # A side is chosen only while its test holds: `i + 1 < n ? i + 1 : 0` stays below `n`.
+                for k, slack in enumerate((atom.operands[0], -atom.operands[0] - 1)):
+                    limit = sides[k] + slack if upper else sides[k] - slack
+                    if limit.is_known and not sides[k].is_known:
+                        plain = self.extreme(sides[k], upper=upper)
+                        sides[k] = outermost("min" if upper else "max", limit, plain or limit)
+            a, b = (self.extreme(side, upper=upper) for side in sides)
             op = atom.op if atom.op != "select" else "max" if upper else "min"
             if a and b:
                 return outermost(op, a, b)

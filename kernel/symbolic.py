@@ -50,6 +50,8 @@ class Evaluator:
         self.mutable = mutable
         self.region = Region()
         self.variables: dict[ir.Var, Value] = {}
+        self.quotients: dict[Atom, tuple[Poly, Poly]] = {}
+        self._in_range: set[tuple[Poly, ir.Type]] = set()
         self._atoms: dict[Hashable, Atom] = {}
 
     def unknown(self, type_: ir.Type, key: Hashable = None, *operands: Value) -> Value:
@@ -129,6 +131,8 @@ class Evaluator:
         return value if target.kind == "unsigned" else self._fit(value, target)
 
     def _fit(self, value: Value, type_: ir.Type) -> Value:
+        if (value.poly, type_) in self._in_range:
+            return value
         low, high = limits(type_)
         if len(atoms := list(value.poly.atoms)) == 1 and value.poly == Poly.of(atoms[0]):
             bounds = atoms[0].limits
@@ -137,7 +141,9 @@ class Evaluator:
         box = self.region.box
         least, most = box.extreme(value.poly, upper=False), box.extreme(value.poly, upper=True)
         if least and most:
-            fits = formula.every([formula.at_most(low, least.formula()), formula.at_most(most.formula(), high)])
+            fits = formula.every(
+                [formula.at_most(low, least.formula()), formula.at_most(most.formula(), high)]
+            )
             if fits == 1:
                 return value
             if fits != 0:
@@ -157,7 +163,9 @@ class Evaluator:
         values = [poly.formula() for poly in polys]
         if op in ("rem", "mod"):
             quotient = formula.apply("div" if op == "rem" else "floor_div", *values)
-            return Value(known(formula.apply("sub", values[0], formula.apply("mul", quotient, values[1]))), needs)
+            return Value(
+                known(formula.apply("sub", values[0], formula.apply("mul", quotient, values[1]))), needs
+            )
         if op == "select":
             values[0] = formula.at_most(0, values[0])
         return Value(known(formula.apply(op, *values)), needs)
@@ -182,9 +190,16 @@ class Evaluator:
             return self._piece("mod", left, Value(b + 1, needs))
         if op in _BITWISE and both_known and expr.type.size < 8:
             return self._piece(_BITWISE[op], left, right)
-        if op == "%":
+        if op in ("/", "%"):
+            left, right = self.settle(left, expr.type), self.settle(right, expr.type)
+            quotient = self.unknown(expr.type, "/", left, right)
             # Written so, `i / n * n + i % n` is `i` again.
-            return Value(a - b * self.unknown(expr.type, "/", left, right).poly, needs)
+            remainder = left.poly - right.poly * quotient.poly
+            if not (needs := left.needs | right.needs):
+                (atom,) = quotient.poly.atoms
+                atom.operands = self.quotients[atom] = left.poly, right.poly
+                self._in_range |= {(quotient.poly, expr.type), (remainder, expr.type)}
+            return quotient if op == "/" else Value(remainder, needs)
         return self.unknown(expr.type, op, left, right)
 
     def _shifted(self, value: Value, type_: ir.Scalar) -> Value:
@@ -195,7 +210,9 @@ class Evaluator:
         test = self.condition(expr.condition)
         if test in (ALWAYS, NEVER):
             return self.modular(expr.then if test == ALWAYS else expr.otherwise)
-        return self._choice(test, self.exact(expr.then), self.exact(expr.otherwise)) or self.unknown(expr.type)
+        return self._choice(test, self.exact(expr.then), self.exact(expr.otherwise)) or self.unknown(
+            expr.type
+        )
 
     def _choice(self, test: Condition, then: Value, otherwise: Value) -> Value | None:
         if then == otherwise:
@@ -204,7 +221,9 @@ class Evaluator:
             result: Value | None = then if test.kind == "and" else otherwise
             for part in test.parts:
                 if result:
-                    result = self._choice(part, *((result, otherwise) if test.kind == "and" else (then, result)))
+                    result = self._choice(
+                        part, *((result, otherwise) if test.kind == "and" else (then, result))
+                    )
             return result
         if not isinstance(test, Poly):
             return None

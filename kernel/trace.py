@@ -46,6 +46,12 @@ class Access:
         return self.flat * (1 if self.ref.view else self.var.element.size) + self.within
 
 
+def _ceilings(stop: Poly) -> list[Poly]:
+    """Both sides of a bound such as `min(first + size, n)`."""
+    least = [atom for atom in stop.atoms if atom.op == "min" and stop.terms.get((atom,)) == 1]
+    return [stop - atom + operand for atom in least for operand in atom.operands]
+
+
 class Trace(Evaluator):
     """`aliased` names variables that may change through another name."""
 
@@ -134,11 +140,18 @@ class Trace(Evaluator):
                 self._block(block)
             outcomes.append({var: self.variables[var] for var in before})
         # A need was worked out for one branch's iterations, so it does not carry past the branch.
-        self._forget(var for var in before if outcomes[0][var] != outcomes[1][var])
+        for var in before:
+            then, otherwise = outcomes[0][var], outcomes[1][var]
+            if then != otherwise:
+                is_signed = isinstance(var.type, ir.Scalar) and var.type.kind == "signed"
+                is_exact = is_signed and not (then.needs or otherwise.needs)
+                merged = self._choice(condition, then, otherwise) if is_exact else None
+                self.variables[var] = merged or self.unknown(var.type)
 
     def _loop(self, loop: ir.Loop | ir.While, start: Value | None, stop: Value | None) -> None:
         frame = Frame(loop, Atom(len(self.region.frames), is_counter=True))
         needs, exact = self.region.needs, self.region.exact and not walk.escapes(loop.body)
+        conditions = self.region.conditions
         if isinstance(loop, ir.Loop) and start and stop:
             self.frames[loop.counter] = frame
             needs |= start.needs | stop.needs
@@ -147,8 +160,10 @@ class Trace(Evaluator):
             frame.start, frame.stop = start.poly - base, stop.poly - base
             frame.counter.expr = None if base.terms else ir.Ref(loop.counter)
             self.variables[loop.counter] = Value(base + frame.counter)
+            if base.terms:
+                conditions += tuple(end - base - frame.counter - 1 for end in _ceilings(stop.poly))
         changed, first = walk.written(loop.body), len(self.accesses)
-        inner = Region((*self.region.frames, frame), self.region.conditions, needs, exact and bool(start))
+        inner = Region((*self.region.frames, frame), conditions, needs, exact and bool(start))
         with self._within(inner):
             self._forget(changed)
             if isinstance(loop, ir.While):

@@ -137,8 +137,10 @@ class Counting:
         )
         if count.entered != TRUE:
             counted = ir.If(count.entered, (counted,), (), loop.span)
+        # Written as `k = k + total`, a running index is a step of the loop around this one too.
+        origins = {each.var: starts[each.var] if each is counter else ir.Ref(each.var) for each in stepped}
         last = (
-            ir.Assign(ir.Ref(each.var), _value(each, starts[each.var], count.total), loop.span)
+            ir.Assign(ir.Ref(each.var), _value(each, origins[each.var], count.total), loop.span)
             for each in stepped
         )
         return (ir.Labeled(label, (counted, *last), loop.span),) if rest else (counted, *last)

@@ -89,6 +89,8 @@ def induction(stmt: ir.Stmt, position: int) -> Induction | None:
 def bound(test: ir.Expr, var: ir.Var) -> Bound | None:
     if not isinstance(test, ir.Binary) or test.op not in ("<", "<=", ">", ">=", "!="):
         return None
+    if test.op != "!=" and test.left.type == ir.DOUBLE:
+        return _whole_bound(test, var)
     if not scalar(test.left).is_integer or scalar(test.left).size > 8:
         return None
     for mine, limit, op in (
@@ -106,6 +108,16 @@ def bound(test: ir.Expr, var: ir.Var) -> Bound | None:
         if offset is not None and abs(offset) < 1 << 20 and (is_signed or (mine.op == "+" and offset > 0)):
             return Bound(op, limit, offset if mine.op == "+" else -offset)
     return None
+
+
+def _whole_bound(test: ir.Binary, var: ir.Var) -> Bound | None:
+    """`i < 1e6`, where the limit is a whole number that the counter can hold."""
+    limit, kind = arithmetic.number(test.right), scalar(ir.Ref(var))
+    if test.left != ir.Cast(ir.DOUBLE, ir.Ref(var)) or not isinstance(limit, float) or kind.size < 4:
+        return None
+    if not limit.is_integer() or not 0 <= limit <= min(kind.limits[1], 1 << 52):
+        return None
+    return Bound(test.op, arithmetic.constant(kind, int(limit)))
 
 
 def is_nonnegative(expr: ir.Expr, counters: set[ir.Var]) -> bool:

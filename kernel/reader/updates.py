@@ -56,6 +56,20 @@ def _operand(expr: ir.Expr, target: ir.Ref, op: str) -> ir.Expr | None:
     return inner and binary(expr.op, cast(expr.type, inner), other)
 
 
+def _rival(call: ir.Call, target: ir.Ref) -> ir.Expr | None:
+    """`v`, where the call is `fmax(target, v)` or `fmin(target, v)` in some order and grouping."""
+    if call.function not in ("fmin", "fmax"):
+        return None
+    for mine, other in (call.arguments, call.arguments[::-1]):
+        if _reads(other, target):
+            continue
+        if _is(mine, target):
+            return other
+        if isinstance(mine, ir.Call) and mine.function == call.function and (inner := _rival(mine, target)):
+            return replace(call, arguments=(inner, other))
+    return None
+
+
 def _bare(expr: ir.Expr, target: ir.Ref) -> ir.Expr:
     return unwidened(expr.operand if isinstance(expr, ir.Cast) and expr.type == target.type else expr)
 
@@ -92,11 +106,9 @@ def _as_update(stmt: ir.Stmt) -> tuple[ir.Ref, str, ir.Expr, ir.Expr] | None:
                     return target, *found, guard
         case ir.Assign(target, value) if isinstance(target.type, ir.Scalar):
             value = _bare(value, target)
-            if isinstance(value, ir.Call) and value.function in ("fmin", "fmax"):
-                for mine, other in (value.arguments, value.arguments[::-1]):
-                    if _is(mine, target) and not _reads(other, target):
-                        op = value.function[1:] if scalar(target).is_integer else value.function
-                        return target, op, other, arithmetic.TRUE
+            if isinstance(value, ir.Call) and (operand := _rival(value, target)):
+                op = value.function[1:] if scalar(target).is_integer else value.function
+                return target, op, operand, arithmetic.TRUE
             if isinstance(value, ir.Select):
                 for test, taken, kept in (
                     (value.condition, value.then, value.otherwise),

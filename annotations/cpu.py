@@ -8,7 +8,14 @@ from nomp.annotations import survey
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.hardware import map_step, unroll_step
 from nomp.annotations.steps.tiling import split_step
-from nomp.annotations.steps.vectors import in_step, jam, lane_count, rolled_loops, unrolled_size, vectorize_step
+from nomp.annotations.steps.vectors import (
+    in_step,
+    jam,
+    lane_count,
+    rolled_loops,
+    unrolled_size,
+    vectorize_step,
+)
 from nomp.kernels import formula, ir, linear, walk
 from nomp.kernels.formula import Input
 

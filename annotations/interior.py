@@ -214,9 +214,8 @@ def without_idle_guards(nest: Nest, body: ir.Block) -> ir.Block:
         return simple and in_range and not any(map(may_trap, parts))
 
     def unguarded(stmt: ir.Stmt) -> ir.Block:
-        if isinstance(stmt, ir.If) and stmt.is_tile_guard:
-            if all(is_idle(stmt, inner) for inner in walk.statements(stmt.then)):
-                return stmt.then
-        return (stmt,)
+        if not (isinstance(stmt, ir.If) and stmt.is_tile_guard):
+            return (stmt,)
+        return stmt.then if all(is_idle(stmt, inner) for inner in walk.statements(stmt.then)) else (stmt,)
 
     return walk.transform(body, unguarded)

@@ -159,7 +159,8 @@ class Nest:
         """The body, with `block` in the place of one loop."""
         listed = tuple(block)
         return walk.transform(
-            self.body, lambda stmt: listed if isinstance(stmt, ir.Loop) and stmt.counter == loop.counter else [stmt]
+            self.body,
+            lambda stmt: listed if isinstance(stmt, ir.Loop) and stmt.counter == loop.counter else [stmt],
         )
 
     def fix(self, value: Formula) -> int:

@@ -41,9 +41,9 @@ def _matches(nest: Nest, band: list[ir.Loop]) -> Iterator[Choice]:
     if len(inner) == 1 and isinstance(k := inner[0], ir.Loop) and survey.trips(k) is not None:
         if len(k.body) <= _LIGHT_BODY and len(band) in (2, 3):
             yield from _product(nest, band[-2:], k, moves)
-        if on_gpu and len(band) == 1 and len(rows := moves.rows_along(k, band[0])) == 1:
-            if _are_large(nest, (band[0], 128), (k, 64)):
-                yield "linalg.rows", band[0].name, k.name, rows[0]
+        rows = moves.rows_along(k, band[0]) if on_gpu and len(band) == 1 else []
+        if len(rows) == 1 and _are_large(nest, (band[0], 128), (k, 64)):
+            yield "linalg.rows", band[0].name, k.name, rows[0]
     if (
         on_gpu
         and len(band) == len(inner) == 1
@@ -57,9 +57,9 @@ def _matches(nest: Nest, band: list[ir.Loop]) -> Iterator[Choice]:
             across = moves.rows_along(a, b)
             if len(across) == 1 and moves.writes_along(b) and _are_large(nest, (y, 64), (x, 64)):
                 yield "linalg.transpose", a.name, b.name, across[0]
-    if not inner and len(band) == 3 and moves.writes_along(band[2]) and moves.has_neighbours():
-        if _are_large(nest, (band[0], 8), (band[1], 16), (band[2], 48)):
-            yield "stencil.sweep3", *(loop.name for loop in band)
+    is_stencil = not inner and len(band) == 3 and moves.writes_along(band[2]) and moves.has_neighbours()
+    if is_stencil and _are_large(nest, (band[0], 8), (band[1], 16), (band[2], 48)):
+        yield "stencil.sweep3", *(loop.name for loop in band)
 
 
 def _is_sparse_sum(loop: ir.Loop | ir.While) -> bool:

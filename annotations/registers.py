@@ -13,7 +13,9 @@ _MOST_ELEMENTS = 256
 
 
 def with_register_tiles(nest: Nest, body: ir.Block) -> ir.Block:
-    return walk.transform(body, lambda stmt: _promoted(nest, _shortened(stmt)) if _is_innermost(stmt) else [stmt])
+    return walk.transform(
+        body, lambda stmt: _promoted(nest, _shortened(stmt)) if _is_innermost(stmt) else [stmt]
+    )
 
 
 def _is_innermost(stmt: ir.Stmt) -> bool:
@@ -52,9 +54,15 @@ def _promoted(nest: Nest, loop: ir.Loop) -> ir.Block:
     varying = walk.declared([loop])
     before: ir.Block = ()
     after: ir.Block = ()
+    patches: dict[ir.Expr, ir.Expr] = {}
     for var in sorted(walk.written(loop.body) - varying, key=lambda var: var.name):
         every = list(walk.statements(loop.body))
-        used = {ref for stmt in every for ref in walk.refs(*walk.evaluated(stmt), *filter(None, [walk.target(stmt)])) if ref.var == var}
+        used = {
+            ref
+            for stmt in every
+            for ref in walk.refs(*walk.evaluated(stmt), *filter(None, [walk.target(stmt)]))
+            if ref.var == var
+        }
         ref = used.pop()
         if var.name not in nest.lanes or used or ref.members:
             continue
@@ -63,7 +71,9 @@ def _promoted(nest: Nest, loop: ir.Loop) -> ir.Block:
         sizes = [linear.extent(each).constant or 0 for each in loops]
         if not 0 < len(loops) == len(moving) < len(ref.indices) or math.prod(sizes) > _MOST_ELEMENTS:
             continue
-        patch = ir.Ref(nest.names.like(var, ir.Array(var.element, tuple(map(build.index, sizes)))), tuple(moving))
+        patch = ir.Ref(
+            nest.names.like(var, ir.Array(var.element, tuple(map(build.index, sizes)))), tuple(moving)
+        )
 
         def copied(target: ir.Ref, source: ir.Ref, loops: list[ir.Loop] = loops) -> ir.Block:
             block: ir.Block = (ir.Assign(target, source),)
@@ -73,5 +83,6 @@ def _promoted(nest: Nest, loop: ir.Loop) -> ir.Block:
 
         before += (ir.Declare(patch.var), *copied(patch, ref))
         after += copied(ref, patch)
-        loop = replace(loop, body=walk.rewrite_block(loop.body, lambda expr, a=ref, b=patch: b if expr == a else expr))  # type: ignore[misc]
-    return *before, loop, *after
+        patches[ref] = patch
+    body = walk.rewrite_block(loop.body, lambda expr: patches.get(expr, expr))
+    return *before, replace(loop, body=body), *after

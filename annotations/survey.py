@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.distribution import holds, is_harmless, open_guards
@@ -27,7 +28,7 @@ def unique_names(nest: Nest) -> None:
 
 
 def on_host(nest: Nest, block: ir.Block, known: dict[ir.Var, Formula]) -> ir.Block:
-    """Move each `if` that only the device can decide into the loops under it, so that they can be launched."""
+    """Move each `if` that only the device can decide into its loops, so that they can be launched."""
     opened: list[ir.Stmt] = []
     for stmt in block:
         if isinstance(stmt, ir.If) and linear.launch_value(stmt.condition, known) is None:
@@ -35,7 +36,7 @@ def on_host(nest: Nest, block: ir.Block, known: dict[ir.Var, Formula]) -> ir.Blo
         else:
             opened.append(stmt)
     return tuple(
-        walk.with_blocks(stmt, lambda inner, stmt=stmt: on_host(nest, inner, _inside(stmt, known)))  # type: ignore[misc]
+        walk.with_blocks(stmt, partial(on_host, nest, known=_inside(stmt, known)))
         if runs_on_host(stmt, known) and holds(stmt, is_parallel) and not is_parallel(stmt)
         else stmt
         for stmt in opened
@@ -53,7 +54,9 @@ def runs_on_host(stmt: ir.Stmt, known: linear.Inputs) -> bool:
     return all(linear.launch_value(expr, known) is not None for expr in walk.evaluated(stmt))
 
 
-def outermost_parallel(block: ir.Block, known: dict[ir.Var, Formula] | None) -> Iterator[tuple[ir.Loop, bool]]:
+def outermost_parallel(
+    block: ir.Block, known: dict[ir.Var, Formula] | None
+) -> Iterator[tuple[ir.Loop, bool]]:
     """Each parallel loop that is inside no other, and whether it can be a launch of its own."""
     for stmt in block:
         if isinstance(stmt, ir.Loop) and stmt.parallel:
@@ -118,12 +121,22 @@ def work(block: ir.Block, known: dict[ir.Var, Formula]) -> Formula:
     plain, costs = 0, []
     for stmt in block:
         parts = list(walk.subexpressions(*walk.evaluated(stmt)))
-        plain += 1 + sum(_MATH_COST if isinstance(part, ir.Call) else part.type != ir.INDEX for part in parts) // 2
+        plain += (
+            1 + sum(_MATH_COST if isinstance(part, ir.Call) else part.type != ir.INDEX for part in parts) // 2
+        )
         if isinstance(stmt, ir.Loop):
             count = trips(stmt, known)
             ends = [linear.launch_value(end, known) for end in (stmt.start, stmt.stop)]
-            middle = {} if None in ends else {stmt.counter: formula.apply("div", formula.fold("add", filter(None, ends)), 2)}
-            costs.append(formula.apply("mul", _GUESSED_TRIPS if count is None else count, work(stmt.body, known | middle)))
+            middle = (
+                {}
+                if None in ends
+                else {stmt.counter: formula.apply("div", formula.fold("add", filter(None, ends)), 2)}
+            )
+            costs.append(
+                formula.apply(
+                    "mul", _GUESSED_TRIPS if count is None else count, work(stmt.body, known | middle)
+                )
+            )
         elif isinstance(stmt, ir.While):
             costs.append(formula.apply("mul", _GUESSED_WHILE_TRIPS, work(stmt.body, known)))
         elif isinstance(stmt, ir.If):

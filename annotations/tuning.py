@@ -50,8 +50,12 @@ def iterations(block: ir.Block) -> Formula:
     """The trips of the busiest statement, counting the loops whose extents a launch knows."""
     counts: list[Formula] = [1]
     for stmt in block:
-        trips = linear.launch_value(linear.rebuild(linear.extent(stmt))) if isinstance(stmt, ir.Loop) else None
-        counts += [formula.apply("mul", 1 if trips is None else trips, iterations(inner)) for inner in blocks(stmt)]
+        trips = (
+            linear.launch_value(linear.rebuild(linear.extent(stmt))) if isinstance(stmt, ir.Loop) else None
+        )
+        counts += [
+            formula.apply("mul", 1 if trips is None else trips, iterations(inner)) for inner in blocks(stmt)
+        ]
     return formula.fold("max", counts)
 
 
@@ -67,7 +71,10 @@ def values_for(kernel: ir.Kernel, count: Formula, launch: Launch) -> dict[str, i
     entries = read(path)
     wanted = (kernel_key(kernel), device_key(launch.device)) if entries else None
     for entry in entries:
-        within = [formula.at_most(entry.iterations, count), formula.apply("less", count, entry.iterations * _CLASS_RATIO)]
+        within = [
+            formula.at_most(entry.iterations, count),
+            formula.apply("less", count, entry.iterations * _CLASS_RATIO),
+        ]
         if entry.key[:2] == wanted and launch.holds(formula.every(within)):
             return entry.values
     return {}
@@ -102,7 +109,9 @@ def read(path: Path) -> list[Entry]:
         except (TypeError, AttributeError):
             raise damaged(f"has missing or unknown fields in entry {number}") from None
         texts = entry.name, entry.kernel, entry.device
-        if not all(type(each) is int and abs(each) < 1 << 62 for each in numbers) or not all(isinstance(each, str) for each in texts):
+        if not all(type(each) is int and abs(each) < 1 << 62 for each in numbers) or not all(
+            isinstance(each, str) for each in texts
+        ):
             raise damaged(f"has a value of the wrong type in entry {number}")
         entries.append(entry)
     return entries

@@ -1,4 +1,4 @@
-"""What nomp itself costs: building, starting, compiling kernels, and how those grow. Ratios are limit over cost."""
+"""What building, starting and compiling kernels cost, and how that grows. Ratios are limit over cost."""
 
 from __future__ import annotations
 
@@ -33,7 +33,13 @@ def _measure(*command: str | Path, cache: str | None = None, runs: int = 1) -> t
     best = float("inf")
     for _ in range(runs):
         start = time.perf_counter()
-        done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], env=environment, capture_output=True, text=True, check=True)
+        done = subprocess.run(
+            ["/usr/bin/time", "-f", "%M", *command],
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
         best = min(best, time.perf_counter() - start)
     return best, int(done.stderr.split()[-1]) / 1024, done.stdout
 
@@ -42,12 +48,15 @@ def _program(folder: Path, name: str, *, kernels: int = 1, statements: int = 1, 
     host = "".join(f"int helper{k}(int x) {{ return x * {k} + 1; }}\n" for k in range(host_lines))
     body = "".join(f"a[i] = a[i] * 3 + b[(i + {k}) % 64];\n" for k in range(statements))
     loops = "".join(
-        f"void kernel{k}(unsigned *a, const unsigned *b) {{\n#pragma nomp for\nfor (int i = 0; i < 64; i++) {{\n{body}}}\n}}\n"
+        f"void kernel{k}(unsigned *a, const unsigned *b) {{\n"
+        f"#pragma nomp for\nfor (int i = 0; i < 64; i++) {{\n{body}}}\n}}\n"
         for k in range(kernels)
     )
     pragma = "#pragma nomp update({}: a, b)\n".format if kernels else lambda direction: ""
     calls = "".join(f"kernel{k}(a, b);\n" for k in range(kernels))
-    main = f'int main(void) {{\nunsigned a[64] = {{1}}, b[64] = {{2, 3}};\n{pragma("to")}{calls}{pragma("from")}'
+    main = (
+        f"int main(void) {{\nunsigned a[64] = {{1}}, b[64] = {{2, 3}};\n{pragma('to')}{calls}{pragma('from')}"
+    )
     source = folder / f"{name}.c"
     source.write_text(f'#include <stdio.h>\n{host}{loops}{main}printf("%u\\n", a[0]);\n}}\n')
     return source
@@ -58,7 +67,10 @@ def _limit(work: str, cost: float, limit: float, unit: str) -> Row:
 
 
 def _extra_build_time(source: Path, runs: int = 3) -> float:
-    plain, ours = (_measure(cc, source, "-o", source.with_suffix(f".{cc}"), "-lm", runs=runs)[0] for cc in ("cc", "nomp-cc"))
+    plain, ours = (
+        _measure(cc, source, "-o", source.with_suffix(f".{cc}"), "-lm", runs=runs)[0]
+        for cc in ("cc", "nomp-cc")
+    )
     return ours - plain
 
 
@@ -75,7 +87,12 @@ def starting(bench: Bench) -> Iterator[Row]:
     source.write_text((HERE / "programs" / "sem_cg.c").read_text())
     yield _limit("nomp-cc over cc, 195 lines with 5 kernels", _extra_build_time(source), 0.8, "s")
     yield _limit("nomp-lint, the same file", _measure("nomp-lint", source, runs=3)[0], 0.8, "s")
-    yield _limit("nomp-cc over cc, no pragmas", _extra_build_time(_program(bench.folder, "none", kernels=0)) * 1e3, 120, "ms")
+    yield _limit(
+        "nomp-cc over cc, no pragmas",
+        _extra_build_time(_program(bench.folder, "none", kernels=0)) * 1e3,
+        120,
+        "ms",
+    )
     simple = _program(bench.folder, "simple")
     _extra_build_time(simple, runs=1)
     yield _limit("A first run, one kernel", min(_cold_run(simple) for _ in range(3)), 2, "s")
@@ -87,8 +104,12 @@ def starting(bench: Bench) -> Iterator[Row]:
 def growth(bench: Bench) -> Iterator[Row]:
     for what, small in (("host_lines", 1000), ("kernels", 10)):
         sources = [_program(bench.folder, f"{what}{count}", **{what: count}) for count in (small, 10 * small)]
-        few, many = (_measure("nomp-cc", "-c", source, "-o", source.with_suffix(".o"))[0] for source in sources)
-        yield _limit(f"Building {10 * small:,} {what.replace('_', ' ')} against {small:,}", many / few, 12, "x")
+        few, many = (
+            _measure("nomp-cc", "-c", source, "-o", source.with_suffix(".o"))[0] for source in sources
+        )
+        yield _limit(
+            f"Building {10 * small:,} {what.replace('_', ' ')} against {small:,}", many / few, 12, "x"
+        )
     for name, size in (("20 kernels", {"kernels": 20}), ("a kernel of 300 statements", {"statements": 300})):
         source = _program(bench.folder, "cold", **size)
         _extra_build_time(source, runs=1)
@@ -98,6 +119,11 @@ def growth(bench: Bench) -> Iterator[Row]:
     binary = bench.nomp(source)
     few = bench.run(binary, 10, runs=3)
     many = bench.run(binary, 10000, runs=3).check(few)
-    yield _limit("A launch with 10,000 mappings against 10", many.seconds["launches"] / few.seconds["launches"], 1.2, "x")
+    yield _limit(
+        "A launch with 10,000 mappings against 10",
+        many.seconds["launches"] / few.seconds["launches"],
+        1.2,
+        "x",
+    )
     leak = _measure(binary, "10", "1000000")[1] - _measure(binary, "10", "1000")[1]
     yield _limit("Memory after a million launches, over a thousand", leak, 1, "MB")

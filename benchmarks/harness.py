@@ -73,13 +73,17 @@ class Bench:
                 raise Unavailable(f"`{command[0]}` cannot build {name}") from error
         return binary
 
-    def run(self, binary: Path, *arguments: object, backend: str = "cpu", repeats: int = 5, runs: int = 1) -> Result:
+    def run(
+        self, binary: Path, *arguments: object, backend: str = "cpu", repeats: int = 5, runs: int = 1
+    ) -> Result:
         """The best of `runs` processes, each of which takes the best of `repeats` if it can."""
         environment = {**os.environ, "NOMP_BACKEND": backend, "REPEATS": str(repeats)}
         environment["LD_LIBRARY_PATH"] = f"{self.folder}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
         best: dict[str, float] = {}
         for _ in range(runs):
-            done = subprocess.run([binary, *map(str, arguments)], env=environment, capture_output=True, text=True)
+            done = subprocess.run(
+                [binary, *map(str, arguments)], env=environment, capture_output=True, text=True
+            )
             if done.returncode:
                 raise SystemExit(f"{binary.name} failed:\n{done.stderr}")
             for name, seconds in re.findall(r"^seconds (?:(\w+) )?([\d.]+)$", done.stderr, re.M):

@@ -35,14 +35,18 @@ SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
 
 
 def table_line(row: Row) -> str:
-    target = "" if row.target is None else f"{row.target:.3g}{'' if row.ratio >= row.target else ', **short**'}"
+    target = (
+        "" if row.target is None else f"{row.target:.3g}{'' if row.ratio >= row.target else ', **short**'}"
+    )
     return f"| {row.work} | {row.peer} | {row.ratio:.2f} | {target} | {row.detail} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"prefixes of: {', '.join(SUITES)}")
-    parser.add_argument("--build", type=Path, default=HERE.parent / "build" / "benchmarks", help="keeps the peers")
+    parser.add_argument(
+        "--build", type=Path, default=HERE.parent / "build" / "benchmarks", help="keeps the peers"
+    )
     parser.add_argument("--json", type=Path, help="also write the rows here, for plot.py")
     options = parser.parse_args()
     wanted = tuple(options.suites) or (("cpu", "gpu") if ctypes.util.find_library("cuda") else ("cpu",))
@@ -51,7 +55,9 @@ def main() -> None:
         parser.error(f"no such suite; choose from {', '.join(SUITES)}")
     bench, rows = Bench(options.build.resolve()), []
     for name in names:
-        print(f"\n### {name}\n\n| Work | Peer | Ratio | Target | Measured |\n|---|---|---|---|---|", flush=True)
+        print(
+            f"\n### {name}\n\n| Work | Peer | Ratio | Target | Measured |\n|---|---|---|---|---|", flush=True
+        )
         try:
             for row in SUITES[name](bench):
                 rows.append({"suite": name, **dataclasses.asdict(row)})

@@ -11,8 +11,21 @@ from harness import EXAMPLES, HERE, Bench, Result, Row, versus
 PROGRAMS = sorted((HERE / "programs").glob("*.c"))
 FLOAT = "-DREAL=float"
 GCC_OFFLOAD = (
-    *("gcc", "-O3", "-DPEER_ACC", "-fopenacc", "-foffload=nvptx-none", "-foffload-options=nvptx-none=-misa=sm_80"),
-    *("-foffload-options=-lm", "-foffload-options=-latomic", "-fcf-protection=none", "-fno-stack-protector", "-no-pie"),
+    *(
+        "gcc",
+        "-O3",
+        "-DPEER_ACC",
+        "-fopenacc",
+        "-foffload=nvptx-none",
+        "-foffload-options=nvptx-none=-misa=sm_80",
+    ),
+    *(
+        "-foffload-options=-lm",
+        "-foffload-options=-latomic",
+        "-fcf-protection=none",
+        "-fno-stack-protector",
+        "-no-pie",
+    ),
 )
 # Each domain's example, with its arguments on a CPU and on a GPU.
 DOMAINS = {
@@ -28,13 +41,17 @@ DOMAINS = {
 
 def _summary(rows: list[Row], work: str, target: float) -> Iterator[Row]:
     yield from rows
-    yield Row(f"{work}, geometric mean", rows[0].peer, statistics.geometric_mean(row.ratio for row in rows), target)
+    yield Row(
+        f"{work}, geometric mean", rows[0].peer, statistics.geometric_mean(row.ratio for row in rows), target
+    )
 
 
 def programs_on_cpu(bench: Bench) -> Iterator[Row]:
     rows = []
     for source in PROGRAMS:
-        twin = bench.peer(f"omp-{source.stem}", "cc", "-O3", "-march=native", "-fopenmp", "-DPEER_OMP", source, "-lm")
+        twin = bench.peer(
+            f"omp-{source.stem}", "cc", "-O3", "-march=native", "-fopenmp", "-DPEER_OMP", source, "-lm"
+        )
         theirs = bench.run(twin, "cpu", runs=5)
         ours = bench.run(bench.nomp(source), "cpu", runs=5).check(theirs, 1e-4)
         rows.append(versus(source.stem, "OpenMP twin", theirs.seconds[""], ours.seconds[""], 0.95))
@@ -42,7 +59,9 @@ def programs_on_cpu(bench: Bench) -> Iterator[Row]:
 
 
 def openblas(bench: Bench) -> Iterator[Row]:
-    theirs = bench.run(bench.peer("openblas", "cc", "-O2", HERE / "openblas.c", "-lopenblas", "-lm"), 1024, repeats=10)
+    theirs = bench.run(
+        bench.peer("openblas", "cc", "-O2", HERE / "openblas.c", "-lopenblas", "-lm"), 1024, repeats=10
+    )
     ours = bench.run(bench.nomp(EXAMPLES / "linalg.c"), 1024, 1, 1, 1, repeats=10).check(theirs)
     yield versus("Double GEMM, 1024", "OpenBLAS", theirs.seconds["gemm"], ours.seconds["gemm"], 0.7)
 
@@ -67,7 +86,9 @@ def _gpu_seconds(bench: Bench, source: Path, binary: Path, backend: str = "cuda"
 def programs_on_gpu(bench: Bench) -> Iterator[Row]:
     bare, opencl = [], []
     for source in PROGRAMS:
-        theirs, ours = (_gpu_seconds(bench, source, each) for each in (openacc_twin(bench, source), bench.nomp(source)))
+        theirs, ours = (
+            _gpu_seconds(bench, source, each) for each in (openacc_twin(bench, source), bench.nomp(source))
+        )
         bare.append(versus(source.stem, "GCC OpenACC", theirs, ours, 0.95))
         on_opencl = _gpu_seconds(bench, source, bench.nomp(source), "opencl")
         opencl.append(versus(f"{source.stem} on OpenCL", "nomp on CUDA", ours, on_opencl))
@@ -83,19 +104,31 @@ def openacc_on_gpu(bench: Bench) -> Iterator[Row]:
     rows = []
     for source in PROGRAMS:
         binaries = openacc_twin(bench, source), bench.nomp(source, "-DPEER_ACC", "-fopenacc")
-        rows.append(versus(f"{source.stem}, -fopenacc", "GCC OpenACC", *(_gpu_seconds(bench, source, each) for each in binaries)))
+        rows.append(
+            versus(
+                f"{source.stem}, -fopenacc",
+                "GCC OpenACC",
+                *(_gpu_seconds(bench, source, each) for each in binaries),
+            )
+        )
     yield from _summary(rows, "-fopenacc", 4)
 
 
 def _cuda_peer(bench: Bench, *flags: str) -> Path:
     name = "cuda-float" if FLOAT in flags else "cuda-double"
     precision = [flag for flag in flags if flag == FLOAT]
-    return bench.peer(name, "nvcc", "-O3", "-arch=native", *precision, HERE / "peers.cu", "-lcublas", "-lcusparse")
+    return bench.peer(
+        name, "nvcc", "-O3", "-arch=native", *precision, HERE / "peers.cu", "-lcublas", "-lcusparse"
+    )
 
 
-def _against_cuda(bench: Bench, source: Path, flags: list[str], sizes: list[int], *rows: tuple[str, str, str, float]) -> Iterator[Row]:
+def _against_cuda(
+    bench: Bench, source: Path, flags: list[str], sizes: list[int], *rows: tuple[str, str, str, float]
+) -> Iterator[Row]:
     theirs = bench.run(_cuda_peer(bench, *flags), source.stem, *sizes)
-    ours = bench.run(bench.nomp(source, *flags), *sizes, backend="cuda").check(theirs, 1e-4 if FLOAT in flags else 1e-9)
+    ours = bench.run(bench.nomp(source, *flags), *sizes, backend="cuda").check(
+        theirs, 1e-4 if FLOAT in flags else 1e-9
+    )
     for kernel, work, peer, target in rows:
         yield versus(work, peer, theirs.seconds[kernel], ours.seconds[kernel], target)
 
@@ -103,7 +136,12 @@ def _against_cuda(bench: Bench, source: Path, flags: list[str], sizes: list[int]
 def hand_cuda(bench: Bench) -> Iterator[Row]:
     hand, pageable = "hand CUDA", "pageable cudaMemcpy"
     yield from _against_cuda(
-        bench, EXAMPLES / "grid.c", ["-DBARE"], [1 << 28], ("triad", "Triad", hand, 0.97), ("dot", "Dot", hand, 0.97)
+        bench,
+        EXAMPLES / "grid.c",
+        ["-DBARE"],
+        [1 << 28],
+        ("triad", "Triad", hand, 0.97),
+        ("dot", "Dot", hand, 0.97),
     )
     yield from _against_cuda(
         bench,

@@ -7,8 +7,8 @@ the barriers inside it, and a loop whose trips differ may hold none.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.distribution import holds, is_harmless, open_guards
@@ -93,8 +93,12 @@ class Placer:
     def _repeated(self, loop: ir.Loop | ir.While, context: _Context) -> ir.Stmt:
         """The second pass starts with what the first left pending, as the second iteration does."""
         is_free = isinstance(loop, ir.Loop) and loop.parallel
-        moving = context.moving | (walk.declared([loop]) - {each.counter for each in walk.loops(loop.body) if each.axis})
-        inner = replace(context, moving=frozenset(moving | walk.written(loop.body)), pending=set(context.pending))
+        moving = context.moving | (
+            walk.declared([loop]) - {each.counter for each in walk.loops(loop.body) if each.axis}
+        )
+        inner = replace(
+            context, moving=frozenset(moving | walk.written(loop.body)), pending=set(context.pending)
+        )
         self._block(loop.body, inner)
         carried = {touch for touch in inner.pending if not (is_free and touch.var in self.outside)}
         if any(isinstance(each, ir.Exit) for each in walk.statements(loop.body)):
@@ -113,7 +117,9 @@ class Placer:
         # Items that the loop does not use still need their copies of the private variables that it sets.
         sets_copies = self.needed - axes and walk.written(loop.body) - walk.declared(loop.body) - self.once
         if sets_copies or any(holds(stmt, is_local) for stmt in loop.body):
-            inner = replace(context, axes=axes, owner=(loop.counter, context.moving) if not context.moving else object())
+            inner = replace(
+                context, axes=axes, owner=(loop.counter, context.moving) if not context.moving else object()
+            )
             body = self._block(loop.body, inner)
             context.pending = inner.pending
             return (*wait, *self._shared_out(loop, body, context))
@@ -123,7 +129,9 @@ class Placer:
     def _shared_out(self, loop: ir.Loop, body: ir.Block, context: _Context) -> ir.Block:
         assert loop.axis
         items, ids = self.function.items, self.function.item_ids
-        axes = [k for k in range(3) if k not in context.axes] if loop.axis == ALL_ITEMS else [loop.axis.number]
+        axes = (
+            [k for k in range(3) if k not in context.axes] if loop.axis == ALL_ITEMS else [loop.axis.number]
+        )
         item, size = linear.expand(build.index(0)), 1
         for axis in axes:
             item += linear.expand(ir.Ref(ids[axis])) * (size if items[axis] > 1 else 0)
@@ -131,9 +139,15 @@ class Placer:
         extent, turn = linear.extent(loop), self.nest.names.var("turn")
         single = extent.constant is not None and extent.constant <= size
         offset = item if single else item + linear.expand(ir.Ref(turn)) * size
-        inside = [] if extent.constant and extent.constant % size == 0 else [build.binary("<", linear.rebuild(offset), linear.rebuild(extent))]
+        inside = (
+            []
+            if extent.constant and extent.constant % size == 0
+            else [build.binary("<", linear.rebuild(offset), linear.rebuild(extent))]
+        )
         if loop.axis == ALL_ITEMS:
-            body = walk.rewrite_block(body, lambda expr: _by_turns(expr, loop.counter, item, None if single else turn, size))
+            body = walk.rewrite_block(
+                body, lambda expr: _by_turns(expr, loop.counter, item, None if single else turn, size)
+            )
         position = ir.Declare(loop.counter, linear.rebuild(offset + linear.expand(loop.start)))
         block = build.guarded(inside, (position, *body))
         if single:
@@ -141,10 +155,16 @@ class Placer:
         if any(holds(stmt, is_barrier) for stmt in body):
             block += (ir.Barrier(is_global=False),)
         few = extent.constant is not None and math.ceil(extent.constant / size) <= 32 and len(body) <= 2
-        return (ir.Loop(turn, build.index(0), linear.divided(extent, size), block, "", style="unroll" if few else ""),)
+        return (
+            ir.Loop(
+                turn, build.index(0), linear.divided(extent, size), block, "", style="unroll" if few else ""
+            ),
+        )
 
     def _in_first(self, axes: frozenset[int], block: ir.Block) -> ir.Block:
-        return build.guarded((build.binary("==", self.function.item_ids[axis], 0) for axis in sorted(axes)), block)
+        return build.guarded(
+            (build.binary("==", self.function.item_ids[axis], 0) for axis in sorted(axes)), block
+        )
 
     def _touches(self, block: list[ir.Stmt] | ir.Block, owner: object, context: _Context) -> set[_Touch]:
         found: dict[ir.Var, list[tuple[ir.Ref, str]]] = {}
@@ -152,14 +172,19 @@ class Placer:
             for ref in walk.refs(*walk.evaluated(stmt)):
                 found.setdefault(ref.var, []).append((ref, "read"))
             if target := walk.target(stmt):
-                found.setdefault(target.var, []).append((target, stmt.op if isinstance(stmt, ir.Update) else "write"))
+                found.setdefault(target.var, []).append(
+                    (target, stmt.op if isinstance(stmt, ir.Update) else "write")
+                )
         touches = set()
         for var, uses in found.items():
             whose = owner
             if isinstance(owner, ir.Loop):
                 # A local loop meets itself on the next trip of a loop around it.
                 inner = walk.declared(owner.body) | context.moving
-                steady = len({ref for ref, _ in uses}) == 1 and not walk.variables(*uses[0][0].indices, owner.start) & inner
+                steady = (
+                    len({ref for ref, _ in uses}) == 1
+                    and not walk.variables(*uses[0][0].indices, owner.start) & inner
+                )
                 whose = owner.counter if steady else None
             if var in self.common:
                 touches |= {_Touch(var, role, whose) for _, role in uses}
@@ -179,7 +204,9 @@ class Placer:
             context.pending |= touches
             return ()
         is_global = any(old.var in self.outside for old in clashes)
-        context.pending = touches | {old for old in context.pending if old.var in self.outside and not is_global}
+        context.pending = touches | {
+            old for old in context.pending if old.var in self.outside and not is_global
+        }
         return (ir.Barrier(is_global),)
 
     def _converged(self, body: ir.Block, varying: set[ir.Var]) -> ir.Block:
@@ -188,23 +215,26 @@ class Placer:
             return body
         while _spread_variation(body, varying, under=False):
             pass
-        return self._lifted(body, lambda *exprs: bool(walk.variables(*exprs) & varying), varying)
+        return self._lifted(body, varying)
 
-    def _lifted(self, block: ir.Block, varies: Callable[..., bool], varying: set[ir.Var]) -> ir.Block:
+    def _lifted(self, block: ir.Block, varying: set[ir.Var]) -> ir.Block:
         lifted: list[ir.Stmt] = []
         for stmt in block:
             if not holds(stmt, is_barrier):
                 lifted.append(stmt)
-            elif isinstance(stmt, ir.If) and varies(stmt.condition):
+            elif isinstance(stmt, ir.If) and walk.variables(stmt.condition) & varying:
                 opened = open_guards(self.nest, (stmt,), is_barrier)
                 varying |= walk.declared(opened) - walk.declared([stmt])
-                if any(isinstance(each, ir.If) and holds(each, is_barrier) and not _is_bare(each) for each in opened):
+                if any(
+                    isinstance(each, ir.If) and holds(each, is_barrier) and not _is_bare(each)
+                    for each in opened
+                ):
                     raise self._divergence(stmt)
-                lifted += self._lifted(tuple(_bare(each) for each in opened), varies, varying)
-            elif varies(*walk.evaluated(stmt)):
+                lifted += self._lifted(tuple(_bare(each) for each in opened), varying)
+            elif walk.variables(*walk.evaluated(stmt)) & varying:
                 raise self._divergence(stmt)
             else:
-                lifted.append(walk.with_blocks(stmt, lambda inner: self._lifted(inner, varies, varying)))
+                lifted.append(walk.with_blocks(stmt, partial(self._lifted, varying=varying)))
         return tuple(lifted)
 
     def _divergence(self, stmt: ir.Stmt) -> NompError:
@@ -220,8 +250,14 @@ def _by_turns(expr: ir.Expr, counter: ir.Var, item: Poly, turn: ir.Var | None, s
     divisor = build.constant(expr.right)
     if not divisor or size % divisor:
         return expr
-    own = build.index(0) if (expr.op, divisor) == ("/", size) else build.binary(expr.op, linear.rebuild(item), divisor)
-    return build.binary("+", own, build.binary("*", turn, size // divisor)) if turn and expr.op == "/" else own
+    own = (
+        build.index(0)
+        if (expr.op, divisor) == ("/", size)
+        else build.binary(expr.op, linear.rebuild(item), divisor)
+    )
+    return (
+        build.binary("+", own, build.binary("*", turn, size // divisor)) if turn and expr.op == "/" else own
+    )
 
 
 def _is_bare(stmt: ir.If) -> bool:

@@ -153,7 +153,7 @@ class Printer:
                 if stmt.style == "vector" and (vectors := vector_statements(stmt, width, text)):
                     return vectors
                 name = c_name(counter)
-                heading = f"for ({self.types.name(counter.type)} {name} = {text(start)}; {name} < {text(stop)}; {name}++)"
+                heading = f"for ({self.declarator(counter)} = {text(start)}; {name} < {text(stop)}; {name}++)"
                 return f"{self._loop_pragma(stmt)}{heading} {self.braced(stmt.body)}"
             case ir.While(condition, body):
                 return f"while {self._heading(condition)} {self.braced(body)}"
@@ -178,7 +178,9 @@ class Printer:
         if loop.style == "threads":
             threads = self.expression(linear.computed(Input("threads")))
             each = self.expression(linear.computed(work(loop.body, {})))
-            enough = f"{threads} > 1 && {self.expression(linear.rebuild(linear.extent(loop)))} * {each} > {GRAIN}"
+            enough = (
+                f"{threads} > 1 && {self.expression(linear.rebuild(linear.extent(loop)))} * {each} > {GRAIN}"
+            )
             return f"#pragma omp parallel for num_threads({threads}) if({enough})\n"
         return {"vector": "#pragma omp simd\n", "unroll": "#pragma GCC unroll 4\n"}.get(loop.style, "")
 
@@ -200,13 +202,17 @@ class Printer:
             return f"{self.declarator(var)} = {self.expression(value)};"
         if not value and not isinstance(var.element, ir.Scalar):
             size = f"sizeof {c_name(var)}"
-            return f"{self.declarator(var)};\nfor (int k = 0; k < {size}; k++) ((char *)&{c_name(var)})[k] = 0;"
+            return (
+                f"{self.declarator(var)};\nfor (int k = 0; k < {size}; k++) ((char *)&{c_name(var)})[k] = 0;"
+            )
         text = f"{self.declarator(var)} = {{{', '.join(map(self.expression, value)) or 0}}};"
         finite = all(isinstance(each.value, str) or math.isfinite(each.value) for each in value)
         if len(value) <= _BIG_TABLE or var in self.written or not finite:
             return text
         self.spaces[var.name] = "constant"
-        prefix = {"cpu": "static const", "opencl": "__constant", "cuda": "static __device__ const"}[self.backend]
+        prefix = {"cpu": "static const", "opencl": "__constant", "cuda": "static __device__ const"}[
+            self.backend
+        ]
         self.tables[var.name] = f"{prefix} {text}"
         return ""
 
@@ -219,7 +225,8 @@ class Printer:
             return str(atomics.exchange(place, c_name(stmt.old), self.expression(stmt.value), **facts))
         value = self.expression(stmt.value)
         if stmt.op in _ATOMIC_NAMES and type_.kind != "bool":
-            if native := str(atomics.native(_ATOMIC_NAMES[stmt.op], place, value, type_.kind, **facts)).strip():
+            native = str(atomics.native(_ATOMIC_NAMES[stmt.op], place, value, type_.kind, **facts)).strip()
+            if native:
                 return native
         old, operand = ir.Var("0old", type_), ir.Var("0operand", type_)  # no user's name starts with a digit
         new = self.expression(build.combined(stmt.op, ir.Ref(old), ir.Ref(operand)))

@@ -71,7 +71,9 @@ class Types:
             alignment = element.alignment if isinstance(element, ir.Struct) else element.size
             packed |= member.offset % alignment != 0 or alignment > struct.alignment
             if count:
-                lines.append(f"{name} f_{member.name}{f'[{count}]' if isinstance(member.type, ir.Array) else ''};")
+                lines.append(
+                    f"{name} f_{member.name}{f'[{count}]' if isinstance(member.type, ir.Array) else ''};"
+                )
                 end = 0 if struct.is_union else member.offset + count * element.size
         if struct.size > end:
             lines.append(f"char gap{end}[{struct.size - end}];")

@@ -25,7 +25,9 @@ def linearised(nest: Nest, groups: list[ir.Loop], known: dict[ir.Var, Formula]) 
 def on_grid(nest: Nest, groups: list[ir.Loop], function: Function, limit: int | None) -> ir.Block:
     """A group for each iteration where the hardware allows; else at most `limit`, which take turns."""
     counts = [survey.trips(loop, function.known) for loop in groups]
-    by_axis = sorted(zip(groups, counts, strict=True), key=lambda pair: pair[0].axis.number if pair[0].axis else 0)
+    by_axis = sorted(
+        zip(groups, counts, strict=True), key=lambda pair: pair[0].axis.number if pair[0].axis else 0
+    )
     if limit is None and None not in counts and _fits(nest, [count or 0 for _, count in by_axis]):
         function.groups = [count or 0 for _, count in by_axis]
         function.group_ids = [nest.names.var("group") for _ in by_axis]

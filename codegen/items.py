@@ -53,7 +53,9 @@ def as_work_items(nest: Nest, phase: Phase, name: str, outside: set[ir.Var]) -> 
     used = sum(var.element.size * _length(var) for var in function.shared)
     if used > nest.launch.device.local_memory:
         names = ", ".join(f"`{var}`" for var in function.shared)
-        message = f"{names} need {used} bytes of local memory, and the device has {nest.launch.device.local_memory}"
+        message = (
+            f"{names} need {used} bytes of local memory, and the device has {nest.launch.device.local_memory}"
+        )
         raise NompError("local-memory", message, nest.kernel.span, "use smaller tiles or arrays")
     return function
 
@@ -63,7 +65,7 @@ def _length(var: ir.Var) -> int:
 
 
 def _reachable(body: ir.Block) -> ir.Block:
-    """Items that leave a block early would miss the barriers of an inner local loop, so that runs in order."""
+    """Items that leave a block early would miss an inner local loop's barriers, so it runs in order."""
 
     def serial(stmt: ir.Stmt) -> list[ir.Stmt]:
         return [replace(stmt, axis=None) if isinstance(stmt, ir.Loop) and is_local(stmt) else stmt]
@@ -81,7 +83,10 @@ def _reachable(body: ir.Block) -> ir.Block:
             return [replace(stmt, body=walk.transform(stmt.body, serial))]
         if is_local(stmt) and isinstance(stmt, ir.Loop):
             diverging = (ir.Labeled, ir.While)
-            body = walk.transform(stmt.body, lambda each: walk.transform((each,), serial) if isinstance(each, diverging) else [each])
+            body = walk.transform(
+                stmt.body,
+                lambda each: walk.transform((each,), serial) if isinstance(each, diverging) else [each],
+            )
             return [replace(stmt, body=body)]
         return [stmt]
 
@@ -132,7 +137,11 @@ def _uses(block: ir.Block, around: Around) -> Iterator[_Use | tuple[ir.Var, Arou
             yield _Use(target, True, around)
         if isinstance(stmt, ir.Exchange):
             yield _Use(ir.Ref(stmt.old), True, around)
-        inside = {**around, stmt.axis.number: stmt} if isinstance(stmt, ir.Loop) and stmt.axis and is_local(stmt) else around
+        inside = (
+            {**around, stmt.axis.number: stmt}
+            if isinstance(stmt, ir.Loop) and stmt.axis and is_local(stmt)
+            else around
+        )
         for inner in walk.blocks(stmt):
             yield from _uses(inner, inside)
 
@@ -176,7 +185,11 @@ class _Storage:
 
         def own(expr: ir.Expr) -> ir.Expr:
             is_use = isinstance(expr, ir.Ref) and expr.var == var
-            return replace(expr, indices=(build.binary("/", expr.indices[0], size),)) if isinstance(expr, ir.Ref) and is_use else expr
+            return (
+                replace(expr, indices=(build.binary("/", expr.indices[0], size),))
+                if isinstance(expr, ir.Ref) and is_use
+                else expr
+            )
 
         return walk.rename(walk.rewrite_block(body, own), {var: small})
 
@@ -205,7 +218,9 @@ class _Storage:
 
         def narrowed(expr: ir.Expr) -> ir.Expr:
             if isinstance(expr, ir.Ref) and expr.var == var:
-                return replace(expr, indices=tuple(i for k, i in enumerate(expr.indices) if k not in dimensions))
+                return replace(
+                    expr, indices=tuple(i for k, i in enumerate(expr.indices) if k not in dimensions)
+                )
             return expr
 
         return walk.rename(walk.rewrite_block(body, narrowed), {var: small})
@@ -224,11 +239,17 @@ class _Storage:
         def moved(expr: ir.Expr) -> ir.Expr:
             if not (isinstance(expr, ir.Ref) and expr.var == var):
                 return expr
-            inside = linear.expand(flattened(expr).indices[0]) if expr.indices else linear.expand(build.index(0))
+            inside = (
+                linear.expand(flattened(expr).indices[0]) if expr.indices else linear.expand(build.index(0))
+            )
             index = inside + copy * (length * (var.element.size if expr.view else 1))
             return replace(expr, var=pooled, indices=(linear.rebuild(index),))
 
         def assigned(stmt: ir.Stmt) -> ir.Block:
-            return initialisation(self.nest, stmt) if isinstance(stmt, ir.Declare) and stmt.var == var else (stmt,)
+            return (
+                initialisation(self.nest, stmt)
+                if isinstance(stmt, ir.Declare) and stmt.var == var
+                else (stmt,)
+            )
 
         return walk.rewrite_block(walk.transform(body, assigned), moved)

@@ -46,7 +46,9 @@ class Narrower:
         sizes = [self.magnitude(operand) for operand in value.operands]
         if value.op == "shift_left":
             return formula.LARGEST
-        return formula.fold("mul" if value.op == "mul" else "max" if value.op in ("min", "max") else "add", sizes)
+        return formula.fold(
+            "mul" if value.op == "mul" else "max" if value.op in ("min", "max") else "add", sizes
+        )
 
     def _fits(self, size: Formula | None) -> bool:
         if size is None:
@@ -56,7 +58,9 @@ class Narrower:
         return self._peeked[size] <= _LARGEST
 
     def _peek(self, size: Formula) -> int:
-        if isinstance(size, formula.Apply) and all(isinstance(o, int) or o in self._peeked for o in size.operands):
+        if isinstance(size, formula.Apply) and all(
+            isinstance(o, int) or o in self._peeked for o in size.operands
+        ):
             return self.launch.peek(formula.apply(size.op, *(self._peeked.get(o, o) for o in size.operands)))
         return self.launch.peek(size)
 
@@ -71,7 +75,11 @@ class Narrower:
         return tuple(map(self._statement, block))
 
     def _statement(self, stmt: ir.Stmt) -> ir.Stmt:
-        if isinstance(stmt, ir.Declare) and stmt.var.type == ir.INDEX and not isinstance(stmt.value, tuple | None):
+        if (
+            isinstance(stmt, ir.Declare)
+            and stmt.var.type == ir.INDEX
+            and not isinstance(stmt.value, tuple | None)
+        ):
             value, size = self._index(stmt.value)
             return replace(stmt, var=self._bind(stmt.var, size), value=value)
         if isinstance(stmt, ir.Loop):

@@ -8,13 +8,12 @@ scratch memory on the device.
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.distribution import holds, initialisation, open_guards
+from nomp.annotations.steps.distribution import apart, holds, initialisation, open_guards
 from nomp.annotations.steps.hardware import is_group
 from nomp.annotations.survey import runs_on_host
 from nomp.kernels import formula, ir, linear, walk
@@ -53,15 +52,17 @@ class Phases:
         self._changing = nest.changing() | walk.written(body)
         self.steps = tuple(self._cut(body, (), {}))
 
-    def _cut(self, block: ir.Block, prologue: ir.Block, known: dict[ir.Var, Formula]) -> Iterator[Phase | HostLoop]:
+    def _cut(
+        self, block: ir.Block, prologue: ir.Block, known: dict[ir.Var, Formula]
+    ) -> Iterator[Phase | HostLoop]:
         steered = [
             opened
             for stmt in block
-            for opened in ((stmt,) if runs_on_host(stmt, known) else open_guards(self.nest, (stmt,), is_group))
+            for opened in (
+                (stmt,) if runs_on_host(stmt, known) else open_guards(self.nest, (stmt,), is_group)
+            )
         ]
-        runs: list[ir.Block] = []
-        for launches, run in itertools.groupby(steered, key=lambda stmt: _launches(stmt, known)):
-            runs += [(stmt,) for stmt in run] if launches else [tuple(run)]
+        runs = apart(steered, lambda stmt: _launches(stmt, known))
         users = Counter(var for run in runs for var in walk.mentioned(run) | walk.declared(run))
         for run in runs:
             first = run[0]
@@ -88,7 +89,9 @@ class Phases:
         for stmt in walk.transform(run, _ungrouped):
             if not isinstance(stmt, ir.Declare) or stmt.var not in shared:
                 kept.append(stmt)
-            elif (walk.read([stmt]) | {stmt.var}) & (self._changing | walk.declared(kept) - walk.declared(prologue)):
+            elif (walk.read([stmt]) | {stmt.var}) & (
+                self._changing | walk.declared(kept) - walk.declared(prologue)
+            ):
                 self.scratch.append(stmt.var)
                 self._changing.add(stmt.var)
                 kept += initialisation(self.nest, stmt)

@@ -19,7 +19,9 @@ USUAL_JIT_SIZE = 8
 _APART = 1 << 44
 
 
-def imagined_launch(kernel: ir.Kernel, backend: Backend, given: Mapping[str, int], settings: Settings) -> Launch:
+def imagined_launch(
+    kernel: ir.Kernel, backend: Backend, given: Mapping[str, int], settings: Settings
+) -> Launch:
     """Arrays are large and far apart. Integer arguments have the `given` values, or usual ones."""
     device = DEVICES[backend]
     launch = Launch(device, {Input("threads"): device.compute_units}, settings=settings)

@@ -25,12 +25,16 @@ def _only_updated(body: ir.Block) -> dict[ir.Var, list[ir.Update]]:
         elif target := walk.target(stmt):
             otherwise.add(target.var)
     return {
-        var: found for var, found in updates.items() if var not in otherwise and len({each.op for each in found}) == 1
+        var: found
+        for var, found in updates.items()
+        if var not in otherwise and len({each.op for each in found}) == 1
     }
 
 
 def _redirect(body: ir.Block, var: ir.Var, new: Callable[[ir.Update], ir.Stmt]) -> ir.Block:
-    return walk.transform(body, lambda stmt: [new(stmt) if isinstance(stmt, ir.Update) and stmt.target.var == var else stmt])
+    return walk.transform(
+        body, lambda stmt: [new(stmt) if isinstance(stmt, ir.Update) and stmt.target.var == var else stmt]
+    )
 
 
 def take_totals(nest: Nest, body: ir.Block, outside: set[ir.Var]) -> tuple[ir.Block, list[Total]]:
@@ -47,7 +51,9 @@ def take_totals(nest: Nest, body: ir.Block, outside: set[ir.Var]) -> tuple[ir.Bl
         for target in targets:
             partials = nest.names.var("partials", ir.Array(target.type, (None,)))
             totals[target] = Total(target, updates[0].op, nest.names.var("total", target.type), partials)
-        body = _redirect(body, var, lambda update: replace(update, target=ir.Ref(totals[update.target].own), atomic=False))
+        body = _redirect(
+            body, var, lambda update: replace(update, target=ir.Ref(totals[update.target].own), atomic=False)
+        )
     return body, list(totals.values())
 
 
@@ -66,7 +72,10 @@ def take_bins(nest: Nest, body: ir.Block, most_bytes: int, *, atomic: bool) -> t
     params = {param.var: param for param in nest.params}
     for var, updates in _only_updated(body).items():
         element = var.element
-        plain = all(len(each.target.indices) == 1 and not (each.target.members or each.target.view) for each in updates)
+        plain = all(
+            len(each.target.indices) == 1 and not (each.target.members or each.target.view)
+            for each in updates
+        )
         if var not in params or var.name in unsure or not plain or not isinstance(element, ir.Scalar):
             continue
         first, count = _elements(nest, params[var])
@@ -76,7 +85,11 @@ def take_bins(nest: Nest, body: ir.Block, most_bytes: int, *, atomic: bool) -> t
         size = min(size, most_bytes // element.size)
         nest.launch.holds(formula.at_most(count, size))
         most_bytes -= size * element.size
-        bins, counter, op = nest.names.var("bins", ir.Array(element, (build.index(size),))), nest.names.var("bin"), updates[0].op
+        bins, counter, op = (
+            nest.names.var("bins", ir.Array(element, (build.index(size),))),
+            nest.names.var("bin"),
+            updates[0].op,
+        )
         offset, nothing = linear.computed(first), build.identity(op, element)
 
         def binned(update: ir.Update, bins: ir.Var = bins, offset: ir.Expr = offset) -> ir.Stmt:
@@ -86,9 +99,12 @@ def take_bins(nest: Nest, body: ir.Block, most_bytes: int, *, atomic: bool) -> t
         body = _redirect(body, var, binned)
         own = ir.Ref(bins, (ir.Ref(counter),))
         merge = ir.Update(ir.Ref(var, (build.binary("+", counter, offset),)), op, own, atomic=True)
-        loop = ir.Loop(counter, build.index(0), build.index(size), (ir.Assign(own, nothing),), "", parallel=True)
+        loop = ir.Loop(
+            counter, build.index(0), build.index(size), (ir.Assign(own, nothing),), "", parallel=True
+        )
         touched = ir.If(differs(own, nothing), (merge,))
-        found.append(Bins(bins, loop, nest.names.copy((replace(loop, body=(touched,)),))[0]))  # type: ignore[arg-type]
+        (merging,) = walk.loops(nest.names.copy((replace(loop, body=(touched,)),)))
+        found.append(Bins(bins, loop, merging))
     return body, found
 
 
@@ -102,8 +118,12 @@ def _elements(nest: Nest, param: ir.Param) -> tuple[Formula, Formula]:
     """The first element that the launch can reach, and how many there are."""
     start, end = (Input(kind, param.var.name) for kind in ("mapping_start", "mapping_end"))
     footprint = nest.footprints[param.var.name]
-    first: Formula = formula.apply("select", footprint.derived, formula.apply("max", footprint.possible[0], start), start)
-    last: Formula = formula.apply("select", footprint.derived, formula.apply("min", footprint.possible[1], end), end)
+    first: Formula = formula.apply(
+        "select", footprint.derived, formula.apply("max", footprint.possible[0], start), start
+    )
+    last: Formula = formula.apply(
+        "select", footprint.derived, formula.apply("min", footprint.possible[1], end), end
+    )
     size = param.var.element.size
     if param.residence == "result":
         first, last = nest.result_range(param)
@@ -143,7 +163,13 @@ def spread_sums(nest: Nest, block: ir.Block, lanes: Callable[[ir.Loop], int], lo
                 start, stmt, end = _shared_out(nest, stmt, var, updates[0].op, carriers, lanes)
                 before += start
                 after += end
-        spread += [*before, walk.with_blocks(stmt, lambda inner: spread_sums(nest, inner, lanes, local | walk.declared(inner))), *after]
+        spread += [
+            *before,
+            walk.with_blocks(
+                stmt, lambda inner: spread_sums(nest, inner, lanes, local | walk.declared(inner))
+            ),
+            *after,
+        ]
     return tuple(spread)
 
 
@@ -187,7 +213,10 @@ def _shared_out(
     pool, count = shares, width
     if model.axis:
         pool = nest.names.like(shares)
-        end += [ir.Declare(pool), over_lanes(width, lambda lane: ir.Assign(ir.Ref(pool, (lane,)), ir.Ref(shares, (lane,))))]
+        end += [
+            ir.Declare(pool),
+            over_lanes(width, lambda lane: ir.Assign(ir.Ref(pool, (lane,)), ir.Ref(shares, (lane,)))),
+        ]
     while model.axis and count > _SERIAL_COMBINE and count % 4 == 0:
         count //= 4
 
@@ -198,5 +227,7 @@ def _shared_out(
             return ir.Assign(ir.Ref(pool, (lane,)), total)
 
         end.append(over_lanes(count, gathered))
-    end.append(over_lanes(count, lambda lane: ir.Update(ir.Ref(var), op, ir.Ref(pool, (lane,))), together=False))
+    end.append(
+        over_lanes(count, lambda lane: ir.Update(ir.Ref(var), op, ir.Ref(pool, (lane,))), together=False)
+    )
     return start, walk.transform((stmt,), carried)[0], tuple(end)

@@ -73,7 +73,7 @@ class Skeleton:
         self.kernel = lp.tag_inames(kernel, tags)
 
     def text(self) -> str:
-        with lp.CacheMode(False):
+        with lp.CacheMode(False):  # type: ignore[no-untyped-call]
             return str(lp.generate_body(self.kernel))
 
     def _parameter(self) -> str:

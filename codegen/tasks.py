@@ -94,14 +94,20 @@ def unrolled(nest: Nest, body: ir.Block, *, only_single: bool = False) -> ir.Blo
             return (stmt,)
         if stop - start != 1 and (only_single or stmt.style != "unroll"):
             return (stmt,)
-        size = sum(1 for _ in walk.statements(stmt.body)) if rolled_loops(stmt.body) else unrolled_size(stmt.body)
+        size = (
+            sum(1 for _ in walk.statements(stmt.body))
+            if rolled_loops(stmt.body)
+            else unrolled_size(stmt.body)
+        )
         if (stop - start) * size > _MOST_UNROLLED:
             return (stmt,)
         return tuple(
             each
             for value in range(start, stop)
             for each in fold_block(
-                nest.names.copy(walk.substitute(stmt.body, {stmt.counter: build.index(value)}), renamed=nest.lanes)
+                nest.names.copy(
+                    walk.substitute(stmt.body, {stmt.counter: build.index(value)}), renamed=nest.lanes
+                )
             )
         )
 

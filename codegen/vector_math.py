@@ -8,7 +8,7 @@ from functools import cache
 
 from nomp.kernels import ir, library
 
-# The vector versions may be a few ulps off, and programs truncate the exact results of these: `(int)pow(10, 2)`.
+# Vector versions may be a few ulps off, and programs truncate exact results: `(int)pow(10, 2)`.
 _OFTEN_EXACT = ("cbrt", "exp10", "exp2", "hypot", "log10", "log2", "pow")
 
 
@@ -20,11 +20,12 @@ def _libmvec() -> ctypes.CDLL | None:
 
 
 def prototype(function: str, type_: ir.Scalar) -> str | None:
-    """Declares `vector_NAME`. Under its own name, the compiler would merge `sin` and `cos` into a scalar call."""
+    """Declares `vector_NAME`. Under their own names, `sin` and `cos` would merge into a scalar call."""
     if function not in library.FLOATING or function in _OFTEN_EXACT or type_ not in (ir.FLOAT, ir.DOUBLE):
         return None
     name, c_type = (f"{function}f", "float") if type_ == ir.FLOAT else (function, "double")
     count = library.FLOATING[function]
     if not hasattr(_libmvec(), f"_ZGVbN{16 // type_.size}{'v' * count}_{name}"):
         return None
-    return f'{c_type} vector_{name}({", ".join([c_type] * count)}) __asm__("{name}") __attribute__((const, nothrow))'
+    parameters = ", ".join([c_type] * count)
+    return f'{c_type} vector_{name}({parameters}) __asm__("{name}") __attribute__((const, nothrow))'

@@ -18,7 +18,12 @@ def vector_statements(loop: ir.Loop, vector_bytes: int, spell: Spell) -> str | N
     first = loop.body[0] if loop.body else None
     type_ = first.target.type if isinstance(first, ir.Assign) else None
     start, stop = build.constant(loop.start), build.constant(loop.stop)
-    if type_ not in (ir.FLOAT, ir.DOUBLE) or not isinstance(type_, ir.Scalar) or start is None or stop is None:
+    if (
+        type_ not in (ir.FLOAT, ir.DOUBLE)
+        or not isinstance(type_, ir.Scalar)
+        or start is None
+        or stop is None
+    ):
         return None
     width = vector_bytes // type_.size
     if (stop - start) % width or not 0 < stop - start <= 4 * width:
@@ -41,7 +46,9 @@ def vector_statements(loop: ir.Loop, vector_bytes: int, spell: Spell) -> str | N
 
     assignments = [stmt for stmt in loop.body if isinstance(stmt, ir.Assign)]
     lanes = range(start, stop, width)
-    return "\n".join(f"{text(stmt.target, lane)} = {text(stmt.value, lane)};" for lane in lanes for stmt in assignments)
+    return "\n".join(
+        f"{text(stmt.target, lane)} = {text(stmt.value, lane)};" for lane in lanes for stmt in assignments
+    )
 
 
 def _is_contiguous(ref: ir.Ref, loop: ir.Loop, type_: ir.Scalar) -> bool:

@@ -46,7 +46,9 @@ def resolve_aliases(kernel: ir.Kernel, touched: dict[ir.Var, Footprint], launch:
     pairs = frozenset(pair for pair in pairs if len(pair) == 2)
     unsure = frozenset().union(*pairs)
     body = walk.rename(walk.rewrite_block(kernel.body, lambda expr: _own_rows(expr, same)), same)
-    return Aliases(walk.transform(body, lambda stmt: [_in_place(stmt, unsure | set(same.values()))]), pairs, unsure)
+    return Aliases(
+        walk.transform(body, lambda stmt: [_in_place(stmt, unsure | set(same.values()))]), pairs, unsure
+    )
 
 
 def _own_rows(expr: ir.Expr, same: dict[ir.Var, ir.Var]) -> ir.Expr:

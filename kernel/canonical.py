@@ -26,7 +26,9 @@ def canonical(
 
 
 def _reassemble(block: ir.Block, rewritten: Iterator[ir.Stmt]) -> ir.Block:
-    return tuple(walk.with_blocks(next(rewritten), lambda inner: _reassemble(inner, rewritten)) for _ in block)
+    return tuple(
+        walk.with_blocks(next(rewritten), lambda inner: _reassemble(inner, rewritten)) for _ in block
+    )
 
 
 def flattened(ref: ir.Ref, extents: Iterable[ir.Expr] | None = None) -> ir.Ref:

@@ -30,7 +30,9 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
 
 def integer(type_: ir.Scalar, value: int) -> ir.Const:
     low, high = type_.limits
-    return ir.Const(type_, int(value != 0) if type_.kind == "bool" else (value - low) % (high - low + 1) + low)
+    return ir.Const(
+        type_, int(value != 0) if type_.kind == "bool" else (value - low) % (high - low + 1) + low
+    )
 
 
 def decode(type_: ir.Type, data: bytes) -> ir.Const | None:
@@ -102,11 +104,14 @@ def specialise(
 
     changed = walk.written(body)
     for stmt in walk.statements(body):
-        if isinstance(stmt, ir.Declare) and stmt.var not in changed and not isinstance(stmt.value, tuple | None):
-            if isinstance(known := value(stmt.value), ir.Const):
-                constants[stmt.var] = known
+        if not isinstance(stmt, ir.Declare) or stmt.var in changed or isinstance(stmt.value, tuple | None):
+            continue
+        if isinstance(known := value(stmt.value), ir.Const):
+            constants[stmt.var] = known
     reshaped = {
-        var: replace(var, type=replace(var.type, shape=tuple(extent and value(extent) for extent in var.type.shape)))
+        var: replace(
+            var, type=replace(var.type, shape=tuple(extent and value(extent) for extent in var.type.shape))
+        )
         for var in (*(param.var for param in params), *walk.declared(body))
         if isinstance(var.type, ir.Array)
     }

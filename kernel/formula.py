@@ -86,9 +86,9 @@ def apply(op: str, *operands: Formula) -> Formula:
         return second if first == _NEUTRAL[op] else first
     elif op == "mul" and 0 in operands:
         return 0
-    elif (op, second) in (("sub", 0), ("div", 1), ("floor_div", 1)):
-        return first
-    elif op in ("min", "max") and first == second:
+    elif (op, second) in (("sub", 0), ("div", 1), ("floor_div", 1)) or (
+        op in ("min", "max") and first == second
+    ):
         return first
     return Apply(op, operands)
 

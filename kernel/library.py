@@ -23,6 +23,18 @@ CLASSIFYING = ("ilogb", "isfinite", "isinf", "isnan", "isnormal", "signbit")
 # UINT or ULONG to INT.
 BIT_COUNTING = ("clz", "ctz", "popcount")
 # Complex to complex, then complex to floating. Only the CPU has them.
-COMPLEX: tuple[str, ...] = ("cacos", "casin", "catan", "ccos", "ccosh", "cexp", "clog", "conj", "cpow", "csin", "csinh")
+COMPLEX: tuple[str, ...] = (
+    "cacos",
+    "casin",
+    "catan",
+    "ccos",
+    "ccosh",
+    "cexp",
+    "clog",
+    "conj",
+    "cpow",
+    "csin",
+    "csinh",
+)
 COMPLEX += ("csqrt", "ctan", "ctanh")
 COMPLEX_PARTS = ("cabs", "carg", "cimag", "creal")

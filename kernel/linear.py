@@ -104,4 +104,10 @@ def _comparison(op: str, a: Formula, b: Formula) -> Formula | None:
     if op in ("==", "!="):
         return formula.apply("equal", a, b) if op == "==" else formula.negation(formula.apply("equal", a, b))
     a, b = (b, a) if op in (">", ">=") else (a, b)
-    return formula.apply("less", a, b) if op in ("<", ">") else formula.at_most(a, b) if op in ("<=", ">=") else None
+    return (
+        formula.apply("less", a, b)
+        if op in ("<", ">")
+        else formula.at_most(a, b)
+        if op in ("<=", ">=")
+        else None
+    )

@@ -21,7 +21,11 @@ def _formula(value: formula.Formula) -> str:
     if isinstance(value, int):
         return str(value)
     parts = list(map(_formula, value.operands))
-    return f"({f' {_SYMBOLS[value.op]} '.join(parts)})" if value.op in _SYMBOLS else f"{value.op}({', '.join(parts)})"
+    return (
+        f"({f' {_SYMBOLS[value.op]} '.join(parts)})"
+        if value.op in _SYMBOLS
+        else f"{value.op}({', '.join(parts)})"
+    )
 
 
 def expression(expr: ir.Expr, binding: int = 0) -> str:
@@ -32,7 +36,9 @@ def expression(expr: ir.Expr, binding: int = 0) -> str:
             return _formula(expr.formula)
         case ir.Ref():
             parts = (*expr.indices, *expr.members)
-            return str(expr.var) + "".join(f".{p}" if isinstance(p, str) else f"[{expression(p)}]" for p in parts)
+            return str(expr.var) + "".join(
+                f".{p}" if isinstance(p, str) else f"[{expression(p)}]" for p in parts
+            )
         case ir.Cast():
             return expression(expr.operand, binding)
         case ir.Unary():
@@ -53,16 +59,21 @@ def _heading(stmt: ir.Stmt) -> str:
     match stmt:
         case ir.Declare(var, value):
             shape = "".join(f"[{expression(extent)}]" for extent in walk.extents(var))
-            return f"var {var}{shape}" + ("" if value is None else " = {...}" if isinstance(value, tuple) else f" = {expression(value)}")
+            return f"var {var}{shape}" + (
+                "" if value is None else " = {...}" if isinstance(value, tuple) else f" = {expression(value)}"
+            )
         case ir.Assign() | ir.Exchange():
-            return f"{'atomic ' * isinstance(stmt, ir.Exchange)}{expression(stmt.target)} = {expression(stmt.value)}"
+            kind = "atomic " * isinstance(stmt, ir.Exchange)
+            return f"{kind}{expression(stmt.target)} = {expression(stmt.value)}"
         case ir.Update():
-            return f"{'atomic' if stmt.atomic else 'reduce'} {expression(stmt.target)} {stmt.op}= {expression(stmt.value)}"
+            kind = "atomic" if stmt.atomic else "reduce"
+            return f"{kind} {expression(stmt.target)} {stmt.op}= {expression(stmt.value)}"
         case ir.If() | ir.While():
             return f"{type(stmt).__name__.lower()} {expression(stmt.condition)}:"
         case ir.Loop():
             marks = ", ".join(filter(None, (str(stmt.axis or ""), stmt.style))) or "parallel" * stmt.parallel
-            return f"for {stmt.counter} in {expression(stmt.start)} .. {expression(stmt.stop)}:{f'  # {marks}' * bool(marks)}"
+            heading = f"for {stmt.counter} in {expression(stmt.start)} .. {expression(stmt.stop)}:"
+            return f"{heading}  # {marks}" if marks else heading
         case ir.Labeled():
             return f"block {stmt.label}:"
         case ir.Exit():

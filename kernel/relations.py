@@ -42,7 +42,9 @@ class Symbols:
                 for name, factor in constraint.get_coefficients_by_name().items():
                     total += (polys[name] if isinstance(name, str) else Poly.of(1)) * int(str(factor))
                 value = total.formula()
-                tests.append(formula.negation(value) if constraint.is_equality() else formula.at_most(0, value))
+                tests.append(
+                    formula.negation(value) if constraint.is_equality() else formula.at_most(0, value)
+                )
             cases.append(formula.every(tests))
         return formula.some(cases)
 
@@ -54,7 +56,9 @@ class Relation:
         self.symbols = symbols
         self.exact = region.exact
         self._inputs = [f"i{k}" for k in range(len(counters))]
-        self._names = {(counter,): name for counter, name in zip(counters, self._inputs, strict=True)}
+        self._names: dict[Monomial, str] = {
+            (counter,): name for counter, name in zip(counters, self._inputs, strict=True)
+        }
         self._parameters: dict[str, None] = {}
         self._hidden: list[str] = []
         self._constraints: list[str] = []

@@ -26,7 +26,9 @@ def close_rotations(block: ir.Block, names: Names) -> ir.Block:
         stmt = walk.with_blocks(stmt, lambda inner: close_rotations(inner, names))
         states = _period(stmt, constants) if isinstance(stmt, ir.Loop) else []
         closed += _closed(stmt, states, names) if isinstance(stmt, ir.Loop) and len(states) > 1 else [stmt]
-        constants = {var: value for var, value in _after((stmt,), constants).items() if isinstance(value, ir.Const)}
+        constants = {
+            var: value for var, value in _after((stmt,), constants).items() if isinstance(value, ir.Const)
+        }
     return tuple(closed)
 
 
@@ -36,7 +38,12 @@ def _after(block: ir.Block, state: State) -> State:
         value = stmt.value if isinstance(stmt, ir.Declare | ir.Assign) else None
         target = ir.Ref(stmt.var) if isinstance(stmt, ir.Declare) else walk.target(stmt)
         result = None
-        if target and target == ir.Ref(target.var) and is_integer(target.var.type) and not isinstance(value, tuple | None):
+        if (
+            target
+            and target == ir.Ref(target.var)
+            and is_integer(target.var.type)
+            and not isinstance(value, tuple | None)
+        ):
             result = _value(value, state)
         for var in walk.written([stmt]) | walk.declared([stmt]):
             state.pop(var, None)
@@ -69,8 +76,14 @@ def _period(loop: ir.Loop, constants: State) -> list[State]:
         while first:
             states = [first]
             for _ in range(period):
-                states.append({var: value for var, value in _after(loop.body, states[-1]).items() if var in first})
-            steady = {var: value for var, value in first.items() if states[-1].get(var) == value and all(var in each for each in states)}
+                states.append(
+                    {var: value for var, value in _after(loop.body, states[-1]).items() if var in first}
+                )
+            steady = {
+                var: value
+                for var, value in first.items()
+                if states[-1].get(var) == value and all(var in each for each in states)
+            }
             if steady == first:
                 best = states[:-1] if len(first) > len(best[0] if best else ()) else best
                 break
@@ -92,4 +105,8 @@ def _closed(loop: ir.Loop, states: list[State], names: Names) -> ir.Block:
     own, last = ({var: names.like(var) for var in states[0]} for _ in range(2))
     body = after(build.binary("-", loop.counter, loop.start), own) + walk.rename(loop.body, own)
     trips = build.binary("max", build.binary("-", loop.stop, loop.start), 0)
-    return replace(loop, body=body), *after(trips, last), *(ir.Assign(ir.Ref(var), ir.Ref(last[var])) for var in last)
+    return (
+        replace(loop, body=body),
+        *after(trips, last),
+        *(ir.Assign(ir.Ref(var), ir.Ref(last[var])) for var in last),
+    )

@@ -46,7 +46,9 @@ def dumps(kernel: ir.Kernel, *, positions: bool = True) -> str:
 def loads(text: str) -> ir.Kernel:
     version, *rows = json.loads(text)
     if version != FORMAT:
-        raise ValueError(f"the kernel has format {version}, and this nomp reads {FORMAT}: rebuild the program")
+        raise ValueError(
+            f"the kernel has format {version}, and this nomp reads {FORMAT}: rebuild the program"
+        )
     nodes: list[Any] = []
 
     def decode(value: Any) -> Any:

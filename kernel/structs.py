@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 
 from nomp.kernels import ir, walk
 from nomp.kernels.build import Names
@@ -42,10 +43,16 @@ def split_structs(body: ir.Block, names: Names) -> ir.Block:
         parts = [each.name for each in target.type.fields]
         if isinstance(stmt, ir.Declare) and stmt.var in candidates:
             values = (member(value, name) if isinstance(value, ir.Ref) else value for name in parts)
-            return [ir.Declare(fields[stmt.var, name], part, stmt.span) for name, part in zip(parts, values, strict=True)]
+            return [
+                ir.Declare(fields[stmt.var, name], part, stmt.span)
+                for name, part in zip(parts, values, strict=True)
+            ]
         assert isinstance(value, ir.Ref)
         declaration = [replace(stmt, value=None)] if isinstance(stmt, ir.Declare) else []
-        return [*declaration, *(ir.Assign(member(target, name), member(value, name), stmt.span) for name in parts)]
+        return [
+            *declaration,
+            *(ir.Assign(member(target, name), member(value, name), stmt.span) for name in parts),
+        ]
 
     def scalar(expr: ir.Expr) -> ir.Expr:
         if isinstance(expr, ir.Ref) and expr.var in candidates:
@@ -62,8 +69,10 @@ def _fields(type_: ir.Type) -> tuple[ir.Field, ...]:
 def _is_flat(type_: ir.Type) -> bool:
     fields = _fields(type_)
     scalars = [each.type for each in fields if isinstance(each.type, ir.Scalar)]
-    spans = sorted((each.offset, each.offset + type_.size) for each, type_ in zip(fields, scalars, strict=False))
-    disjoint = all(a[1] <= b[0] for a, b in zip(spans, spans[1:], strict=False))
+    spans = sorted(
+        (each.offset, each.offset + type_.size) for each, type_ in zip(fields, scalars, strict=False)
+    )
+    disjoint = all(a[1] <= b[0] for a, b in pairwise(spans))
     return 0 < len(fields) == len(scalars) <= _MOST_FIELDS and disjoint
 
 

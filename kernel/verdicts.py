@@ -63,6 +63,7 @@ def judge(trace: Trace, loop: ir.Loop, memory: Memory, holds: Callable[[Formula]
 def describe(hazard: Hazard, band: Sequence[ir.Loop], title: str) -> Diagnostic:
     first, second, witness = hazard.first, hazard.second, hazard.witness
     name, span = first.var, band[0].span
+    notes: tuple[Note, ...]
     if first.var != second.var:
         message = f"{title}: `{name}` and `{second.var}` overlap in memory"
         return Diagnostic("overlapping-arguments", message, span, "pass equal or disjoint ranges")

@@ -52,7 +52,9 @@ def _refusal(number: int, error: NompError) -> Refusal:
 def _read_function(function: Request) -> ir.Kernel:
     from nomp.kernels.reader.function import read_function
 
-    return read_function(function["source"], [*function["clauses"], *(("jit", name) for name in function["jit"])])
+    return read_function(
+        function["source"], [*function["clauses"], *(("jit", name) for name in function["jit"])]
+    )
 
 
 @functools.lru_cache(maxsize=64)

@@ -12,6 +12,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.distribution import is_harmless
@@ -46,16 +47,25 @@ def cache_step(nest: Nest, array: str, space: str, at: str, ahead: bool = False)
         arrange(nest)
         sink_all(nest, lambda inner, outer: inner.name == at and not inner.axis and is_local(outer))
     for param in nest.params:
-        is_mapped = formula.apply("less", *(Input(end, param.var.name) for end in ("mapping_start", "mapping_end")))
+        is_mapped = formula.apply(
+            "less", *(Input(end, param.var.name) for end in ("mapping_start", "mapping_end"))
+        )
         if str(param.var) == array and param.residence == "mapped" and nest.launch.holds(is_mapped):
-            nest.update(lambda loop, var=param.var: _cached(nest, loop, var, space, ahead), at)  # type: ignore[misc]
+            nest.update(partial(_cached, nest, array=param.var, space=space, ahead=ahead), at)
 
 
 def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -> ir.Block:
     def refuse(cause: str, advice: str) -> NompError:
-        return NompError("bad-step", f"`{array}` cannot be cached at loop `{loop.name}`: {cause}", loop.span, advice)
+        return NompError(
+            "bad-step", f"`{array}` cannot be cached at loop `{loop.name}`: {cause}", loop.span, advice
+        )
 
-    if len(loop.body) == 1 and isinstance(inner := loop.body[0], ir.Loop) and is_group(inner) and is_group(loop):
+    if (
+        len(loop.body) == 1
+        and isinstance(inner := loop.body[0], ir.Loop)
+        and is_group(inner)
+        and is_group(loop)
+    ):
         return (replace(loop, body=_cached(nest, inner, array, space, ahead)),)
     every = list(walk.statements(loop.body))
     targets = [ref for stmt in every if (ref := walk.target(stmt)) and ref.var == array]
@@ -69,13 +79,22 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -
     tile = _tile(nest, loop, refs, refuse)
     if targets:
         _require_exclusive(loop, array, tile, refuse)
-    limit = nest.launch.device.local_memory if space == "local" and nest.launch.device.backend != "cpu" else _MOST_BYTES
+    limit = (
+        nest.launch.device.local_memory
+        if space == "local" and nest.launch.device.backend != "cpu"
+        else _MOST_BYTES
+    )
     if (size := math.prod(tile.extents) * array.element.size) > limit:
         raise refuse(f"one iteration uses {size} bytes of it, and {limit} fit", "use smaller tiles")
 
     order = _storage_order(loop, tile, on_cpu=nest.launch.device.backend == "cpu")
     shape = [tile.extents[k] for k in order]
-    if space == "local" and order and order[-1] != 0 and shape[-1] * array.element.size % (8 * _BANK_BYTES) == 0:
+    if (
+        space == "local"
+        and order
+        and order[-1] != 0
+        and shape[-1] * array.element.size % (8 * _BANK_BYTES) == 0
+    ):
         shape[-1] += max(_BANK_BYTES // array.element.size, 1)  # a transposing copy would hit one bank
     sizes = tuple(map(build.index, shape or [1]))
     copy = nest.names.var(f"{array.name}_tile", ir.Array(array.element, sizes))
@@ -93,7 +112,9 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -
         return (load, ir.Assign(slot(dirty, digits), ir.Const(_FLAG, 0))) if targets else (load,)
 
     def store(digits: list[Poly]) -> ir.Block:
-        return (ir.If(slot(dirty, digits), (ir.Assign(ir.Ref(array, (source(digits),)), slot(copy, digits)),)),)
+        return (
+            ir.If(slot(dirty, digits), (ir.Assign(ir.Ref(array, (source(digits),)), slot(copy, digits)),)),
+        )
 
     def redirected(expr: ir.Expr) -> ir.Expr:
         if isinstance(expr, ir.Ref) and expr.var == array:
@@ -113,7 +134,14 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -
     body = walk.rewrite_block(walk.transform(loop.body, marked), redirected)
     # Fills of other caches go first, so that all of them share one pair of barriers.
     fills = next((k for k, stmt in enumerate(body) if not _is_fill(nest, stmt)), len(body)) if before else 0
-    body = (ir.Declare(copy), *([ir.Declare(dirty)] if targets else []), fill[0], *body[:fills], *fill[1:], *body[fills:])
+    body = (
+        ir.Declare(copy),
+        *([ir.Declare(dirty)] if targets else []),
+        fill[0],
+        *body[:fills],
+        *fill[1:],
+        *body[fills:],
+    )
     return (*before, replace(loop, body=body + (_copy(nest, tile, store, together) if targets else ())))
 
 
@@ -123,7 +151,9 @@ def _is_fill(nest: Nest, stmt: ir.Stmt) -> bool:
 
 def _staged(nest: Nest, loop: ir.Loop, fill: ir.Stmt) -> tuple[ir.Block, ir.Block]:
     """Route a fill through registers that are loaded an iteration early. The clamp covers the last one."""
-    assert isinstance(fill, ir.Loop) and isinstance(move := fill.body[0], ir.Assign)
+    assert isinstance(fill, ir.Loop)
+    move = fill.body[0]
+    assert isinstance(move, ir.Assign)
     staging = nest.names.var("staging", ir.Array(move.target.type, (fill.stop,)))
     held = ir.Ref(staging, (ir.Ref(fill.counter),))
 
@@ -154,7 +184,14 @@ def _tile(nest: Nest, loop: ir.Loop, refs: list[ir.Ref], refuse: Callable[[str, 
     strides = choose_strides([factor for part in parts.values() for factor in part.values()], lambda _: 0)
     rows = {
         index: [
-            sum((piece * Poly({term: 1}) for term, factor in part.items() for piece in [decompose(factor, strides)[k]]), zero)
+            sum(
+                (
+                    piece * Poly({term: 1})
+                    for term, factor in part.items()
+                    for piece in [decompose(factor, strides)[k]]
+                ),
+                zero,
+            )
             for k in range(len(strides))
         ]
         for index, part in parts.items()
@@ -196,23 +233,33 @@ def _without_gaps(digits: list[Poly], spans: dict[Atom, tuple[int, int]]) -> lis
     return [(1, digits)]
 
 
-def _require_exclusive(loop: ir.Loop, array: ir.Var, tile: Tile, refuse: Callable[[str, str], NompError]) -> None:
-    """A written array needs one slot for each element, which holds if each slot is a different iteration's."""
+def _require_exclusive(
+    loop: ir.Loop, array: ir.Var, tile: Tile, refuse: Callable[[str, str], NompError]
+) -> None:
+    """A written element needs a single slot. It has one if each slot is a different iteration's."""
     counters = {atom for row in tile.digits.values() for digit in row for atom in digit.atoms}
-    in_order = [each for each in walk.loops(loop.body) if linear.counter(each) in counters and not each.parallel]
+    in_order = [
+        each for each in walk.loops(loop.body) if linear.counter(each) in counters and not each.parallel
+    ]
     in_any_order = any(
-        isinstance(stmt, ir.Update | ir.Exchange) and stmt.target.var == array for stmt in walk.statements(loop.body)
+        isinstance(stmt, ir.Update | ir.Exchange) and stmt.target.var == array
+        for stmt in walk.statements(loop.body)
     )
     if len(tile.digits) > 1 or in_order or in_any_order or walk.escapes(loop.body):
         cause = "it is written, and not through a single subscript of parallel loops"
         raise refuse(cause, "cache it further inside, or cache only arrays that are read")
-    if any((ref := walk.target(stmt)) and ref.var == array and ref.members for stmt in walk.statements(loop.body)):
+    if any(
+        (ref := walk.target(stmt)) and ref.var == array and ref.members for stmt in walk.statements(loop.body)
+    ):
         raise refuse("only some of its fields are written", "cache only arrays that are read")
 
 
 def _storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
-    """The dimension that the innermost loop runs along comes last. A CPU gains nothing along an unrolled one."""
-    depth = {linear.counter(inner): -1 if on_cpu and inner.style == "unroll" else position for position, inner in enumerate(walk.loops(loop.body))}
+    """The innermost loop's dimension comes last. A CPU gains nothing along an unrolled loop."""
+    depth = {
+        linear.counter(inner): -1 if on_cpu and inner.style == "unroll" else position
+        for position, inner in enumerate(walk.loops(loop.body))
+    }
 
     def innermost(k: int) -> tuple[int, int]:
         return max((depth[atom] for row in tile.digits.values() for atom in row[k].atoms), default=-1), -k
@@ -242,5 +289,9 @@ def _copy(nest: Nest, tile: Tile, move: Callable[[list[Poly]], ir.Block], togeth
     block = move([linear.expand(ir.Ref(counter)) for counter in counters])
     for counter, extent in zip(counters, tile.extents, strict=True):
         small = nest.launch.device.backend != "cpu" and math.prod(tile.extents) <= 64
-        block = (ir.Loop(counter, zero, build.index(extent), block, "", parallel=True, style="unroll" if small else ""),)
+        block = (
+            ir.Loop(
+                counter, zero, build.index(extent), block, "", parallel=True, style="unroll" if small else ""
+            ),
+        )
     return block

@@ -1,4 +1,4 @@
-"""The steps that recipes may call. Importing this costs nothing, so signatures can be checked at build time."""
+"""The steps that recipes may call. It imports nothing heavy, since builds check calls against it."""
 
 from __future__ import annotations
 

@@ -42,6 +42,15 @@ def holds(stmt: ir.Stmt, wanted: Wanted) -> bool:
     return any(map(wanted, walk.statements([stmt])))
 
 
+def apart(block: Iterable[ir.Stmt], stands_alone: Wanted) -> list[ir.Block]:
+    """The block in pieces: each such statement by itself, and the runs of others between them."""
+    pieces: list[ir.Block] = []
+    for alone, group in itertools.groupby(block, key=stands_alone):
+        run = tuple(group)
+        pieces += [(stmt,) for stmt in run] if alone else [run]
+    return pieces
+
+
 def open_guards(nest: Nest, block: ir.Block, wanted: Wanted) -> ir.Block:
     """Push each `if` around a wanted loop into that loop, so that the loop stands in the block itself."""
     opened: list[ir.Stmt] = []
@@ -75,9 +84,9 @@ def _pushed(guard: ir.If, block: ir.Block, wanted: Wanted) -> Iterable[ir.Stmt]:
         for stmt in run:
             if not (isinstance(stmt, ir.Declare) and stmt.var in later):
                 guarded.append(stmt)
-            elif isinstance(stmt.value, tuple | None):
-                yield stmt
-            elif is_harmless(stmt.value) and not walk.variables(stmt.value) & _touched(guarded):
+            elif isinstance(stmt.value, tuple | None) or (
+                is_harmless(stmt.value) and not walk.variables(stmt.value) & _touched(guarded)
+            ):
                 yield stmt
             else:
                 yield replace(stmt, value=None)
@@ -116,7 +125,7 @@ def cut(nest: Nest, loop: ir.Loop, pieces: Sequence[ir.Block]) -> ir.Block:
                 hoisted.append(ir.Declare(wide))
                 changing.add(wide)
                 pieces = [_in_lanes(nest, piece, var, wide, loop) for piece in pieces]
-    copies = []
+    copies: list[ir.Loop] = []
     for piece in filter(None, pieces):
         counter = nest.names.like(loop.counter) if copies else loop.counter
         copies.append(replace(loop, counter=counter, body=walk.rename(piece, {loop.counter: counter})))
@@ -150,7 +159,12 @@ def _widened(nest: Nest, loop: ir.Loop, var: ir.Var, pieces: Sequence[ir.Block])
     refs = [ref for piece in pieces for ref in _refs(piece) if ref.var == var]
     exchanged = any(isinstance(s, ir.Exchange) and s.old == var for p in pieces for s in walk.statements(p))
     sizes = [size for size in (*shape, extent) if size is not None]
-    if len(sizes) <= len(shape) or math.prod(sizes) > _MOST_ELEMENTS or exchanged or any(r.view for r in refs):
+    if (
+        len(sizes) <= len(shape)
+        or math.prod(sizes) > _MOST_ELEMENTS
+        or exchanged
+        or any(r.view for r in refs)
+    ):
         message = f"`{var}` would need a copy for each iteration of loop `{loop.name}`"
         raise NompError("bad-step", message, loop.span, "split the loop, and move only its inner half")
     if any(len(ref.indices) < len(shape) for ref in refs):
@@ -170,7 +184,9 @@ def _in_lanes(nest: Nest, block: ir.Block, var: ir.Var, wide: ir.Var, loop: ir.L
         if not (isinstance(expr, ir.Ref) and expr.var == var):
             return expr
         indices = expr.indices if len(expr.indices) < len(walk.extents(wide)) else flattened(expr).indices
-        return replace(expr, var=wide, indices=(lane, *indices) if var.name in nest.lanes else (*indices, lane))
+        return replace(
+            expr, var=wide, indices=(lane, *indices) if var.name in nest.lanes else (*indices, lane)
+        )
 
     def assigned(stmt: ir.Stmt) -> ir.Block:
         return initialisation(nest, stmt) if isinstance(stmt, ir.Declare) and stmt.var == var else (stmt,)

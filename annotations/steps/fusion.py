@@ -9,6 +9,7 @@ Collapsing keeps the order of iterations. Running neighbours together does not, 
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.distribution import holds, is_harmless, open_guards
@@ -38,7 +39,9 @@ def sole_child(nest: Nest, loop: ir.Loop) -> ir.Loop | None:
 def _trips(loop: ir.Loop) -> ir.Expr:
     extent = linear.rebuild(linear.extent(loop))
     value = linear.launch_value(extent)
-    return build.binary("max", extent, 0) if value is None else linear.computed(formula.apply("max", value, 0))
+    return (
+        build.binary("max", extent, 0) if value is None else linear.computed(formula.apply("max", value, 0))
+    )
 
 
 def collapse(nest: Nest, outer: ir.Loop, inner: ir.Loop, name: str) -> ir.Loop:
@@ -48,12 +51,16 @@ def collapse(nest: Nest, outer: ir.Loop, inner: ir.Loop, name: str) -> ir.Loop:
         raise NompError("bad-step", message, outer.span, "fuse loops with plain bounds, before mapping them")
     counter, width = nest.names.var(name), _trips(inner)
     positions = (
-        ir.Declare(loop.counter, linear.simplify(build.binary("+", build.binary(op, counter, width), loop.start)))
+        ir.Declare(
+            loop.counter, linear.simplify(build.binary("+", build.binary(op, counter, width), loop.start))
+        )
         for loop, op in ((outer, "/"), (inner, "%"))
     )
     total = linear.simplify(build.binary("*", _trips(outer), width))
     parallel = outer.parallel and inner.parallel
-    return ir.Loop(counter, build.index(0), total, (*positions, *inner.body), name, parallel=parallel, span=outer.span)
+    return ir.Loop(
+        counter, build.index(0), total, (*positions, *inner.body), name, parallel=parallel, span=outer.span
+    )
 
 
 def fuse_step(nest: Nest, first: str, second: str) -> tuple[str]:
@@ -75,7 +82,7 @@ def fuse_step(nest: Nest, first: str, second: str) -> tuple[str]:
 
 def _neighbours(body: ir.Block, firsts: set[str], second: str) -> tuple[ir.Loop, ir.Loop] | None:
     for block in (body, *(inner for stmt in walk.statements(body) for inner in walk.blocks(stmt))):
-        for a, b in zip(block, block[1:], strict=False):
+        for a, b in pairwise(block):
             if isinstance(a, ir.Loop) and isinstance(b, ir.Loop) and a.name in firsts and b.name == second:
                 return a, b
     return None

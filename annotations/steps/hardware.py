@@ -11,7 +11,6 @@ from nomp.annotations.steps.order import rectangular, sink, sink_all
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir, walk
 
-
 # A loop that all the work items of a group share out, whatever the shape of the group.
 ALL_ITEMS = ir.Axis("local", 3)
 
@@ -68,7 +67,9 @@ def _perfected(nest: Nest, loop: ir.Loop) -> ir.Block:
     if child is None:
         inner = next(each for each in walk.loops(loop.body) if is_group(each))
         message = f"loops `{loop.name}` and `{inner.name}` are both mapped to groups, with other work between"
-        raise NompError("bad-step", message, inner.span, f"map `{inner.name}` to a local axis, or `distribute`")
+        raise NompError(
+            "bad-step", message, inner.span, f"map `{inner.name}` to a local axis, or `distribute`"
+        )
     return (replace(loop, body=(_rectangular_band(loop, child),)),)
 
 

@@ -8,12 +8,11 @@ Any other exchange is checked for a pair of iterations that would swap places.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.distribution import Wanted, cut, holds, is_harmless, open_guards
+from nomp.annotations.steps.distribution import Wanted, apart, cut, holds, is_harmless, open_guards
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import build, ir, linear, walk
 
@@ -21,10 +20,7 @@ from nomp.kernels import build, ir, linear, walk
 def sink(nest: Nest, loop: ir.Loop, wanted: Wanted) -> None:
     """Move a loop one level in, past each of its child loops that is or holds a wanted one."""
     body = open_guards(nest, loop.body, wanted)
-    pieces: list[ir.Block] = []
-    for is_carrier, run in itertools.groupby(body, key=lambda stmt: holds(stmt, wanted)):
-        pieces += [(stmt,) for stmt in run] if is_carrier else [tuple(run)]
-    copies = cut(nest, loop, pieces)
+    copies = cut(nest, loop, apart(body, lambda stmt: holds(stmt, wanted)))
     nest.body = nest.replaced(loop, copies)
     for copy in copies:
         if isinstance(copy, ir.Loop) and holds(copy.body[0], wanted):
@@ -35,10 +31,14 @@ def _exchange(nest: Nest, outer: ir.Loop) -> None:
     (inner,) = outer.body
     if not isinstance(inner, ir.Loop) or walk.escapes(inner.body):
         message = f"loop `{outer.name}` cannot move inside a `while`, a loop that may stop early, "
-        raise NompError("bad-step", message + "or a guarded one with loaded bounds", inner.span, "leave it outside")
+        raise NompError(
+            "bad-step", message + "or a guarded one with loaded bounds", inner.span, "leave it outside"
+        )
     if not outer.parallel:
         title = f"loops `{outer.name}` and `{inner.name}` cannot change places"
-        band = [next(each for each in walk.loops(nest.body) if each.counter == c.counter) for c in (outer, inner)]
+        band = [
+            next(each for each in walk.loops(nest.body) if each.counter == c.counter) for c in (outer, inner)
+        ]
         nest.require_order_free(nest.body, band, title, "a0 < b0 and a1 > b1")
         inner = replace(inner, parallel=False, claim="")
     inner = rectangular(outer, inner)

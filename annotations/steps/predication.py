@@ -1,6 +1,6 @@
 """Replace jumps by a flag, so that vector lanes can share a loop that each leaves in its own time.
 
-    for k: { A; if (c) break; B }   =>   k = 0; while (k < n && live) { A; if (c) live = 0; if (live) B; k++ }
+for k: { A; if (c) break; B }   =>   k = 0; while (k < n && live) { A; if (c) live = 0; if (live) B; k++ }
 """
 
 from __future__ import annotations

@@ -23,7 +23,9 @@ def separate_step(nest: Nest, loop: str, inner: str, longest: int) -> tuple[str,
         return [replace(stmt, name=names.get(stmt.name, stmt.name)) if isinstance(stmt, ir.Loop) else stmt]
 
     def separated(each: ir.Loop) -> ir.Block:
-        short, long = (replace(each, body=_only(nest, each, each.body, inner, op, longest)) for op in ("<=", ">"))
+        short, long = (
+            replace(each, body=_only(nest, each, each.body, inner, op, longest)) for op in ("<=", ">")
+        )
         return short, *walk.transform(nest.names.copy((long,), renamed=nest.lanes), renamed)
 
     nest.update(separated, loop)
@@ -34,13 +36,23 @@ def _only(nest: Nest, loop: ir.Loop, body: ir.Block, inner: str, op: str, longes
     if len(body) == 1 and isinstance(guard := body[0], ir.If) and not guard.otherwise:
         return (replace(guard, then=_only(nest, loop, guard.then, inner, op, longest)),)
     found = next((stmt for stmt in body if isinstance(stmt, ir.Loop) and stmt.name == inner), None)
-    test: ir.Block = (ir.If(build.binary(op, linear.rebuild(linear.extent(found)), longest), ()),) if found else ()
+    test: ir.Block = (
+        (ir.If(build.binary(op, linear.rebuild(linear.extent(found)), longest), ()),) if found else ()
+    )
     changing = nest.changing()
     for stmt in reversed(body):
-        if isinstance(stmt, ir.Declare) and not isinstance(stmt.value, tuple | None) and stmt.var not in changing:
+        if (
+            isinstance(stmt, ir.Declare)
+            and not isinstance(stmt.value, tuple | None)
+            and stmt.var not in changing
+        ):
             test = walk.substitute(test, {stmt.var: stmt.value})
     if not test or walk.read(test) & (changing | walk.declared(body)) or loop.axis:
-        message = f"the trips of loop `{inner}` are not known at the top of loop `{loop.name}`, or that is mapped"
-        raise NompError("bad-step", message, loop.span, "name a loop directly inside it, before mapping either")
+        message = (
+            f"the trips of loop `{inner}` are not known at the top of loop `{loop.name}`, or that is mapped"
+        )
+        raise NompError(
+            "bad-step", message, loop.span, "name a loop directly inside it, before mapping either"
+        )
     assert isinstance(test[0], ir.If)
     return (replace(test[0], then=body),)

@@ -19,7 +19,9 @@ def as_update(stmt: ir.Stmt) -> ir.Update | None:
     if isinstance(stmt, ir.If) and len(stmt.then) == 1 and not stmt.otherwise:
         inner = stmt.then[0]
         if isinstance(inner, ir.Assign):
-            stmt = replace(inner, value=ir.Select(inner.target.type, stmt.condition, inner.value, inner.target))
+            stmt = replace(
+                inner, value=ir.Select(inner.target.type, stmt.condition, inner.value, inner.target)
+            )
     if not isinstance(stmt, ir.Assign) or not isinstance(type_ := stmt.target.type, ir.Scalar):
         return None
     target, found = stmt.target, None
@@ -64,7 +66,11 @@ def _reorderable(nest: Nest, loop: ir.Loop) -> ir.Block:
 
     def redirected(stmt: ir.Stmt) -> list[ir.Stmt]:
         update = as_update(stmt)
-        return [replace(update, target=ir.Ref(totals[update.target])) if update and update.target in totals else stmt]
+        return [
+            replace(update, target=ir.Ref(totals[update.target]))
+            if update and update.target in totals
+            else stmt
+        ]
 
     def outermost_first(block: ir.Block) -> ir.Block:
         return tuple(walk.with_blocks(redirected(stmt)[0], outermost_first) for stmt in block)

@@ -36,7 +36,10 @@ def split_loop(nest: Nest, loop: ir.Loop, width: int, outer_name: str, inner_nam
     zero = build.index(0)
     lanes = replace(loop, counter=inner, start=zero, stop=build.index(width), body=body, name=inner_name)
     tiles = linear.divided(linear.extent(loop), width)
-    return (*before, replace(loop, counter=outer, start=zero, stop=tiles, body=(lanes,), name=outer_name, style=""))
+    return (
+        *before,
+        replace(loop, counter=outer, start=zero, stop=tiles, body=(lanes,), name=outer_name, style=""),
+    )
 
 
 def steady_bounds(nest: Nest, loop: ir.Loop) -> tuple[ir.Block, ir.Loop]:
@@ -56,7 +59,8 @@ def steady_bounds(nest: Nest, loop: ir.Loop) -> tuple[ir.Block, ir.Loop]:
 
 def simplified(block: ir.Block) -> ir.Block:
     return walk.rewrite_block(
-        block, lambda expr: linear.simplify(expr) if isinstance(expr, ir.Binary) and expr.type == ir.INDEX else expr
+        block,
+        lambda expr: linear.simplify(expr) if isinstance(expr, ir.Binary) and expr.type == ir.INDEX else expr,
     )
 
 
@@ -89,7 +93,9 @@ def specialize_step(nest: Nest, loop: str) -> None:
     bounds = [linear.launch_value(end) for each in nest.loops(loop) for end in (each.start, each.stop)]
     if None in bounds:
         message = f"the bounds of loop `{loop}` are not known at launch, so they cannot be compiled in"
-        raise NompError("bad-step", message, nest.loops(loop)[0].span, "specialize a loop bounded by arguments")
+        raise NompError(
+            "bad-step", message, nest.loops(loop)[0].span, "specialize a loop bounded by arguments"
+        )
     for bound in filter(None, bounds):
         nest.fix(bound)
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import replace
+from functools import partial
 
 from nomp.annotations.interior import boundary_tests
 from nomp.annotations.nest import Nest
@@ -58,9 +59,13 @@ def lane_count(nest: Nest, loop: ir.Loop) -> int:
     sizes = [
         stmt.var.type.size
         for stmt in walk.statements(loop.body)
-        if isinstance(stmt, ir.Declare) and isinstance(stmt.var.type, ir.Scalar) and stmt.var in walk.written(loop.body)
+        if isinstance(stmt, ir.Declare)
+        and isinstance(stmt.var.type, ir.Scalar)
+        and stmt.var in walk.written(loop.body)
     ]
-    vectors = 4 if len(sizes) < 3 or any(isinstance(stmt, ir.While) for stmt in walk.statements(loop.body)) else 2
+    vectors = (
+        4 if len(sizes) < 3 or any(isinstance(stmt, ir.While) for stmt in walk.statements(loop.body)) else 2
+    )
     if not rolled_loops(loop.body):
         return 32 if boundary_tests(loop) else vectors * nest.launch.device.vector_bytes // 4
     return vectors * nest.launch.device.vector_bytes // max([4, *sizes])
@@ -101,9 +106,12 @@ def _needs_tiles(loop: ir.Loop) -> bool:
 
 def _is_straight(loop: ir.Loop) -> bool:
     atomic = (
-        isinstance(stmt, ir.Exchange) or (isinstance(stmt, ir.Update) and (stmt.atomic or stmt.target.indices))
+        isinstance(stmt, ir.Exchange)
+        or (isinstance(stmt, ir.Update) and (stmt.atomic or stmt.target.indices))
         for stmt in walk.statements(loop.body)
-        if not (isinstance(stmt, ir.Update) and all(build.constant(i) is not None for i in stmt.target.indices))
+        if not (
+            isinstance(stmt, ir.Update) and all(build.constant(i) is not None for i in stmt.target.indices)
+        )
     )
     return not rolled_loops(loop.body) and not any(atomic)
 
@@ -111,16 +119,22 @@ def _is_straight(loop: ir.Loop) -> bool:
 def jam(nest: Nest, name: str) -> None:
     """Move loops of that name inside all the loops they hold, as far as their lanes can keep in step."""
     stuck: set[ir.Var] = set()
-    while pending := [each for each in nest.loops(name) if rolled_loops(each.body) and each.counter not in stuck]:
+    while pending := [
+        each for each in nest.loops(name) if rolled_loops(each.body) and each.counter not in stuck
+    ]:
         loop, before = pending[0], nest.body
         inner = rolled_loops(loop.body)[0]
         with nest.attempt():
             if isinstance(inner, ir.Loop):
-                sink(nest, loop, lambda stmt, inner=inner: getattr(stmt, "counter", None) == inner.counter)  # type: ignore[misc]
+                sink(nest, loop, partial(_is_loop, inner))
             elif _can_idle(inner, loop):
                 _share_while(nest, loop, inner)
         if nest.body is before:
             stuck.add(loop.counter)
+
+
+def _is_loop(loop: ir.Loop, stmt: ir.Stmt) -> bool:
+    return isinstance(stmt, ir.Loop) and stmt.counter == loop.counter
 
 
 def _can_idle(inner: ir.While, loop: ir.Loop) -> bool:
@@ -154,9 +168,7 @@ def _share_while(nest: Nest, loop: ir.Loop, inner: ir.While) -> None:
     start = ir.Assign(ir.Ref(active), test)
     body = walk.transform(loop.body, lambda stmt: [start, marker] if stmt == inner else [stmt])
 
-    def is_marker(stmt: ir.Stmt) -> bool:
-        return isinstance(stmt, ir.Loop) and stmt.counter == marker.counter
-
+    is_marker = partial(_is_loop, marker)
     body = open_guards(nest, (ir.Declare(active, ir.Const(mask, 0)), *body), is_marker)
     if sum(map(is_marker, body)) != 1:
         return

@@ -35,7 +35,9 @@ def _setting(text: str) -> tuple[str, int]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
-    parser.add_argument("--backend", choices=DEVICES, default="cpu", help="whose schedule to show (default cpu)")
+    parser.add_argument(
+        "--backend", choices=DEVICES, default="cpu", help="whose schedule to show (default cpu)"
+    )
     parser.add_argument("--kernel", metavar="NAME", help="show only this kernel")
     usual = f"an integer argument's value (default {USUAL_SIZE}, or {USUAL_JIT_SIZE} under `jit`)"
     parser.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=usual)
@@ -47,7 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    flags = [*(f"-I{each}" for each in options.I), *(f"-D{each}" for each in options.D), "-isystem", str(include_dir())]
+    flags = [
+        *(f"-I{each}" for each in options.I),
+        *(f"-D{each}" for each in options.D),
+        "-isystem",
+        str(include_dir()),
+    ]
     flags += [macro for flag in options.dialects or () for macro in DIALECT_MACROS[flag]]
     Path(options.file).stat()
     try:
@@ -63,12 +70,16 @@ def run(options: argparse.Namespace) -> int:
     chosen = [kernel for kernel in kernels if options.kernel in (None, kernel.name)]
     arguments = {str(param.var) for kernel in chosen for param in kernel.params}
     if not chosen:
-        advice = nearest(options.kernel or "", (kernel.name for kernel in kernels)) or "add `#pragma nomp for`"
+        advice = (
+            nearest(options.kernel or "", (kernel.name for kernel in kernels)) or "add `#pragma nomp for`"
+        )
         print(f"nomp explain: error: {options.file} has no such kernel; {advice}", file=sys.stderr)
         return 1
     for name, _ in options.set:
         if name not in arguments:
-            print(f"nomp explain: error: no kernel takes `{name}`; {nearest(name, arguments)}", file=sys.stderr)
+            print(
+                f"nomp explain: error: no kernel takes `{name}`; {nearest(name, arguments)}", file=sys.stderr
+            )
             return 1
     try:
         for kernel in chosen:
@@ -89,7 +100,9 @@ def _verdict(verdict: Verdict) -> str:
 
 def _settings() -> Settings:
     def paths(name: str) -> tuple[str, ...]:
-        return tuple(str(Path(each).absolute()) for each in os.environ.get(name, "").split(os.pathsep) if each)
+        return tuple(
+            str(Path(each).absolute()) for each in os.environ.get(name, "").split(os.pathsep) if each
+        )
 
     return Settings(paths("NOMP_DOMAIN_PATH"), (str(Path.cwd()), *paths("NOMP_SCRIPTS_DIR")))
 
@@ -98,7 +111,10 @@ def _explain(kernel: ir.Kernel, options: argparse.Namespace) -> None:
     def section(title: str, text: str) -> None:
         print(f"{title}\n{textwrap.indent(text.rstrip(), '  ')}\n")
 
-    section(f"{kernel.span.file}:{kernel.span.line}: kernel `{kernel.name}`", "\n".join(map(_verdict, analyse(kernel))))
+    section(
+        f"{kernel.span.file}:{kernel.span.line}: kernel `{kernel.name}`",
+        "\n".join(map(_verdict, analyse(kernel))),
+    )
     if options.brief:
         return
     from nomp.codegen.compiler import generate  # loopy takes most of a second to import

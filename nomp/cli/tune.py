@@ -25,7 +25,9 @@ _HOT_SHARE = 0.02
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--budget", type=float, default=300, metavar="SECONDS", help="for the search (default 300)")
+    parser.add_argument(
+        "--budget", type=float, default=300, metavar="SECONDS", help="for the search (default 300)"
+    )
     parser.add_argument("--objective", choices=("time", "energy"), default="time")
     default = os.environ.get("NOMP_TUNING") or "nomp-tuning.json"
     parser.add_argument("--output", type=Path, default=default, help="the tuning file (default %(default)s)")
@@ -43,7 +45,10 @@ def run(options: argparse.Namespace) -> int:
     except NompError as error:
         print(render(error.diagnostic), file=sys.stderr)
     except NoCounter as error:
-        print(f"nomp tune: error: there is no energy counter: {error}\nhelp: use --objective time", file=sys.stderr)
+        print(
+            f"nomp tune: error: there is no energy counter: {error}\nhelp: use --objective time",
+            file=sys.stderr,
+        )
     except Failed as error:
         print(f"nomp tune: error: {error}", file=sys.stderr)
     else:
@@ -53,7 +58,11 @@ def run(options: argparse.Namespace) -> int:
 
 def _hot_kernels(command: list[str], folder: Path) -> list[Capture]:
     """Run the program once. Its kernels that take a fair share of the time, the hottest first."""
-    environment = {**os.environ, "NOMP_CAPTURE_DIR": str(folder), "NOMP_PROFILE_JSON": str(folder / "profile")}
+    environment = {
+        **os.environ,
+        "NOMP_CAPTURE_DIR": str(folder),
+        "NOMP_PROFILE_JSON": str(folder / "profile"),
+    }
     if status := subprocess.run(command, env=environment).returncode:
         raise Failed(f"`{command[0]}` ended with status {status}, so nothing was tuned")
     seconds: Counter[tuple[str, int]] = Counter()
@@ -61,7 +70,11 @@ def _hot_kernels(command: list[str], folder: Path) -> list[Capture]:
         for kernel in json.loads(profile.read_text(errors="replace"))["kernels"]:
             seconds[kernel["name"], kernel["line"]] += kernel["seconds"]
     captures = {(each.kernel.name, each.fields["line"]): each for each in map(Capture, folder.glob("*.json"))}
-    hot = [captures[key] for key, time_ in seconds.most_common() if key in captures and time_ >= _HOT_SHARE * seconds.total()]
+    hot = [
+        captures[key]
+        for key, time_ in seconds.most_common()
+        if key in captures and time_ >= _HOT_SHARE * seconds.total()
+    ]
     if not hot:
         raise Failed(f"`{command[0]}` launched no kernel\nhelp: build it with nomp-cc")
     return hot
@@ -69,7 +82,9 @@ def _hot_kernels(command: list[str], folder: Path) -> list[Capture]:
 
 def _search(captures: list[Capture], options: argparse.Namespace) -> None:
     journal, start, finished = Journal(options.output), time.monotonic(), True
-    with tqdm(total=options.budget, bar_format="{desc} {bar} {n:.0f}/{total:.0f} s", leave=False, disable=None) as bar:
+    with tqdm(
+        total=options.budget, bar_format="{desc} {bar} {n:.0f}/{total:.0f} s", leave=False, disable=None
+    ) as bar:
 
         def report(message: str) -> None:
             bar.update(min(time.monotonic() - start, options.budget) - bar.n)
@@ -99,4 +114,8 @@ def _search(captures: list[Capture], options: argparse.Namespace) -> None:
                 bar.write(f"{name}: {found[-1].gain:.2f}x the default, with {values}")
     if finished:
         journal.path.unlink(missing_ok=True)
-    print(f"Tuned values are in {options.output}." if finished else "The budget ran out. Run this again to go on.")
+    print(
+        f"Tuned values are in {options.output}."
+        if finished
+        else "The budget ran out. Run this again to go on."
+    )

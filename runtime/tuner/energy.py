@@ -18,7 +18,11 @@ class EnergyCounter:
             raise NoCounter("NVML (libnvidia-ml.so.1) is not installed") from None
         self._handle = ctypes.c_void_p()
         self._call("nvmlInit_v2")
-        self._call("nvmlDeviceGetHandleByIndex_v2", int(os.environ.get("NOMP_DEVICE") or 0), ctypes.byref(self._handle))
+        self._call(
+            "nvmlDeviceGetHandleByIndex_v2",
+            int(os.environ.get("NOMP_DEVICE") or 0),
+            ctypes.byref(self._handle),
+        )
         name = ctypes.create_string_buffer(96)
         self._call("nvmlDeviceGetName", self._handle, name, len(name))
         if name.value.decode(errors="replace") != device_name:

@@ -51,7 +51,9 @@ class Replay:
         digest = (ctypes.c_ulonglong * 4).from_buffer_copy(hashlib.sha256(text).digest())
         self.site = _Site(b"replay", capture.fields["line"], digest, (ctypes.c_char_p * 2)(text, None))
         pointers = (
-            self.buffers[memory.start].ctypes.data + memory.pointer - memory.start if memory.end > memory.start else None
+            self.buffers[memory.start].ctypes.data + memory.pointer - memory.start
+            if memory.end > memory.start
+            else None
             for memory in capture.memory
         )
         self.arguments = (ctypes.c_void_p * len(capture.memory))(*pointers)
@@ -60,7 +62,9 @@ class Replay:
         if memory.mapped:
             buffer = self.buffers[memory.start]
             sizes = map(ctypes.c_longlong, (0, buffer.size, 1))
-            self.library.nomp_pragma_update(b"replay", 0, b"", ctypes.c_void_p(buffer.ctypes.data), *sizes, direction)
+            self.library.nomp_pragma_update(
+                b"replay", 0, b"", ctypes.c_void_p(buffer.ctypes.data), *sizes, direction
+            )
 
     def seconds(self, launches: int) -> float:
         start = time.perf_counter()
@@ -74,7 +78,10 @@ class Replay:
         for param, memory in zip(self.capture.kernel.params, self.capture.memory, strict=True):
             if param.var in written and param.residence in ("mapped", "result") and memory.end > memory.start:
                 self._update(memory, _FROM)
-                yield param.var, self.buffers[memory.start][(memory.pointer - memory.start) % param.var.element.size :]
+                yield (
+                    param.var,
+                    self.buffers[memory.start][(memory.pointer - memory.start) % param.var.element.size :],
+                )
 
 
 def agree(type_: ir.Type, want: Bytes, got: Bytes) -> bool:
@@ -86,14 +93,19 @@ def agree(type_: ir.Type, want: Bytes, got: Bytes) -> bool:
     want, got = (each[: each.size // type_.size * type_.size].reshape(-1, type_.size) for each in (want, got))
     if isinstance(type_, ir.Struct):
         ends = [*(each.offset for each in type_.fields[1:]), type_.size]
-        columns = ((each.type, slice(each.offset, _end(each, end))) for each, end in zip(type_.fields, ends, strict=True))
+        columns = (
+            (each.type, slice(each.offset, _end(each, end)))
+            for each, end in zip(type_.fields, ends, strict=True)
+        )
         return all(agree(inner, want[:, part].ravel(), got[:, part].ravel()) for inner, part in columns)
     if type_ not in (ir.FLOAT, ir.DOUBLE):
         return False
     a, b = (each.ravel().view(f"f{type_.size}") for each in (want, got))
     tolerance = 1e-3 if type_ == ir.FLOAT else 1e-9
     finite = np.abs(a[np.isfinite(a) & (a != b)])
-    return bool(np.allclose(a, b, tolerance, tolerance * float(finite.mean()) if finite.size else 0, equal_nan=True))
+    return bool(
+        np.allclose(a, b, tolerance, tolerance * float(finite.mean()) if finite.size else 0, equal_nan=True)
+    )
 
 
 def _end(field: ir.Field, following: int) -> int:

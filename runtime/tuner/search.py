@@ -51,7 +51,9 @@ class Journal:
 
 
 class Search:
-    def __init__(self, capture: Capture, objective: str, journal: Journal, report: Callable[[str], None]) -> None:
+    def __init__(
+        self, capture: Capture, objective: str, journal: Journal, report: Callable[[str], None]
+    ) -> None:
         self.capture, self.journal, self.report = capture, journal, report
         kernel = capture.kernel
         pairs = zip(kernel.params, capture.memory, strict=True)
@@ -61,7 +63,9 @@ class Search:
         nest = schedule(kernel, launch)
         self.space = {key: values for key, values in nest.choices.items() if len(values) > 1}
         size = tuning.size_class(launch.peek(nest.iterations))
-        self.entry = tuning.Entry(kernel.name, tuning.kernel_key(kernel), tuning.device_key(launch.device), size, {}, objective)
+        self.entry = tuning.Entry(
+            kernel.name, tuning.kernel_key(kernel), tuning.device_key(launch.device), size, {}, objective
+        )
         self.settings = launch.settings
         self.timeout: float | None = None
 
@@ -107,9 +111,24 @@ class Search:
             "NOMP_CACHE_DIR": str(self.capture.path.with_name("cache")),
             "NOMP_DOMAIN_PATH": os.pathsep.join(self.settings.domain_path),
         }
-        command = [sys.executable, "-P", "-m", "nomp.runtime.tuner.replay", str(self.capture.path), self.entry.objective]
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "nomp.runtime.tuner.replay",
+            str(self.capture.path),
+            self.entry.objective,
+        ]
         pipes = subprocess.PIPE
-        with subprocess.Popen(command, env=environment, stdout=pipes, stderr=pipes, text=True, errors="replace", start_new_session=True) as child:
+        with subprocess.Popen(
+            command,
+            env=environment,
+            stdout=pipes,
+            stderr=pipes,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        ) as child:
             try:
                 output, errors = child.communicate(timeout=self.timeout)
             except subprocess.TimeoutExpired:

@@ -27,11 +27,13 @@ CASES = {
     "previous row": (f"{ROWS} {COLUMNS} g[i][j] += i ? g[i - 1][j] : 0;", "sequential parallel"),
     "chunks": (f"{ROWS} for (int j = i * m; j < (i + 1) * m; j++) a[j] = i;", "parallel parallel"),
     "clipped chunks": (
-        f"{ROWS} {{ int end = i * m + m; if (end > ld) end = ld; for (int j = i * m + 1; j < end; j++) a[j] += a[j - 1]; }}",
+        f"{ROWS} {{ int end = i * m + m; if (end > ld) end = ld;"
+        " for (int j = i * m + 1; j < end; j++) a[j] += a[j - 1]; }",
         "parallel sequential",
     ),
     "overlapping chunks": (
-        f"{ROWS} {{ int end = i * m + m + 1; if (end > ld) end = ld; for (int j = i * m; j < end; j++) a[j] += 1; }}",
+        f"{ROWS} {{ int end = i * m + m + 1; if (end > ld) end = ld;"
+        " for (int j = i * m; j < end; j++) a[j] += 1; }",
         "sequential parallel",
     ),
     "planes": (f"{ROWS} {COLUMNS} {{ a[i * m + j] = 1; a[ld + i * m + j] = 2; }}", "guarded guarded"),
@@ -40,7 +42,8 @@ CASES = {
         "parallel parallel",
     ),
     "checkerboard": (
-        f"{ROWS} for (int j = 1 + (i + ld) % 2; j < m - 1; j += 2) a[i * m + j] = a[i * m + j - 1] + a[(i + 1) * m + j];",
+        f"{ROWS} for (int j = 1 + (i + ld) % 2; j < m - 1; j += 2)"
+        " a[i * m + j] = a[i * m + j - 1] + a[(i + 1) * m + j];",
         "parallel parallel",
     ),
     "coordinates from one counter": (f"{ROWS} a[(i / m + 1) * (m + 2) + i % m + 1] += 1;", "guarded"),

@@ -25,7 +25,11 @@ def nest_of(body):
     [
         (f"{ROWS} a[i] = a[i - 1];", ("map", "i", ir.Axis("group", 0)), "iteration 2 reads `a[1]`"),
         (f"{ROWS} a[i] = a[i - 1];", ("vectorize", "i"), "iteration 2 reads `a[1]`"),
-        (f"{ROWS} for (int j = 0; j < n - 1; j++) g[i][j] = g[i - 1][j + 1];", ("reorder", "j", "i"), "(i=2, j=0) reads"),
+        (
+            f"{ROWS} for (int j = 0; j < n - 1; j++) g[i][j] = g[i - 1][j + 1];",
+            ("reorder", "j", "i"),
+            "(i=2, j=0) reads",
+        ),
         (f"{ROWS} {{ a[i] = b[i - 1]; b[i] = 2; }}", ("distribute", "i"), "iteration 2 reads `b[1]`"),
         (f"{ROWS} a[i] = 1; {COLUMNS} b[j] = a[j + 1];", ("fuse", "i", "j"), "iteration 2 writes `a[2]`"),
         (f"{ROWS} {{ a[0] += b[i]; b[i] = a[0]; }}", ("reduce", "i"), "`a[0]`"),
@@ -57,7 +61,9 @@ def test_cache_refuses_a_tile_of_unknown_size():
 
 @pytest.mark.parametrize("backend", ["cpu", "opencl", "cuda"])
 def test_explain_shows_verdicts_steps_and_code_without_a_device(backend):
-    shown = support.run("nomp", "explain", support.ROOT / "examples/linalg.c", "--kernel", "gemv", "--backend", backend).stdout
+    shown = support.run(
+        "nomp", "explain", support.ROOT / "examples/linalg.c", "--kernel", "gemv", "--backend", backend
+    ).stdout
     assert "loop `i`: parallel" in shown
     assert "loop `k`: in order, because it has a dependence through `sum`" in shown
     assert "After reduce(k):" in shown

@@ -60,7 +60,12 @@ def register_tile(knl, context):
 def halo(knl, context):
     knl = lp.split_iname(knl, "i", 16, outer_tag="g.0", inner_tag="l.0")
     return lp.add_prefetch(
-        knl, "x", ["i_inner"], fetch_outer_inames=frozenset(["i_outer"]), fetch_bounding_box=True, default_tag="l.auto"
+        knl,
+        "x",
+        ["i_inner"],
+        fetch_outer_inames=frozenset(["i_outer"]),
+        fetch_bounding_box=True,
+        default_tag="l.auto",
     )
 
 

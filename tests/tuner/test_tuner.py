@@ -39,7 +39,9 @@ def folder(tmp_path):
 
 
 def tune(folder, *options, backend="cpu", status=0):
-    return support.run("nomp", "tune", *options, "--", "./fill", cwd=folder, env={"NOMP_BACKEND": backend}, status=status)
+    return support.run(
+        "nomp", "tune", *options, "--", "./fill", cwd=folder, env={"NOMP_BACKEND": backend}, status=status
+    )
 
 
 def test_tuned_values_reach_later_runs_even_after_the_kernel_moves(folder):
@@ -59,7 +61,9 @@ def test_tuned_values_reach_later_runs_even_after_the_kernel_moves(folder):
 
 def test_an_interrupted_search_resumes(folder):
     command = [support.COMMANDS / "nomp", "tune", "--", "./fill"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as first:
+    with subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as first:
         assert "rejected" in first.stderr.readline()
         first.send_signal(signal.SIGINT)
     assert (folder / "nomp-tuning.json.progress").exists()
@@ -67,7 +71,10 @@ def test_an_interrupted_search_resumes(folder):
     assert (folder / "nomp-tuning.json").exists()
 
 
-@pytest.mark.parametrize("text", ['{"version": 1, "entries": [', '{"version": 2, "entries": []}', '{"version": 1, "entries": [{}]}'])
+@pytest.mark.parametrize(
+    "text",
+    ['{"version": 1, "entries": [', '{"version": 2, "entries": []}', '{"version": 1, "entries": [{}]}'],
+)
 def test_a_damaged_file_is_an_error_and_stays(folder, text):
     path = folder / "nomp-tuning.json"
     path.write_text(text)

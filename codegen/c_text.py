@@ -117,6 +117,10 @@ class Printer:
             return f"({'__builtin_' * (self.backend == 'cpu')}{name}({arguments}) != 0)"
         if self.backend == "opencl":
             return f"{_OPENCL_NAMES.get(name, name)}({arguments})"
+        if self.backend == "cpu" and name in ("fmin", "fmax") and operand in (ir.FLOAT, ir.DOUBLE):
+            # The library's are calls, which stop the vectoriser.
+            self.extrema.add(type_name := self.types.name(operand))
+            return f"{name[1:]}_{type_name}({arguments})"
         name += {4: "f", 16: "l"}.get(operand.size // (2 if operand.kind == "complex" else 1), "")
         if self.backend == "cpu" and (prototype := vector_math.prototype(call.function, operand)):
             self.prototypes.add(prototype)

@@ -25,6 +25,7 @@ from nomp.kernels import build, ir, linear, walk
 _UNROLLED_STATEMENTS = 64
 _UNROLLED_TRIPS = 9
 _WIDEST_WHOLE = 64
+_VECTOR_INSTRUCTIONS = ("ceil", "fabs", "floor", "fma", "fmax", "fmin", "sqrt", "trunc")
 _TURNS_PER_TEST = 4
 
 
@@ -145,7 +146,16 @@ def _can_idle(inner: ir.While, loop: ir.Loop) -> bool:
         for stmt in walk.statements(inner.body)
     )
     scalars = all(var in own and isinstance(var.type, ir.Scalar) for var in walk.written(inner.body))
-    return simple and scalars and is_harmless(inner.condition)
+    parts = (part for stmt in walk.statements([inner]) for part in walk.subexpressions(*walk.evaluated(stmt)))
+    return simple and scalars and is_harmless(inner.condition) and all(map(_has_instruction, parts))
+
+
+def _has_instruction(expr: ir.Expr) -> bool:
+    """Lanes that wait for each other gain nothing if they then take turns at scalar code."""
+    if isinstance(expr, ir.Call):
+        return expr.function in _VECTOR_INSTRUCTIONS
+    is_wide = isinstance(expr.type, ir.Scalar) and expr.type.is_integer and expr.type.size > 4
+    return not (is_wide and expr.type != ir.INDEX and isinstance(expr, ir.Binary) and expr.op in "*/%")
 
 
 def _share_while(nest: Nest, loop: ir.Loop, inner: ir.While) -> None:

@@ -47,5 +47,5 @@ def test_the_readme_lists_every_page_and_its_example_runs(tmp_path):
     readme = support.ROOT / "README.md"
     linked = set(re.findall(r"\]\((docs/\S+\.md)\)", readme.read_text()))
     assert linked == {str(page.relative_to(support.ROOT)) for page in DOCS.rglob("*.md")}
-    main = 'int main(void) { double x[3] = {1, 2, 3}, y[3] = {4}; axpy(3, 2, x, y); printf("%g\\n", y[0] + y[2]); }'
+    main = 'int main(void) { double x[] = {1, 2}, y[] = {4, 5}; axpy(2, 3, x, y); printf("%g", y[1]); }'
     assert support.check_against_cc(f"#include <stdio.h>\n{block(readme, 'c')}{main}", tmp_path).parallel

@@ -20,6 +20,7 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _SAFELY_IN_RANGE = 1 << 62
 _MOST_TERMS = 48
 _MOST_TESTS = 3
+_MOST_OPERANDS = 48
 _HIGHEST_DEGREE = 8
 _BITWISE = {"&": "bit_and", "|": "bit_or", "^": "bit_xor"}
 
@@ -156,6 +157,8 @@ class Evaluator:
         polys = tuple(operand.poly for operand in operands)
         needs = frozenset().union(*(operand.needs for operand in operands))
         if not all(poly.is_known for poly in polys):
+            if _is_intricate(polys):
+                return Value(Poly.of(Atom(max(poly.depth for poly in polys))), needs)
             atom = Atom(max(poly.depth for poly in polys), op=op, operands=polys)
             if op == "mod":
                 atom.limits = 0, (polys[1].constant or 1) - 1
@@ -197,7 +200,8 @@ class Evaluator:
             remainder = left.poly - right.poly * quotient.poly
             if not (needs := left.needs | right.needs):
                 (atom,) = quotient.poly.atoms
-                atom.operands = self.quotients[atom] = left.poly, right.poly
+                if not _is_intricate((left.poly, right.poly)):
+                    atom.operands = self.quotients[atom] = left.poly, right.poly
                 self._in_range |= {(quotient.poly, expr.type), (remainder, expr.type)}
             return quotient if op == "/" else Value(remainder, needs)
         return self.unknown(expr.type, op, left, right)
@@ -254,6 +258,16 @@ class Evaluator:
             equal = junction("and", [decided(gap), decided(-gap)])
             return equal if op == "==" else negated(equal)
         return decided({"<": -gap - 1, "<=": -gap, ">": gap - 1, ">=": gap}[op])
+
+
+def _is_intricate(operands: tuple[Poly, ...]) -> bool:
+    """Bounding a piece visits every path through those inside it, so a long chain is left unknown."""
+    pending = list(operands)
+    for _ in range(_MOST_OPERANDS):
+        if not pending:
+            return False
+        pending += [operand for atom in pending.pop().atoms for operand in atom.operands]
+    return True
 
 
 def _is_exact_cast(expr: ir.Expr) -> bool:

@@ -62,6 +62,14 @@ CASES = {
         "guarded parallel",
     ),
     "bound written as 1e3": ("for (int i = 0; i < 1e3; i++) a[i] = i;", "parallel"),
+    "chain of choices": (
+        f"{ROWS} {{ int x = i; {'if (x > 3) x -= 2; else x += n;' * 40} a[i] = b[x]; }}",
+        "parallel",
+    ),
+    "chain of remainders": (
+        f"{ROWS} {{ int x = i; {'x = (x * 3 + 1) % n;' * 40} a[x] = b[i]; }}",
+        "sequential",
+    ),
     "triangle": (f"{ROWS} for (int j = 0; j < i; j++) a[i * n + j] = a[j * n + i];", "parallel parallel"),
     "shift by an argument": (f"{ROWS} a[i] = a[i + m];", "guarded"),
     "recurrence": (f"{ROWS} a[i + 1] = a[i];", "sequential"),

@@ -196,3 +196,20 @@ def test_cmake_takes_it_as_cc(project):
     run("cmake", "-B", "build", cwd=project, env={"CC": os.fspath(COMMANDS / "nomp-cc")})
     run("cmake", "--build", "build", cwd=project)
     assert_scales(project / "build" / "main")
+
+
+def test_a_configure_script_takes_it_as_cc(project):
+    require("autoconf")
+    (project / "configure.ac").write_text(
+        "AC_INIT([scale], [1])\nAC_PROG_CC\nAC_CHECK_LIB([m], [cos])\nAC_CHECK_FUNCS([no_such_function])\n"
+        "AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n"
+    )
+    (project / "Makefile.in").write_text(
+        "CC = @CC@\nCFLAGS = @CFLAGS@ -I'the headers' -DFACTOR=5\nLDLIBS = @LIBS@\nmain: main.o library.o\n"
+    )
+    run("autoconf", cwd=project)
+    checks = run("./configure", "CC=nomp-cc", cwd=project).stdout
+    assert "cos in -lm... yes" in checks
+    assert "no_such_function... no" in checks
+    run("make", cwd=project)
+    assert_scales(project / "main")

@@ -112,9 +112,8 @@ def _signature_reply(request: Request, kernel: ir.Kernel, signature: plan.Signat
 def _variant_reply(request: Request, kernel: ir.Kernel, signature: plan.Signature) -> bytes:
     launch = launch_of(request, signature)
     began = time.time_ns()
-    nest = schedule(kernel, launch)
-    checks = replay(nest) if request.get("check") else None
-    variant = compiler.generate(nest)
+    checks = replay(schedule(kernel, launch)) if request.get("check") else None
+    variant = compiler.variant(kernel, launch)
     files = stamps.stamps(launch.files, range(began, time.time_ns()))
     code, tools = toolchain.build(variant, launch.device)
     warnings = "\n".join(render(warning).rstrip() for warning in launch.warnings)

@@ -1,5 +1,6 @@
 """Build libnomp, a plain shared library, into the package. The rest is in pyproject.toml."""
 
+import compileall
 import hashlib
 import os
 import shlex
@@ -50,6 +51,9 @@ class BuildLibrary(build_ext):
         if in_checkout:  # elsewhere, the library finds Python from its own place
             (folder / "editable-python").write_text(sys.executable)
             (folder / "editable-packages").write_text(sysconfig.get_path("platlib"))
+            # pip compiles an ordinary install. Without bytecode, every command starts half a second later.
+            for name in (*FOLDERS, "lint", "nomp"):
+                compileall.compile_dir(name, quiet=1)
 
 
 class AnyPythonWheel(bdist_wheel):

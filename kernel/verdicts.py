@@ -128,15 +128,16 @@ def typical_value(value: Formula) -> int:
     return formula.evaluate(value, dict.fromkeys(formula.inputs(value), _TYPICAL_VALUE))
 
 
-def analyse(kernel: ir.Kernel) -> list[Verdict]:
-    """A verdict on every loop, for arguments that do not overlap."""
+def analyse(kernel: ir.Kernel, *, every_loop: bool = True) -> list[Verdict]:
+    """For arguments that do not overlap. Without `every_loop`, only claims follow the first parallel loop."""
     kernel = normalise(kernel)
     trace = Trace(kernel.params, kernel.body, lambda condition: bool(typical_value(condition)))
     memory = Memory(summable(kernel.params, kernel.body), peek=typical_value)
-    verdicts = []
+    verdicts: list[Verdict] = []
     for stmt in walk.statements(kernel.body):
         if isinstance(stmt, ir.Loop):
-            verdicts.append(judge(trace, stmt, memory, lambda condition: False))
+            if every_loop or stmt.claim or all(each.status == "sequential" for each in verdicts):
+                verdicts.append(judge(trace, stmt, memory, lambda condition: False))
         elif isinstance(stmt, ir.While):
             subject = f"loop `{stmt.name}`" if stmt.name else "this loop"
             message = (
@@ -163,7 +164,7 @@ def broken_claim(verdict: Verdict, kernel: ir.Kernel) -> Diagnostic | None:
 
 def check(kernel: ir.Kernel) -> list[Diagnostic]:
     """False claims, and a warning for a kernel with no parallel loop."""
-    verdicts = analyse(kernel)
+    verdicts = analyse(kernel, every_loop=False)
     if errors := [error for verdict in verdicts if (error := broken_claim(verdict, kernel))]:
         return list(dict.fromkeys(errors))
     scripted = any(annotation.name == "transform" for annotation in kernel.annotations)

@@ -1,5 +1,4 @@
 import json
-import signal
 import subprocess
 
 import numpy as np
@@ -65,7 +64,7 @@ def test_an_interrupted_search_resumes(folder):
         command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as first:
         assert "rejected" in first.stderr.readline()
-        first.send_signal(signal.SIGINT)
+        first.terminate()
     assert (folder / "nomp-tuning.json.progress").exists()
     assert "rejected" not in tune(folder).stderr
     assert (folder / "nomp-tuning.json").exists()

@@ -57,6 +57,8 @@ int main(int argc, char **argv) {
     fflush(stdout);
     fprintf(stderr, "nest done\\n");
   }
+  // Oclgrind cannot be called once the program has begun to exit.
+#pragma nomp finalize
   return 0;
 }
 """

@@ -152,4 +152,6 @@ int main(int argc, char **argv) {
 
   shifted(n, a, a), shifted(n, a + n, a), shifted(n, a + 1, a);
   show("shifted");
+  // Oclgrind cannot be called once the program has begun to exit.
+#pragma nomp finalize
 }

@@ -109,7 +109,9 @@ def _polished(nest: Nest) -> ir.Block:
     nest.body = without_idle_guards(nest, nest.body)
     if on_cpu:
         nest.body = with_register_tiles(nest, nest.body)
-    body = with_interiors(nest, is_tile)
+    # PoCL gives wrong results, with several threads, for a kernel with barriers in both arms of a branch.
+    is_emulated = nest.launch.device.backend == "opencl" and nest.launch.device.type != "gpu"
+    body = nest.body if is_emulated else with_interiors(nest, is_tile)
     if on_cpu:
         body = nest.canonical(unrolled(nest, body))
     return body

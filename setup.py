@@ -3,27 +3,38 @@
 import compileall
 import hashlib
 import os
+import runpy
 import shlex
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 SOURCES = Path("runtime/libnomp")
-FOLDERS = ("annotations", "codegen", "domains", "grammar", "kernel", "runtime")
+FOLDERS = ("annotations", "codegen", "domains", "frontend", "grammar", "kernel", "runtime")
 
 
 def build_digest() -> str:
     """Stands for this version of nomp in cache keys."""
     digest = hashlib.sha256()
     for path in sorted(path for folder in FOLDERS for path in Path(folder).rglob("*")):
-        if path.suffix in (".py", ".c", ".h", ".lark", ".nomp") or path.parent.name == "templates":
+        if path.suffix in (".py", ".c", ".h", ".lark", ".nomp", ".j2"):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:32]
+
+
+def packages() -> list[str]:
+    """setuptools cannot discover packages inside folders that are mapped to other names."""
+    folders = tomllib.loads(Path("pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
+    return [
+        *folders,
+        *(f"{name}.{each}" for name, folder in folders.items() for each in find_packages(folder)),
+    ]
 
 
 class BuildLibrary(build_ext):
@@ -35,16 +46,20 @@ class BuildLibrary(build_ext):
         folder = Path("runtime/lib") if in_checkout else Path(self.build_lib, "nomp/runtime/lib")
         folder.mkdir(parents=True, exist_ok=True)
         draft = folder / f"libnomp.so.{os.getpid()}"
+        generated = Path(self.build_temp)
+        generated.mkdir(parents=True, exist_ok=True)
+        (generated / "plan_format.h").write_text(runpy.run_path("runtime/plan_format.py")["c_header"]())
         command = [
             *shlex.split(os.environ.get("CC", "cc")),
             *("-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-Iruntime/include"),
+            f"-I{generated}",
             *("-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),
             # Exit handlers and OpenMP's threads outlive a `dlclose`.
             "-Wl,-soname,libnomp.so,-z,nodelete",
             f'-DNOMP_BUILD="{build_digest()}"',
             *shlex.split(os.environ.get("CFLAGS", "")),
             *self.extensions[0].sources,
-            *("-o", str(draft), "-ldl"),
+            *("-o", str(draft), "-ldl", "-lm"),
         ]
         subprocess.run(command, check=True)
         draft.replace(folder / "libnomp.so")  # running programs keep the old one
@@ -64,6 +79,7 @@ class AnyPythonWheel(bdist_wheel):
 
 
 setup(
+    packages=packages(),
     ext_modules=[Extension("nomp.runtime.lib.libnomp", sorted(map(str, SOURCES.glob("*.c"))))],
     cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
 )

@@ -6,20 +6,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from nomp.annotations import tuning
-from nomp.annotations.steps.handwritten import StandIn
+from nomp.annotations import floating, tuning
+from nomp.annotations.features import Features
+from nomp.annotations.steps.handwritten import HandwrittenKernel
 from nomp.grammar.diagnostics import Diagnostic, NompError, Note, nearest
-from nomp.kernels import fold, formula, ir, linear, walk
-from nomp.kernels.aliasing import resolve_aliases
-from nomp.kernels.build import Names
-from nomp.kernels.canonical import canonical
-from nomp.kernels.dependence import Memory, Selector, first_live, hazards
-from nomp.kernels.footprint import copied_range, footprints
-from nomp.kernels.formula import Formula
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.aliasing import resolve_aliases
+from nomp.kernels.analysis.dependence.query import Memory, Selector, first_live, hazards
+from nomp.kernels.analysis.dependence.verdicts import Verdict, broken_claim, describe, judge, summable
+from nomp.kernels.analysis.footprint import copied_range, footprints
+from nomp.kernels.analysis.trace import Trace
+from nomp.kernels.ir import arithmetic, fold, formula, walk
+from nomp.kernels.ir.build import Names
+from nomp.kernels.ir.formula import Formula
 from nomp.kernels.launch import Launch
-from nomp.kernels.normalise import normalise
-from nomp.kernels.trace import Trace
-from nomp.kernels.verdicts import Verdict, broken_claim, describe, judge, summable
+from nomp.kernels.passes.canonical import canonical
+from nomp.kernels.passes.normalise import normalise
+from nomp.kernels.passes.rereading import with_reread_bounds
 
 
 def refusal(diagnostic: Diagnostic) -> NompError:
@@ -27,30 +31,43 @@ def refusal(diagnostic: Diagnostic) -> NompError:
 
 
 class Nest:
-    """Steps replace `body`. `lanes` are the arrays that they made out of variables, a dimension for each
-    loop, and `caches` those that `cache` made. `history` is the body after each step."""
+    """Steps replace `body`, and `history` is the body after each. `as_scheduled` is the body before the
+    finishing passes. `checked` names the arrays whose subscripts are tested as the kernel runs.
 
-    def __init__(self, kernel: ir.Kernel, launch: Launch) -> None:
+    A nest that `is_frugal` is a second try, which asks as little of a work group as it can.
+    """
+
+    def __init__(
+        self, kernel: ir.Kernel, launch: Launch, features: Features, *, is_frugal: bool = False
+    ) -> None:
         self.launch = launch
-        self.kernel = normalise(kernel)
-        touched = footprints(self.kernel)
-        self.footprints = {var.name: footprint for var, footprint in touched.items()}
-        self.aliases = resolve_aliases(self.kernel, touched, launch)
+        self.features = features
+        self.is_frugal = is_frugal
+        self._resolve(kernel)
+        if (reread := with_reread_bounds(kernel, self.aliases.share_memory)) != kernel:
+            self._resolve(reread)
+        self.floating = floating.environment(self.kernel, launch, features)
         self.names = Names(self.kernel.params, self.kernel.body)
-        self.lanes: set[str] = set()
-        self.caches: dict[str, str] = {}
         self.history: list[tuple[str, ir.Block]] = []
         self.verdicts: list[Verdict] = []
         self.tests_divisibility = False
         self.is_scripted = False
+        self.checked: set[str] = set()
         self.origins: list[Note] = []
-        self.stand_in: StandIn | None = None
+        self.handwritten: HandwrittenKernel | None = None
         self.params = self.kernel.params
         self.body: ir.Block = ()
         self.set_symbolic(self.aliases.body)
+        self.as_scheduled: ir.Block = self.body
         self.choices: dict[str, tuple[int, ...]] = {}
         self.iterations = tuning.iterations(self.body)
         self._tuned = tuning.values_for(kernel, self.iterations, launch)
+
+    def _resolve(self, kernel: ir.Kernel) -> None:
+        self.kernel = normalise(kernel, self.launch.branch_on)
+        touched = footprints(self.kernel)
+        self.footprints = {var.name: footprint for var, footprint in touched.items()}
+        self.aliases = resolve_aliases(self.kernel, touched, self.launch)
 
     @property
     def symbolic_body(self) -> ir.Block:
@@ -69,11 +86,12 @@ class Nest:
         self.params, self.body = fold.specialise(self.kernel.params, body, values)
         self._prove()
         self.body = self._derived = self.canonical(self.body)
+        self.as_proved = self.params, self.body
 
     def _prove(self) -> None:
         trace = self.trace(self.body)
         memory = self.memory(self.body)
-        self.verdicts = [judge(trace, loop, memory, self.launch.holds) for loop in walk.loops(self.body)]
+        self.verdicts = [judge(trace, loop, memory, self.launch.branch_on) for loop in walk.loops(self.body)]
         proved = set()
         for verdict in self.verdicts:
             if error := broken_claim(verdict, self.kernel):
@@ -83,18 +101,20 @@ class Nest:
         self.update(lambda loop: [replace(loop, parallel=loop.counter in proved)])
 
     def canonical(self, body: ir.Block) -> ir.Block:
-        return canonical(self.params, body, self.launch.holds, self._unsure())
+        return canonical(self.params, body, self.launch.branch_on, self._unsure())
+
+    def may_overlap(self, var: ir.Var) -> bool:
+        return var.name in self.aliases.unsure
 
     def _unsure(self) -> list[ir.Var]:
-        names = {var.name for var in self.aliases.unsure}
-        return [param.var for param in self.params if param.var.name in names]
+        return [param.var for param in self.params if self.may_overlap(param.var)]
 
     def trace(self, body: ir.Block) -> Trace:
-        return Trace(self.params, body, self.launch.holds, self._unsure())
+        return Trace(self.params, body, self.launch.branch_on, self._unsure())
 
     def memory(self, body: ir.Block) -> Memory:
         current = {param.var.name: param.var for param in self.params}
-        pairs = frozenset(frozenset(current[var.name] for var in pair) for pair in self.aliases.overlapping)
+        pairs = frozenset(frozenset(current[name] for name in pair) for pair in self.aliases.overlapping)
         return Memory(summable(self.params, body), pairs, self.launch.peek)
 
     def changing(self) -> set[ir.Var]:
@@ -135,7 +155,7 @@ class Nest:
     def extent(self, name: str) -> Formula | None:
         """The most iterations of any loop of that name, if a launch can tell."""
         extents = [linear.launch_value(linear.rebuild(linear.extent(loop))) for loop in self.loops(name)]
-        return None if None in extents else formula.fold("max", [0, *filter(None, extents)])
+        return None if None in extents else formula.maximum(0, *filter(None, extents))
 
     def new_loop_name(self, hint: str) -> str:
         taken = self.loop_names()
@@ -169,9 +189,9 @@ class Nest:
         values = {}
         for source in formula.inputs(value):
             known = self.launch.peek(source)
-            self.launch.holds(formula.apply("equal", source, known))
+            self.launch.add_guard(formula.equal(source, known))
             if source.kind == "value" and isinstance(type_ := scalars[source.name].type, ir.Scalar):
-                values[scalars[source.name]] = fold.integer(type_, known)
+                values[scalars[source.name]] = arithmetic.make_constant(type_, known)
         if values:
             self.params, body = fold.specialise(self.params, self.body, values)
             self.body = self.canonical(body)
@@ -189,12 +209,11 @@ class Nest:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Undo the steps inside if one of them is refused."""
-        params, body, steps = self.params, self.body, len(self.history)
+        before = self.params, self.body, self.history[:], self.origins[:], self.tests_divisibility
         try:
             yield
         except NompError:
-            self.params, self.body = params, body
-            del self.history[steps:]
+            self.params, self.body, self.history, self.origins, self.tests_divisibility = before
 
     @contextmanager
     def blaming_recipes(self) -> Iterator[None]:
@@ -208,7 +227,7 @@ class Nest:
 
     def verdict(self, loop: ir.Loop, body: ir.Block | None = None) -> Verdict:
         body = self.body if body is None else body
-        return judge(self.trace(body), loop, self.memory(body), self.launch.holds)
+        return judge(self.trace(body), loop, self.memory(body), self.launch.branch_on)
 
     def obstacle(self, name: str) -> Diagnostic | None:
         """Why some loop of that name cannot run in parallel."""
@@ -234,8 +253,8 @@ class Nest:
     ) -> None:
         """Refuse, with a witness, if iterations of `band` in `body` that meet `order` may conflict."""
         found = hazards(self.trace(body), band, self.memory(body), order, sides)
-        if hazard := first_live(found, self.launch.holds):
-            raise refusal(replace(describe(hazard, band, title), help="leave these loops in their order"))
+        if hazard := first_live(found, self.launch.branch_on):
+            raise refusal(describe(hazard, band, title))
 
     def verify_mapped(self, *, trust_unproved: bool) -> None:
         """Check the loops that something other than `map` gave an axis."""
@@ -244,7 +263,7 @@ class Nest:
         for loop in walk.loops(self.body):
             if loop.axis and not loop.parallel:
                 trusted = replace(loop, claim="independent") if trust_unproved else loop
-                verdict = judge(trace, trusted, memory, self.launch.holds)
+                verdict = judge(trace, trusted, memory, self.launch.branch_on)
                 if verdict.status == "sequential" and verdict.reason:
                     raise refusal(verdict.reason)
         self.update(lambda loop: [replace(loop, parallel=True) if loop.axis else loop])

@@ -10,14 +10,19 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from nomp.grammar.diagnostics import NompError, Span
-from nomp.kernels import formula, ir, linear, serial
-from nomp.kernels.formula import Formula
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import formula, serial
+from nomp.kernels.ir.formula import Formula
+from nomp.kernels.ir.walk import blocks
 from nomp.kernels.launch import Device, Launch
-from nomp.kernels.walk import blocks
+from nomp.kernels.passes.extremes import with_plain_bounds
 
 VERSION = 1
 _CLASS_RATIO = 8
 _LARGEST_FILE = 16 << 20
+_REQUIRED = {"name": str, "kernel": str, "device": str, "iterations": int, "values": dict}
+_FIELDS = (*_REQUIRED, "objective", "gain")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +44,8 @@ class Entry:
 
 def kernel_key(kernel: ir.Kernel) -> str:
     """The same wherever the kernel stands in its file. A default name holds a line number, so is left out."""
-    return hashlib.sha256(serial.dumps(replace(kernel, name=""), positions=False).encode()).hexdigest()[:16]
+    plain = replace(kernel, name="", body=with_plain_bounds(kernel.body))
+    return hashlib.sha256(serial.dumps(plain, positions=False).encode()).hexdigest()[:16]
 
 
 def device_key(device: Device) -> str:
@@ -53,10 +59,8 @@ def iterations(block: ir.Block) -> Formula:
         trips = (
             linear.launch_value(linear.rebuild(linear.extent(stmt))) if isinstance(stmt, ir.Loop) else None
         )
-        counts += [
-            formula.apply("mul", 1 if trips is None else trips, iterations(inner)) for inner in blocks(stmt)
-        ]
-    return formula.fold("max", counts)
+        counts += [(1 if trips is None else trips) * iterations(inner) for inner in blocks(stmt)]
+    return formula.maximum(*counts)
 
 
 def size_class(count: int) -> int:
@@ -73,9 +77,9 @@ def values_for(kernel: ir.Kernel, count: Formula, launch: Launch) -> dict[str, i
     for entry in entries:
         within = [
             formula.at_most(entry.iterations, count),
-            formula.apply("less", count, entry.iterations * _CLASS_RATIO),
+            formula.less(count, entry.iterations * _CLASS_RATIO),
         ]
-        if entry.key[:2] == wanted and launch.holds(formula.every(within)):
+        if entry.key[:2] == wanted and launch.branch_on(formula.every(within)):
             return entry.values
     return {}
 
@@ -100,21 +104,36 @@ def read(path: Path) -> list[Entry]:
     if not isinstance(document, dict) or not isinstance(document.get("entries"), list):
         raise damaged("has no list of `entries`")
     if document.get("version") != VERSION:
-        raise damaged(f"has version {document.get('version')!r}, and this nomp reads version {VERSION}")
+        raise damaged(f"has `version` {document.get('version')!r}, and this nomp reads version {VERSION}")
     entries = []
     for number, fields in enumerate(document["entries"], 1):
-        try:
-            entry = Entry(**fields)
-            numbers = [entry.iterations, *entry.values.values()]
-        except (TypeError, AttributeError):
-            raise damaged(f"has missing or unknown fields in entry {number}") from None
-        texts = entry.name, entry.kernel, entry.device
-        if not all(type(each) is int and abs(each) < 1 << 62 for each in numbers) or not all(
-            isinstance(each, str) for each in texts
-        ):
-            raise damaged(f"has a value of the wrong type in entry {number}")
-        entries.append(entry)
+        if fault := _fault_in(fields):
+            raise damaged(f"is wrong in entry {number}: {fault}")
+        entries.append(Entry(**fields))
     return entries
+
+
+def _fault_in(entry: object) -> str:
+    if not isinstance(entry, dict):
+        return "it is not an object"
+    for name, value in entry.items():
+        if name not in _FIELDS:
+            return f"there is no field {json.dumps(name)}; the fields are {', '.join(_FIELDS)}"
+        if name in _REQUIRED and (fault := _type_fault(f"`{name}`", value, _REQUIRED[name])):
+            return fault
+    if missing := [f"`{name}`" for name in _REQUIRED if name not in entry]:
+        return f"it lacks {', '.join(missing)}"
+    faults = (
+        _type_fault(f"{json.dumps(key)} in `values`", each, int) for key, each in entry["values"].items()
+    )
+    return next(filter(None, faults), "")
+
+
+def _type_fault(label: str, value: object, wanted: type) -> str:
+    if type(value) is wanted and not (isinstance(value, int) and abs(value) >= 1 << 62):
+        return ""
+    kind = {str: "a string", int: "a whole number below 2^62", dict: "an object"}[wanted]
+    return f"{label} must be {kind}, but is {json.dumps(value)[:40]}"
 
 
 def store(path: Path, entry: Entry) -> None:

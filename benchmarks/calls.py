@@ -47,7 +47,7 @@ def on_this_host(bench: Bench) -> Iterator[Row]:
     import pyopencl as cl
     import pyopencl.array
 
-    from nomp.runtime.executors import opencl
+    from nomp.runtime.python import opencl
 
     yield _row("NumPy", "cpu", np.array, np.asarray, lambda: None)
     queue = opencl.executor().queue
@@ -71,7 +71,9 @@ def on_cuda(bench: Bench) -> Iterator[Row]:
     from nomp.runtime import nvrtc
 
     arch = "sm_{}{}".format(*driver.Context.get_device().compute_capability())
-    module = driver.module_from_buffer(nvrtc.compile_cubin('extern "C" __global__ void empty(int) {}', arch))
+    module = driver.module_from_buffer(
+        nvrtc.target_for(arch).compile('extern "C" __global__ void empty(int) {}')
+    )
     empty = module.get_function("empty").prepare("i")
 
     def bare() -> object:

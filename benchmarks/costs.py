@@ -44,9 +44,22 @@ def _measure(*command: str | Path, cache: str | None = None, runs: int = 1) -> t
     return best, int(done.stderr.split()[-1]) / 1024, done.stdout
 
 
-def _program(folder: Path, name: str, *, kernels: int = 1, statements: int = 1, host_lines: int = 0) -> Path:
+def _program(
+    folder: Path,
+    name: str,
+    *,
+    kernels: int = 1,
+    statements: int = 1,
+    host_lines: int = 0,
+    strided_stores: int = 0,
+    constants: int = 0,
+) -> Path:
     host = "".join(f"int helper{k}(int x) {{ return x * {k} + 1; }}\n" for k in range(host_lines))
-    body = "".join(f"a[i] = a[i] * 3 + b[(i + {k}) % 64];\n" for k in range(statements))
+    body = "".join(f"a[{strided_stores} * i + {k}] = b[i];\n" for k in range(strided_stores))
+    body = body or "".join(f"a[i] = a[i] * 3 + b[(i + {k}) % 64];\n" for k in range(statements))
+    if constants:
+        host += f"static const unsigned table[] = {{{', '.join(map(str, range(constants)))}}};\n"
+        body += "a[i] += table[i];\n"
     loops = "".join(
         f"void kernel{k}(unsigned *a, const unsigned *b) {{\n"
         f"#pragma nomp for\nfor (int i = 0; i < 64; i++) {{\n{body}}}\n}}\n"
@@ -102,7 +115,8 @@ def starting(bench: Bench) -> Iterator[Row]:
 
 
 def growth(bench: Bench) -> Iterator[Row]:
-    for what, small in (("host_lines", 1000), ("kernels", 10)):
+    sizes = ("host_lines", 1000), ("kernels", 10), ("strided_stores", 100), ("constants", 200_000)
+    for what, small in sizes:
         sources = [_program(bench.folder, f"{what}{count}", **{what: count}) for count in (small, 10 * small)]
         few, many = (
             _measure("nomp-cc", "-c", source, "-o", source.with_suffix(".o"))[0] for source in sources

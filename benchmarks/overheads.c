@@ -25,13 +25,15 @@ static void to_host(real *a, size_t n) {
 
 int main(int argc, char **argv) {
   const size_t n = argument(argc, argv, 1, 1 << 20);
-  real *small = random_array(4096), *large = random_array(n);
+  real *small = random_array(4096), *large = random_array(n), *moving = random_array(64);
   double sum = 0;
   TIMED("reduction", for (int call = 0; call < CALLS; call++) sum = dot(4096, small));
   TIMED("launch", for (int call = 0; call < CALLS; call++) touch(32, small));
+  TIMED("changing", for (int call = 0; call < CALLS; call++) touch(32 + call % 8, moving + call % 4));
   TIMED("to_device", to_device(large, n));
   TIMED("to_host", to_host(large, n));
   printf("reduction %.9e\n", sum);
   print_checksum("launch", small, 4096);
+  print_checksum("changing", moving, 64);
   print_checksum("transfer", large, n);
 }

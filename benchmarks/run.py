@@ -21,6 +21,9 @@ SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "cpu-blas": suites.openblas,
     "cpu-launch": suites.launch_on_cpu,
     "cpu-domains": partial(suites.domains, backend="cpu"),
+    "loopy-cpu": partial(suites.domains, backend="cpu", names=["diffusion"]),
+    "loopy-gpu": partial(suites.domains, backend="cuda", names=["diffusion"]),
+    "cpu-subscripts": partial(suites.tested_subscripts, backend="cpu"),
     "cpu-start": costs.starting,
     "cpu-growth": costs.growth,
     "cpu-checks": checks.cost,
@@ -30,6 +33,7 @@ SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "gpu-openacc": suites.openacc_on_gpu,
     "gpu-hand": suites.hand_cuda,
     "gpu-libraries": suites.cuda_libraries,
+    "gpu-subscripts": partial(suites.tested_subscripts, backend="cuda"),
     "gpu-domains": partial(suites.domains, backend="cuda"),
 }
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness import EXAMPLES, HERE, Bench, Result, Row, versus
 
+from nomp.runtime.toolchain import CPU_OPTIMISATIONS
+
 PROGRAMS = sorted((HERE / "programs").glob("*.c"))
 FLOAT = "-DREAL=float"
+GCC_OPENMP = ("cc", *CPU_OPTIMISATIONS, "-fopenmp", "-DPEER_OMP")
 GCC_OFFLOAD = (
     *(
         "gcc",
@@ -31,6 +34,7 @@ GCC_OFFLOAD = (
 DOMAINS = {
     "grid": ((1 << 24,), (1 << 26,)),
     "stencil": ((3000, 200), (8000, 400)),
+    "diffusion": ((3000,), (8000,)),
     "linalg": ((768, 3000, 20000, 16), (2048, 8192, 100000, 16)),
     "sem": ((2000, 8), (32768, 8)),
     "sparse": ((300000,), (2000000,)),
@@ -49,12 +53,10 @@ def _summary(rows: list[Row], work: str, target: float) -> Iterator[Row]:
 def programs_on_cpu(bench: Bench) -> Iterator[Row]:
     rows = []
     for source in PROGRAMS:
-        twin = bench.peer(
-            f"omp-{source.stem}", "cc", "-O3", "-march=native", "-fopenmp", "-DPEER_OMP", source, "-lm"
-        )
+        twin = bench.peer(f"omp-{source.stem}", *GCC_OPENMP, source, "-lm")
         theirs = bench.run(twin, "cpu", runs=5)
         ours = bench.run(bench.nomp(source), "cpu", runs=5).check(theirs, 1e-4)
-        rows.append(versus(source.stem, "OpenMP twin", theirs.seconds[""], ours.seconds[""], 0.95))
+        rows.append(versus(source.stem, "OpenMP", theirs.seconds[""], ours.seconds[""], 0.95))
     yield from _summary(rows, "Eight programs", 1.6)
 
 
@@ -69,8 +71,20 @@ def openblas(bench: Bench) -> Iterator[Row]:
 def launch_on_cpu(bench: Bench) -> Iterator[Row]:
     source = HERE / "overheads.c"
     plain = bench.run(bench.peer("plain-overheads", "cc", "-O2", source, "-lm"))
-    seconds = bench.run(bench.nomp(source)).check(plain).seconds["launch"] / 2000
-    yield Row("A launch over 32 elements", "1 µs", 1e-6 / seconds, 1, f"{seconds * 1e9:.0f} ns")
+    ours = bench.run(bench.nomp(source)).check(plain)
+    launches = {"launch": "A launch over 32 elements", "changing": "The same, with a new pointer and length"}
+    for name, work in launches.items():
+        seconds = ours.seconds[name] / 2000
+        yield Row(work, "1 µs", 1e-6 / seconds, 1, f"{seconds * 1e9:.0f} ns")
+
+
+def tested_subscripts(bench: Bench, backend: str) -> Iterator[Row]:
+    source, (rows,) = HERE / "gathers.c", DOMAINS["sparse"][backend != "cpu"]
+    plain = bench.run(bench.peer("plain-gathers", "cc", "-O2", source, "-lm"), rows, repeats=0)
+    seconds = bench.run(bench.nomp(source), rows, backend=backend, repeats=20).check(plain).seconds
+    yield versus(
+        "CSR product, columns that change", "columns that stay", seconds["steady"], seconds["changing"]
+    )
 
 
 def openacc_twin(bench: Bench, source: Path) -> Path:
@@ -95,7 +109,7 @@ def programs_on_gpu(bench: Bench) -> Iterator[Row]:
         if source.stem == "heat3d":
             points, steps = 480 * 500 * 520, 50
             copy = bench.run(_cuda_peer(bench), "copy", points).seconds["copy"]
-            yield versus("heat3d, each array once a step", "cudaMemcpy", copy, ours / steps, 0.8)
+            yield versus("One step of heat3d", "cudaMemcpy of its array", copy, ours / steps, 0.8)
     yield from _summary(bare, "Eight programs", 5)
     yield from _summary(opencl, "OpenCL", 0.85)
 
@@ -178,9 +192,9 @@ def cuda_libraries(bench: Bench) -> Iterator[Row]:
         yield from _against_cuda(bench, EXAMPLES / "sparse.c", [], [2000000, skewed], row)
 
 
-def domains(bench: Bench, backend: str) -> Iterator[Row]:
-    for name, sizes in DOMAINS.items():
-        source, arguments = EXAMPLES / f"{name}.c", sizes[backend != "cpu"]
+def domains(bench: Bench, backend: str, names: Iterable[str] = DOMAINS) -> Iterator[Row]:
+    for name in names:
+        source, arguments = EXAMPLES / f"{name}.c", DOMAINS[name][backend != "cpu"]
         bare = bench.run(bench.nomp(source, "-DBARE"), *arguments, backend=backend)
         ours = bench.run(bench.nomp(source), *arguments, backend=backend).check(bare)
         for kernel, seconds in ours.seconds.items():

@@ -7,12 +7,24 @@ this launch), and performs its steps in order.
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from nomp.kernels.formula import Formula
+from nomp.kernels.ir.formula import Formula
 
 Range = tuple[Formula, Formula]
+Parts = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """Where some of the accesses to a parameter go. The fields mean what they do in `Parameter`."""
+
+    derived: Formula
+    possible: Range
+    certain: Range
+    parts: Parts = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +37,10 @@ class Parameter:
     always derived, and is what gets copied.
 
     `size` is the bytes of a value, or of one element. `direct` marks a result that only a few plain
-    loads and stores touch, so that it may be staged in pinned host memory.
+    loads and stores touch, so that it may be staged in pinned host memory. `declared` is the bytes
+    of an array of constant length above 1, or else 0. `storage` and `holder` are as in `ir.Param`.
+    For an array of structs, `touched_parts` are the runs of bytes in each element that the kernel uses.
+    `stores` together cover all that it writes.
     """
 
     name: str
@@ -41,6 +56,12 @@ class Parameter:
     derived: Formula = 0
     possible: Range = (0, 0)
     certain: Range = (0, 0)
+    is_array: bool = True
+    declared: int = 0
+    storage: tuple[int, int] | None = None
+    holder: int = 0
+    touched_parts: Parts = ()
+    stores: tuple[Use, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +108,17 @@ class Ticket:
     """CUDA only: a pointer to an `unsigned` that is zero before the function runs, and that it leaves so."""
 
 
-Argument = Buffer | Value | Number | Scratch | Ticket
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """An `int` that is zero until an access leaves an array's memory, and then has the array's `fault_bit`.
+    Passed like a `Buffer`."""
+
+
+def fault_bit(position: int) -> int:
+    return 1 << position % 31
+
+
+Argument = Buffer | Value | Number | Scratch | Ticket | Fault
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,13 +150,40 @@ class Repeat:
 Step = Run | Repeat
 
 
+def runs(steps: Iterable[Step]) -> Iterator[Run]:
+    for step in steps:
+        yield from runs(step.steps) if isinstance(step, Repeat) else [step]
+
+
+@dataclass(frozen=True, slots=True)
+class Slowdown:
+    """A warning for the first launch in which `when` holds."""
+
+    when: Formula
+    warning: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rerun:
+    """Steps that test no subscript. They may replace a variant's own after a launch that left no `Fault`,
+    with the same arrays and the same contents of the `steering` parameters."""
+
+    steering: tuple[str, ...]
+    steps: tuple[Step, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Variant:
-    """`options` are flags for the device compiler, beyond those that the back end always passes."""
+    """`options` are flags for the device compiler, beyond those that the back end always passes.
+
+    `parallel` holds where most of the work is spread over threads, or would be if there were more.
+    """
 
     guard: Formula
     source: str
     steps: tuple[Step, ...]
-    parallel: bool
+    parallel: Formula
     scratch: tuple[Formula, ...] = ()
     options: tuple[str, ...] = ()
+    slowdowns: tuple[Slowdown, ...] = ()
+    rerun: Rerun | None = None

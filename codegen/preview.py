@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from nomp.kernels import ir
-from nomp.kernels.formula import Input
-from nomp.kernels.launch import Backend, Device, Launch, Settings
-from nomp.kernels.symbolic import is_integer
+from nomp.codegen.targets.registry import TARGETS
+from nomp.kernels import ir, typical
+from nomp.kernels.analysis.symbolic import is_integer
+from nomp.kernels.ir.formula import Input
+from nomp.kernels.launch import Backend, Launch, Settings
 
-DEVICES: dict[Backend, Device] = {
-    "cpu": Device("cpu", "cpu", "a CPU with AVX2", compute_units=8),
-    "opencl": Device("opencl", "gpu", "an OpenCL GPU", compute_units=64),
-    "cuda": Device("cuda", "gpu", "a CUDA GPU", arch="sm_90", compute_units=132),
-}
-USUAL_SIZE = 1000
-USUAL_JIT_SIZE = 8
+DEVICES = {name: target.example for name, target in TARGETS.items()}
 _APART = 1 << 44
 
 
@@ -27,7 +22,7 @@ def imagined_launch(
     launch = Launch(device, {Input("threads"): device.compute_units}, settings=settings)
     for position, param in enumerate(kernel.params, 1):
         var = param.var
-        value = given.get(str(var), USUAL_JIT_SIZE if param.jit else USUAL_SIZE)
+        value = given.get(str(var), typical.JIT_SIZE if param.jit else typical.SIZE)
         if isinstance(var.type, ir.Scalar) and is_integer(var.type):
             value = min(max(value, var.type.limits[0]), var.type.limits[1])
             if param.jit:

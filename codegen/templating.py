@@ -1,4 +1,4 @@
-"""The Jinja templates for device code."""
+"""The Jinja templates for host and device code. Each lies beside the module that uses it."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ from typing import Any
 
 import jinja2
 
+from nomp.grammar.c.preprocess import quote
+
 _ENVIRONMENT = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_ENVIRONMENT.filters["quote"] = quote
 
 
 @cache

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Literal
 
 from nomp.grammar.diagnostics import Diagnostic
-from nomp.kernels import formula
-from nomp.kernels.formula import Formula, Input
+from nomp.kernels.ir import formula
+from nomp.kernels.ir.formula import Formula, Input
 
 Backend = Literal["cpu", "opencl", "cuda"]
 
@@ -60,13 +60,25 @@ class Launch:
     guards: list[Formula] = field(default_factory=list)
     files: set[Path] = field(default_factory=set)
     warnings: list[Diagnostic] = field(default_factory=list)
+    sees_versions: bool = False  # the executor can tell that an array is as it was at an earlier launch
 
-    def holds(self, condition: Formula) -> bool:
-        """Test a 0-or-1 condition on this launch, and restrict the variant to launches that agree."""
+    def __post_init__(self) -> None:
+        self.values = {Input("rounds"): 0, Input("traps"): 0, **self.values}
+
+    def branch_on(self, condition: Formula) -> bool:
+        """Test a 0-or-1 condition on this launch, and restrict the variant to launches that agree.
+
+        One that overflows is false. Ask about `formula.possibly(condition)` where true is the safe answer.
+        """
+        condition = formula.surely(condition)
         answer = bool(self.peek(condition))
         self.guards.append(condition if answer else formula.negation(condition))
         return answer
 
+    def add_guard(self, condition: Formula) -> None:
+        """Restrict the variant to launches that, like this one, meet the condition."""
+        self.branch_on(condition)
+
     def peek(self, value: Formula) -> int:
         """This launch's value, with no guard: for choices that affect only speed."""
-        return formula.evaluate(value, self.values)
+        return formula.evaluate(formula.or_else(value, formula.LARGEST), self.values)

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from nomp.grammar.c.compiler import MEANINGFUL_FLAG
 from nomp.grammar.directives.lines import DIALECT_MACROS, OPENACC_MACRO
 
 _TAKE_FOLDERS = ("-isystem", "-iquote", "-idirafter", "-I")
@@ -49,7 +50,7 @@ def _for_preprocessor(words: Iterable[str], folder: Path) -> Iterator[str]:
             value = word.removeprefix(flag) or next(pending, "")
             is_path = flag in _TAKE_FOLDERS or (flag in _TAKE_FILES and (folder / value).exists())
             yield from (flag, str(folder / value) if is_path else value)
-        elif word in _ALONE or word.startswith("-std="):
+        elif word in _ALONE or word.startswith("-std=") or MEANINGFUL_FLAG.fullmatch(word):
             yield word
 
 

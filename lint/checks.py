@@ -6,15 +6,14 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from nomp.frontend.driver import analyse_file
+from nomp.frontend.program import Program
 from nomp.grammar.diagnostics import Diagnostic, Span
 from nomp.grammar.render import source_lines
-from nomp.kernels.reader.program import Program
-from nomp.lint import kernel_rules
-from nomp.lint.analysis import analyse_file
 from nomp.lint.flow.program import check_data_flow
 from nomp.lint.flow.structured import StructuredHost
+from nomp.lint.rules import catalogue
 
-OFF_BY_DEFAULT = frozenset({"uncoalesced-access"})
 _SUPPRESSION = re.compile(r"(?://|/\*|#)\s*nomp-lint:\s*ignore(-file)?(?![\w-])(?:\[([^]]*)\])?")
 _COMPILER_ERROR = re.compile(r"^(.+?):(\d+):(?:(\d+):)? (?:fatal )?error: (.*)", re.MULTILINE)
 
@@ -28,7 +27,8 @@ class Selection:
     ignored: Collection[str] = ()
 
     def __contains__(self, rule: str) -> bool:
-        is_chosen = rule in self.only if self.only else rule not in OFF_BY_DEFAULT
+        is_default = rule not in catalogue() or catalogue()[rule].by_default
+        is_chosen = rule in self.only if self.only else is_default
         return (is_chosen or rule in self.extra) and rule not in self.ignored
 
 
@@ -52,9 +52,8 @@ def check_file(
         found, program = list(analysis.diagnostics), analysis.program
         if program and (program.sites or program.directives.placed):
             found += check_data_flow(program, StructuredHost)
-            for region in program.regions:
-                found += kernel_rules.local_bounds(region.kernel)
-                found += kernel_rules.uncoalesced(region.kernel) if "uncoalesced-access" in rules else []
+            checks = [rule.check for rule in catalogue().values() if rule.check and rule.name in rules]
+            found += [each for region in program.regions for check in checks for each in check(region.kernel)]
     comments = _Suppressions({} if text is None else {file: text.split("\n")})
     kept = (each for each in dict.fromkeys(found) if each.rule in rules and not comments.silence(each))
     return Report(sorted(kept, key=lambda each: (each.span.file, each.span.line, each.span.column)), program)

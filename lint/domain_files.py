@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from nomp.annotations.lookup import Library, environment_path
-from nomp.annotations.typing_rules import Checker
+from nomp.annotations.language.lookup import Library, environment_path
+from nomp.annotations.language.typing_rules import Checker
 from nomp.grammar.diagnostics import Diagnostic, NompError, Span
 
 

@@ -5,12 +5,12 @@ TYPE_CHECKING = False
 __all__ = ["Kernel", "KernelError", "kernel"]
 
 if TYPE_CHECKING:
-    from nomp.runtime.function import Kernel, KernelError, kernel
+    from nomp.runtime.python.function import Kernel, KernelError, kernel
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'nomp' has no attribute {name!r}")
-        from nomp.runtime import function
+        from nomp.runtime.python import function
 
         return getattr(function, name)

@@ -9,10 +9,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nomp.runtime.library import libnomp, taken
+
 MEGABYTE = 2**20
 DEFAULT_MEGABYTES = 1024
 # The folder may hold the user's own files too. Ours start with the hash of their kernel.
-_OURS = re.compile(r"([0-9a-f]{32})\.(?:.*\.)?(signature|variant|so|lock)(?:\.\w{6})?")
+_OURS = re.compile(r"([0-9a-f]{32})\.(?:.*\.)?(signature|variant|refusal|so|lock)(?:\.\w{6})?")
 
 
 @dataclass(slots=True)
@@ -31,13 +33,14 @@ class CachedKernel:
 
 
 def directory() -> Path:
-    """The same choice as libnomp's."""
-    if chosen := os.environ.get("NOMP_CACHE_DIR"):
-        return Path(chosen).absolute()
-    for variable, below in (("XDG_CACHE_HOME", "nomp"), ("HOME", ".cache/nomp")):
-        if (root := Path(os.environ.get(variable, ""))).is_absolute():
-            return root / below
-    return Path(f"/tmp/nomp-{os.geteuid()}")
+    return Path(os.fsdecode(taken(libnomp().nomp_cache_folder())))
+
+
+def provide_user_caches() -> None:
+    """Point loopy, pyopencl and PoCL at a folder that can be written, if the home folder is not one."""
+    if spare := os.fsdecode(taken(libnomp().nomp_spare_cache_folder())):
+        os.environ["NOMP_CACHE_DIR"] = str(directory())  # which would move with the next
+        os.environ["XDG_CACHE_HOME"] = f"{spare}/libraries"
 
 
 def capacity() -> int:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import json
 from dataclasses import dataclass
 
 from nomp.kernels.launch import Backend, Device
-from nomp.runtime import paths
+from nomp.runtime.library import libnomp
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +19,7 @@ class Found:
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class Inventory:
     """`problems` says why a back end has no device."""
 
     default: Backend
@@ -28,13 +27,11 @@ class Survey:
     problems: dict[Backend, str]
 
 
-def survey() -> Survey:
-    describe = ctypes.CDLL(str(paths.library_dir() / "libnomp.so")).nomp_describe_devices
-    describe.restype = ctypes.c_char_p
-    report = json.loads(describe().decode(errors="replace"))
+def inventory() -> Inventory:
+    report = json.loads(libnomp().nomp_describe_devices().decode(errors="replace"))
     backends = report["backends"]
     rows = (row for backend in backends.values() for row in backend["devices"])
-    return Survey(
+    return Inventory(
         report["default"],
         tuple(Found(platform, number, Device(**fields)) for platform, number, fields in rows),
         {name: backend["problem"] for name, backend in backends.items() if backend["problem"]},

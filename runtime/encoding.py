@@ -1,4 +1,4 @@
-"""Launch plans as the 64-bit words that libnomp reads (`libnomp/plan.c`).
+"""Launch plans as the 64-bit words that libnomp reads, in the layout of `plan_format.py`.
 
 Formulas become straight-line code in which instruction k sets register k, and a subformula that is
 used twice is computed once.
@@ -6,42 +6,37 @@ used twice is computed once.
 
 from __future__ import annotations
 
-import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never
 
 from nomp.codegen import plan
-from nomp.kernels.formula import Apply, Formula, Input, InputKind, postorder
-
-# These follow the order of the enums in libnomp.
-_OPCODES = (
-    *("literal", "input", "counter", "add", "sub", "mul", "floor_div", "div", "shift_left"),
-    *("bit_and", "bit_or", "bit_xor", "min", "max", "less", "equal", "select"),
+from nomp.kernels.ir.formula import Apply, Formula, Input, checked, postorder
+from nomp.runtime.plan_format import (
+    INTEGERS,
+    LAUNCH_INPUTS,
+    OPCODES,
+    PARAMETER_INPUTS,
+    RESIDENCES,
+    SOURCES,
+    STEP_KINDS,
+    number_in,
+    pack,
+    words,
 )
-_INPUT_KINDS: tuple[InputKind, ...] = ("value", "address", "mapped", "mapping_start", "mapping_end")
-_RESIDENCES = ("value", "field", "mapped", "constant", "result")
-_INTEGERS = ("", "signed", "unsigned")
-_SOURCES = (plan.Buffer, plan.Value, plan.Number, plan.Scratch, plan.Ticket)
-
-
-def words(*numbers: int) -> bytes:
-    return struct.pack(f"={len(numbers)}q", *numbers)
-
-
-def blob(content: bytes | str) -> bytes:
-    data = os.fsencode(content)
-    return words(len(data)) + data + bytes(8 - len(data) % 8)
 
 
 def input_order(signature: plan.Signature) -> list[Input]:
     """The inputs in the order that libnomp keeps and sends them."""
     names = [parameter.name for parameter in signature.parameters]
-    return [Input("threads"), *(Input(kind, name) for name in names for kind in _INPUT_KINDS)]
+    return [*map(Input, LAUNCH_INPUTS), *(Input(kind, name) for name in names for kind in PARAMETER_INPUTS)]
 
 
-class _Program:
-    """What depends on a host loop's counter comes last, so that each turn computes only that again."""
+class _RegisterCode:
+    """libnomp computes again only from the first input that has changed.
+
+    So literals come first, and what depends on a host loop's counter last.
+    """
 
     def __init__(self, roots: Iterable[Formula], signature: plan.Signature, counters: Sequence[str] = ()):
         self._inputs = {each: slot for slot, each in enumerate(input_order(signature))}
@@ -53,39 +48,77 @@ class _Program:
             else:
                 varies[part] = isinstance(part, Input) and part.kind == "counter"
         self._steady = len(varies) - sum(varies.values())
-        self._registers = {part: number for number, part in enumerate(sorted(varies, key=varies.__getitem__))}
+        order = sorted(varies, key=lambda part: (varies[part], isinstance(part, Apply | Input)))
+        self._registers = {part: number for number, part in enumerate(order)}
 
-    def registers(self, *formulas: Formula) -> bytes:
-        return words(*(self._registers[formula] for formula in formulas))
+    def register(self, formula: Formula) -> int:
+        return self._registers[formula]
+
+    def registers(self, formulas: Iterable[Formula]) -> list[int]:
+        return [self._registers[formula] for formula in formulas]
 
     def encode(self) -> bytes:
-        return words(self._steady, len(self._registers)) + b"".join(map(self._instruction, self._registers))
+        return pack("program", steady=self._steady, code=list(map(self._instruction, self._registers)))
 
-    def _instruction(self, part: Formula) -> bytes:
+    def _instruction(self, part: Formula) -> tuple[int, ...]:
         match part:
             case Apply(op, operands):
-                return words(_OPCODES.index(op)) + self.registers(*operands).ljust(24, b"\0")
+                return number_in(OPCODES, op), *self.registers(operands), *[0] * (3 - len(operands))
             case Input("counter", name):
-                return words(_OPCODES.index("counter"), self._counters.index(name), 0, 0)
+                return number_in(OPCODES, "counter"), self._counters.index(name), 0, 0
             case Input():
-                return words(_OPCODES.index("input"), self._inputs[part], 0, 0)
+                return number_in(OPCODES, "input"), self._inputs[part], 0, 0
             case _:
-                return words(_OPCODES.index("literal"), part, 0, 0)
+                low_and_high = struct.unpack("<2q", checked(part).to_bytes(16, "little", signed=True))
+                return number_in(OPCODES, "literal"), *low_and_high, 0
 
 
 def encode_signature(signature: plan.Signature, *, annotated: bool) -> bytes:
     """`annotated` says that the kernel has clauses for which scripts are looked up."""
-    ranges = [(each.derived, *each.possible, *each.certain) for each in signature.parameters]
-    program = _Program((formula for formulas in ranges for formula in formulas), signature)
-    pieces = [blob(signature.name), words(annotated), program.encode(), words(len(ranges))]
-    for each, formulas in zip(signature.parameters, ranges, strict=True):
-        pieces += [
-            blob(each.label or each.name),
-            words(each.line, _RESIDENCES.index(each.residence), each.size, _INTEGERS.index(each.integer)),
-            words(each.jit, each.read, each.written, each.direct),
-            program.registers(*formulas),
-        ]
-    return b"".join(pieces)
+    uses = [use for parameter in signature.parameters for use in (_touched(parameter), *parameter.stores)]
+    ranges = _RegisterCode(
+        (end for use in uses for end in (use.derived, *use.possible, *use.certain)), signature
+    )
+    parameters = [_parameter(parameter, ranges) for parameter in signature.parameters]
+    return pack(
+        "signature", name=signature.name, annotated=annotated, ranges=ranges.encode(), parameters=parameters
+    )
+
+
+def _touched(parameter: plan.Parameter) -> plan.Use:
+    return plan.Use(parameter.derived, parameter.possible, parameter.certain, parameter.touched_parts)
+
+
+def _parameter(parameter: plan.Parameter, ranges: _RegisterCode) -> bytes:
+    return pack(
+        "parameter",
+        label=parameter.label or parameter.name,
+        line=parameter.line,
+        residence=number_in(RESIDENCES, parameter.residence),
+        size=parameter.size,
+        integer=number_in(INTEGERS, parameter.integer),
+        jit=parameter.jit,
+        read=parameter.read,
+        written=parameter.written,
+        direct=parameter.direct,
+        declared=parameter.declared,
+        is_array=parameter.is_array,
+        has_storage=parameter.storage is not None,
+        holder=parameter.holder,
+        storage=parameter.storage or (0, 0),
+        touched=_use(_touched(parameter), ranges),
+        stores=[_use(store, ranges) for store in parameter.stores],
+    )
+
+
+def _use(use: plan.Use, ranges: _RegisterCode) -> bytes:
+    return pack(
+        "use",
+        derived=ranges.register(use.derived),
+        possible=ranges.registers(use.possible),
+        certain=ranges.registers(use.certain),
+        parts=use.parts,
+    )
 
 
 def _flattened(steps: Iterable[plan.Step]) -> Iterator[plan.Step]:
@@ -101,46 +134,74 @@ def _formulas(step: plan.Step) -> tuple[Formula, ...]:
     return *step.groups, *(each.formula for each in step.arguments if isinstance(each, plan.Number))
 
 
-def _operand(argument: plan.Argument, signature: plan.Signature, program: _Program) -> bytes:
-    source = words(_SOURCES.index(type(argument)))
+def _operand(
+    argument: plan.Argument, signature: plan.Signature, sizes: _RegisterCode
+) -> tuple[int, int, int]:
+    source = number_in(SOURCES, type(argument).__name__)
     match argument:
         case plan.Buffer(name) | plan.Value(name):
             index = [each.name for each in signature.parameters].index(name)
-            return source + words(index, signature.parameters[index].size)
+            return source, index, signature.parameters[index].size
         case plan.Number(formula, size):
-            return source + program.registers(formula) + words(size)
+            return source, sizes.register(formula), size
         case plan.Scratch(number):
-            return source + words(number, 0)
-        case plan.Ticket():
-            return source + words(0, 0)
+            return source, number, 0
+        case plan.Ticket() | plan.Fault():
+            return source, 0, 0
         case _:
             assert_never(argument)
+
+
+def _step(step: plan.Step, signature: plan.Signature, sizes: _RegisterCode, counters: Sequence[str]) -> bytes:
+    kind = words(number_in(STEP_KINDS, type(step).__name__))
+    match step:
+        case plan.Repeat():
+            return kind + pack(
+                "repeat",
+                counter=counters.index(step.counter),
+                start=sizes.register(step.start),
+                stop=sizes.register(step.stop),
+                length=len(list(_flattened(step.steps))),
+            )
+        case plan.Run():
+            return kind + pack(
+                "run",
+                function=step.function,
+                auxiliary=step.auxiliary,
+                groups=sizes.registers(step.groups),
+                local=step.local,
+                operands=[_operand(argument, signature, sizes) for argument in step.arguments],
+            )
+        case _:
+            assert_never(step)
 
 
 def encode_variant(variant: plan.Variant, signature: plan.Signature, code: bytes) -> bytes:
     """`code` is what the back end loads: a shared object, a cubin or OpenCL source."""
     steps = list(_flattened(variant.steps))
+    own_count, rerun = len(steps), variant.rerun or plan.Rerun((), ())
+    steps += _flattened(rerun.steps)
+    names = [each.name for each in signature.parameters]
     counters = sorted({step.counter for step in steps if isinstance(step, plan.Repeat)})
-    guard = _Program([variant.guard], signature)
+    guard = _RegisterCode([variant.guard], signature)
     roots = [*variant.scratch, *(formula for step in steps for formula in _formulas(step))]
-    sizes = _Program(roots, signature, counters)
-    pieces = [guard.encode(), guard.registers(variant.guard), sizes.encode()]
-    pieces += [
-        words(variant.parallel, len(counters), len(variant.scratch)),
-        sizes.registers(*variant.scratch),
-    ]
-    pieces.append(words(len(steps)))
-    for step in steps:
-        if isinstance(step, plan.Repeat):
-            pieces += [words(True, counters.index(step.counter)), sizes.registers(step.start, step.stop)]
-            pieces.append(words(len(list(_flattened(step.steps)))))
-        else:
-            pieces += [
-                words(False),
-                blob(step.function),
-                words(step.auxiliary),
-                sizes.registers(*step.groups),
-            ]
-            pieces.append(words(*step.local, len(step.arguments)))
-            pieces += [_operand(argument, signature, sizes) for argument in step.arguments]
-    return b"".join([*pieces, blob(" ".join(variant.options)), blob(code)])
+    roots += [variant.parallel, *(each.when for each in variant.slowdowns)]
+    sizes = _RegisterCode(roots, signature, counters)
+    return pack(
+        "variant",
+        guard=guard.encode(),
+        guard_register=guard.register(variant.guard),
+        sizes=sizes.encode(),
+        parallel=sizes.register(variant.parallel),
+        slowdowns=[
+            pack("slowdown", when=sizes.register(each.when), warning=each.warning)
+            for each in variant.slowdowns
+        ],
+        counter_count=len(counters),
+        scratch_sizes=[[sizes.register(size)] for size in variant.scratch],
+        steering=[[names.index(name)] for name in rerun.steering],
+        rerun_start=own_count,
+        steps=[_step(step, signature, sizes, counters) for step in steps],
+        options=" ".join(variant.options),
+        bytes=code,
+    )

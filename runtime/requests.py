@@ -1,7 +1,7 @@
 """Answer libnomp's requests for a kernel's signature or for a variant.
 
 A request is JSON. A reply is an error number, whether the message has its own location, the message
-(warnings, on success) and then a cache entry.
+(warnings, on success) and then a cache entry. A failure has one only if another back end might succeed.
 """
 
 from __future__ import annotations
@@ -10,47 +10,57 @@ import functools
 import itertools
 import json
 import os
+import re
 import time
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nomp.annotations.clauses import two_strings
-from nomp.annotations.schedule import schedule
-from nomp.annotations.script_loading import ScriptCall, find_function, script_environment
-from nomp.codegen import compiler, plan
-from nomp.codegen.replay import HOST, replay
+from nomp.annotations.language.clauses import two_strings
+from nomp.annotations.loopy.script_loading import ScriptCall, find_function, script_environment
+from nomp.codegen import pipeline, plan
+from nomp.codegen.signature import signature_of
+from nomp.codegen.targets.check.replay import HOST, replay
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.render import render
-from nomp.kernels import ir, serial
-from nomp.kernels.launch import Device, Launch, Settings
-from nomp.kernels.normalise import normalise
-from nomp.runtime import stamps, toolchain
-from nomp.runtime.encoding import blob, encode_signature, encode_variant, input_order, words
+from nomp.kernels import ir
+from nomp.kernels.ir import serial
+from nomp.kernels.launch import Device, Launch
+from nomp.kernels.passes.normalise import normalise
+from nomp.runtime import paths, settings, stamps, toolchain
+from nomp.runtime.encoding import encode_signature, encode_variant, input_order
+from nomp.runtime.plan_format import blob, words
 
-# The error numbers of nomp.h.
-PY_CALL_FAILURE = -384
-CONVERSION_FAILURE = -386
-CODEGEN_FAILURE = -390
-SCRIPT_FAILURES = {"script-failure": PY_CALL_FAILURE, "script-result": -388}
-DEVICE_FAILURES = {"cuda": -512, "opencl": -516, "cpu": -518}
+_ERROR_NUMBERS = {
+    name: int(number)
+    for name, number in re.findall(
+        r"#define NOMP_(\w+) \((-\d+)\)", (paths.include_dir() / "nomp.h").read_text()
+    )
+}
+PY_CALL_FAILURE = _ERROR_NUMBERS["PY_CALL_FAILURE"]
+CONVERSION_FAILURE = _ERROR_NUMBERS["LOOPY_CONVERSION_FAILURE"]
+CODEGEN_FAILURE = _ERROR_NUMBERS["LOOPY_CODEGEN_FAILURE"]
+SCRIPT_FAILURES = {
+    "script-failure": PY_CALL_FAILURE,
+    "script-result": _ERROR_NUMBERS["LOOPY_KNL_NAME_NOT_FOUND"],
+}
 
 Request = dict[str, Any]
 
 
-class Refusal(Exception):
+class FailedRequest(Exception):
     def __init__(self, number: int, message: str, *, located: bool = False) -> None:
         super().__init__(message)
         self.reply = words(number, located) + blob(message.rstrip())
 
 
-def _refusal(number: int, error: NompError) -> Refusal:
-    return Refusal(number, render(error.diagnostic), located=bool(error.diagnostic.span.line))
+def _refusal(number: int, error: NompError) -> FailedRequest:
+    return FailedRequest(number, render(error.diagnostic), located=bool(error.diagnostic.span.line))
 
 
 def _read_function(function: Request) -> ir.Kernel:
-    from nomp.kernels.reader.function import read_function
+    from nomp.frontend.function import read_function
 
     return read_function(
         function["source"], [*function["clauses"], *(("jit", name) for name in function["jit"])]
@@ -64,14 +74,8 @@ def _analysed(text: str, *, is_function: bool) -> tuple[ir.Kernel, plan.Signatur
     except NompError as error:
         raise _refusal(CONVERSION_FAILURE, error) from None
     except ValueError as error:
-        raise Refusal(CONVERSION_FAILURE, str(error)) from None
-    return kernel, compiler.signature(kernel)
-
-
-def _settings(request: Request) -> Settings:
-    given = request["settings"]
-    folders = tuple(given["domain_path"]), tuple(given["script_path"])
-    return Settings(*folders, given["annotations_script"], given["tuning_file"])
+        raise FailedRequest(CONVERSION_FAILURE, str(error)) from None
+    return kernel, signature_of(kernel)
 
 
 def launch_of(request: Request, signature: plan.Signature) -> Launch:
@@ -80,11 +84,16 @@ def launch_of(request: Request, signature: plan.Signature) -> Launch:
         if parameter.jit:
             jit[parameter.name], rest = rest[: parameter.size], rest[parameter.size :]
     values = dict(zip(input_order(signature), request["inputs"], strict=True))
-    return Launch(toolchain.completed(Device(**request["device"])), values, jit, _settings(request))
+    return Launch(
+        toolchain.completed(Device(**request["device"])), values, jit, settings.decoded(request["settings"])
+    )
 
 
-def _stamped(files: Iterable[stamps.Stamp]) -> bytes:
-    return blob(b"".join(blob(os.fsencode(each.path)) + words(each.size, each.modified) for each in files))
+def _refusal_entry(request: Request, cause: str, files: Iterable[Path] = ()) -> bytes:
+    """Lets later runs skip this back end without asking again, until one of the files changes."""
+    if request["want"] != "variant":
+        return b""
+    return stamps.entry_head(stamps.stamps(files)) + blob(request["paths"]) + blob(cause)
 
 
 def _check_transforms(request: Request, kernel: ir.Kernel) -> set[Path]:
@@ -92,13 +101,15 @@ def _check_transforms(request: Request, kernel: ir.Kernel) -> set[Path]:
     files: set[Path] = set()
     for clause, module, function in request["function"]["clauses"]:
         if clause == "transform":
-            with script_environment(_settings(request).script_path, files):
+            with script_environment(settings.decoded(request["settings"]).script_path, files):
                 find_function(ScriptCall(module, function, kernel.span), files)
     leading = itertools.takewhile(lambda each: each.name == "transform", kernel.annotations)
     if calls := [ScriptCall(*two_strings(each, kernel.span), kernel.span) for each in leading]:
-        from nomp.annotations.scripts import try_scripts
+        from nomp.annotations.loopy.scripts import try_scripts
 
-        launch = Launch(Device(**request["device"]), {}, settings=_settings(request), files=files)
+        launch = Launch(
+            Device(**request["device"]), {}, settings=settings.decoded(request["settings"]), files=files
+        )
         try_scripts(normalise(kernel), launch, calls)
     return files
 
@@ -106,18 +117,19 @@ def _check_transforms(request: Request, kernel: ir.Kernel) -> set[Path]:
 def _signature_reply(request: Request, kernel: ir.Kernel, signature: plan.Signature) -> bytes:
     files = stamps.stamps(_check_transforms(request, kernel) if "function" in request else ())
     encoded = encode_signature(signature, annotated=bool(kernel.annotations))
-    return words(0, False) + blob("") + _stamped(stamps.own_sources()) + _stamped(files) + encoded
+    return words(0, False) + blob("") + stamps.entry_head(files) + encoded
 
 
 def _variant_reply(request: Request, kernel: ir.Kernel, signature: plan.Signature) -> bytes:
     launch = launch_of(request, signature)
+    launch.sees_versions = True
     began = time.time_ns()
-    checks = replay(schedule(kernel, launch)) if request.get("check") else None
-    variant = compiler.variant(kernel, launch)
+    compiled = pipeline.compile_variant(kernel, launch)
+    variant, checks = compiled.variant, replay(compiled.nest) if request.get("check") else None
     files = stamps.stamps(launch.files, range(began, time.time_ns()))
     code, tools = toolchain.build(variant, launch.device)
     warnings = "\n".join(render(warning).rstrip() for warning in launch.warnings)
-    entry = _stamped(stamps.own_sources()) + _stamped([*stamps.stamps(tools), *files])
+    entry = stamps.entry_head([*stamps.of_compilers(tools), *files])
     return (
         words(0, False)
         + blob(warnings)
@@ -136,20 +148,26 @@ def answer(request: Request) -> bytes:
         if request["want"] == "signature":
             return _signature_reply(request, kernel, signature)
         return _variant_reply(request, kernel, signature)
-    except Refusal as refusal:
+    except FailedRequest as refusal:
         return refusal.reply
     except NompError as error:
-        return _refusal(SCRIPT_FAILURES.get(error.diagnostic.rule, CODEGEN_FAILURE), error).reply
+        fault = error.diagnostic
+        reply = _refusal(SCRIPT_FAILURES.get(fault.rule, CODEGEN_FAILURE), error).reply
+        if fault.rule in toolchain.DEVICE_LIMITS:
+            reply += _refusal_entry(request, f"{fault.span.file}:{fault.span.line}: {fault.message}")
+        return reply
     except (toolchain.ToolchainError, OSError) as error:
-        return Refusal(
-            DEVICE_FAILURES[request["device"]["backend"]], f"cannot compile the kernel: {error}"
-        ).reply
+        number = _ERROR_NUMBERS[f"{request['device']['backend'].upper()}_FAILURE"]
+        reply = FailedRequest(number, f"cannot compile the kernel: {error}").reply
+        if isinstance(error, toolchain.NoCompiler):
+            reply += _refusal_entry(request, str(error), error.searched)
+        return reply
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         message = (
             f"nomp could not compile this kernel, which is a fault in nomp: {error!r} "
             f"({Path(place.filename).name}:{place.lineno})\nhelp: NOMP_TRACEBACK=1 shows the details"
         )
-        return Refusal(
+        return FailedRequest(
             CODEGEN_FAILURE, traceback.format_exc() if os.environ.get("NOMP_TRACEBACK") else message
         ).reply

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nomp.runtime import paths
+from nomp.runtime.plan_format import blob, words
 
 ABSENT = -1
 UNSETTLED = -2
@@ -15,9 +17,12 @@ UNSETTLED = -2
 
 @dataclass(frozen=True, slots=True)
 class Stamp:
+    """An entry outlives a file that `may_be_absent`, as it does its compiler on a node that only runs it."""
+
     path: Path
     size: int
     modified: int = 0
+    may_be_absent: bool = False
 
 
 def stamp(path: Path) -> Stamp:
@@ -37,13 +42,29 @@ def stamps(files: Iterable[Path], reading: range = range(0)) -> list[Stamp]:
     return [Stamp(each.path, UNSETTLED) if each.modified in reading else each for each in found]
 
 
+def of_compilers(files: Iterable[Path]) -> list[Stamp]:
+    return [replace(each, may_be_absent=True) for each in stamps(files)]
+
+
 @functools.cache
 def own_sources() -> list[Stamp]:
     """nomp's compiler, if it is an editable install: there it changes without libnomp being built again."""
     if not (paths.library_dir() / "editable-python").exists():
         return []
     checkout = paths.install_dir().parent
-    patterns = ("**/*.py", "*.lark", "templates/*")
-    folders = ("annotations", "codegen", "grammar", "kernel", "runtime")
+    patterns = ("**/*.py", "**/*.lark", "**/*.j2")
+    folders = ("annotations", "codegen", "frontend", "grammar", "kernel", "runtime")
     found = ((checkout / folder).glob(pattern) for folder in folders for pattern in patterns)
     return stamps(path for matches in found for path in matches)
+
+
+def entry_head(files: Iterable[Stamp]) -> bytes:
+    """What every cache entry starts with, for libnomp to check: nomp's own sources, and then these files."""
+    return _encoded(own_sources()) + _encoded(files)
+
+
+def _encoded(files: Iterable[Stamp]) -> bytes:
+    rows = (
+        blob(os.fsencode(each.path)) + words(each.size, each.modified, each.may_be_absent) for each in files
+    )
+    return blob(b"".join(rows))

@@ -5,36 +5,55 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from nomp.codegen.plan import Variant
 from nomp.kernels.launch import Device
 
+# Only on x86 does -march name a processor; elsewhere it names an instruction set, and clang has no `native`.
+_NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+CPU_OPTIMISATIONS = (_NATIVE, "-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
 CPU_FLAGS = (
-    *("-O3", "-march=native", "-fopenmp", "-fPIC", "-shared"),
-    *("-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"),
+    *CPU_OPTIMISATIONS,
+    *("-fopenmp", "-fPIC", "-shared"),
+    # GCC 12 can base an address of its own making on 0, take it for a null pointer, and drop the kernel.
+    "-fno-delete-null-pointer-checks",
 )
+
+
+# The rules of the errors that another device might not have.
+DEVICE_LIMITS = ("unsupported-type", "unsized-array", "floating-environment")
 
 
 class ToolchainError(Exception):
     """A device compiler is missing, or failed."""
 
 
+class NoCompiler(ToolchainError):
+    """No compiler suits the device. That lasts until one of the `searched` files changes."""
+
+    def __init__(self, message: str, searched: Iterable[Path] = ()) -> None:
+        super().__init__(message)
+        self.searched = tuple(searched)
+
+
 def _c_compiler() -> Path:
     name = os.environ.get("NOMP_KERNEL_CC") or "cc"
     if found := shutil.which(name) or shutil.which(name, path=os.defpath):
         return Path(found)
-    raise ToolchainError(
+    raise NoCompiler(
         f"cannot find `{name}`, which compiles kernels for the CPU\n"
         "help: install a C compiler with OpenMP, or name one in NOMP_KERNEL_CC"
     )
 
 
-def _run_c_compiler(*arguments: str, folder: str | None = None) -> str:
-    command = [str(_c_compiler()), *arguments]
+def _run(compiler: Path, *arguments: str, folder: str | None = None) -> str:
+    command = [str(compiler), *arguments]
     done = subprocess.run(
         command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
@@ -44,8 +63,12 @@ def _run_c_compiler(*arguments: str, folder: str | None = None) -> str:
 
 
 @functools.cache
+def _macros(compiler: Path) -> frozenset[str]:
+    return frozenset(_run(compiler, _NATIVE, "-dM", "-E", "-x", "c", os.devnull).split())
+
+
 def _vector_bytes() -> int:
-    macros = _run_c_compiler("-march=native", "-dM", "-E", "-x", "c", os.devnull).split()
+    macros = _macros(_c_compiler())
     return 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
 
 
@@ -54,19 +77,34 @@ def completed(device: Device) -> Device:
     return dataclasses.replace(device, vector_bytes=_vector_bytes()) if device.backend == "cpu" else device
 
 
-def _shared_object(variant: Variant) -> bytes:
+Built = tuple[bytes, list[Path]]
+
+
+def _shared_object(variant: Variant, device: Device) -> Built:
     with tempfile.TemporaryDirectory(prefix="nomp-") as folder:
         Path(folder, "kernel.c").write_bytes(os.fsencode(variant.source))
-        _run_c_compiler(*CPU_FLAGS, "kernel.c", "-o", "kernel.so", *variant.options, "-lm", folder=folder)
-        return Path(folder, "kernel.so").read_bytes()
+        compiler, options = _c_compiler(), list(variant.options)
+        if "-fno-strict-aliasing" in options and "__clang__" not in _macros(compiler):
+            # GCC 12 reuses a load in the next iteration, though a store has changed some of its bytes.
+            options.append("-fno-predictive-commoning")
+        _run(compiler, *CPU_FLAGS, "kernel.c", "-o", "kernel.so", *options, "-lm", folder=folder)
+        return Path(folder, "kernel.so").read_bytes(), [compiler]
 
 
-def build(variant: Variant, device: Device) -> tuple[bytes, list[Path]]:
-    """A shared object, a cubin or OpenCL source, and the compiler that made it."""
-    if device.backend == "cpu":
-        return _shared_object(variant), [_c_compiler()]
-    if device.backend == "cuda":
-        from nomp.runtime import nvrtc
+def _cubin_or_ptx(variant: Variant, device: Device) -> Built:
+    from nomp.runtime import nvrtc
 
-        return nvrtc.compile_cubin(variant.source, device.arch, variant.options), [nvrtc.library_path()]
+    target = nvrtc.target_for(device.arch, device.driver)
+    return target.compile(variant.source, variant.options), [target.library.path]
+
+
+def _source_for_the_driver(variant: Variant, device: Device) -> Built:
     return os.fsencode(variant.source), []
+
+
+_BUILDERS = {"cpu": _shared_object, "cuda": _cubin_or_ptx, "opencl": _source_for_the_driver}
+
+
+def build(variant: Variant, device: Device) -> Built:
+    """What the device's back end loads, and the compiler that made it."""
+    return _BUILDERS[device.backend](variant, device)

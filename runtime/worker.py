@@ -66,6 +66,7 @@ def main() -> None:
     connection = socket.socket(fileno=_SOCKET)
     connection.set_inheritable(False)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would start a thread for each core
+    cache.provide_user_caches()
     private_folder = None
     with contextlib.suppress(OSError):  # then only kernels that need temporary files fail
         private_folder = os.environ["TMPDIR"] = tempfile.tempdir = tempfile.mkdtemp(prefix="nomp-worker-")

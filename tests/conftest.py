@@ -19,3 +19,7 @@ def backend(request):
     if request.param == "cuda" and not ctypes.util.find_library("cuda"):
         pytest.skip("needs a CUDA GPU")
     return request.param
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="rewrite the files in tests/golden")

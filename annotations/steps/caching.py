@@ -10,19 +10,23 @@ Its subscripts are therefore clamped to the mapping. Only elements that were wri
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.distribution import is_harmless
+from nomp.annotations.steps.definition import ArrayName, Example, LoopName, Space, step
 from nomp.annotations.steps.hardware import ALL_ITEMS, arrange, is_group, is_local
 from nomp.annotations.steps.order import sink_all
 from nomp.grammar.diagnostics import NompError, nearest
-from nomp.kernels import build, formula, ir, linear, walk
-from nomp.kernels.delinearise import choose_strides, decompose
-from nomp.kernels.formula import Input
-from nomp.kernels.polynomial import Atom, Poly
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.dependence.delinearise import choose_strides, decompose
+from nomp.kernels.analysis.linear import IndexPoly, Ranges
+from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir.formula import Input
+from nomp.kernels.ir.speculation import is_harmless
 
 _MOST_BYTES = 1 << 20
 _BANK_BYTES = 16
@@ -31,15 +35,30 @@ _FLAG = ir.Scalar("unsigned", 1)
 
 @dataclass(frozen=True, slots=True)
 class Tile:
-    """Element `digits` of the box is `origin + sum(digit * stride)`. Dimensions go fastest first."""
+    """An element of the box is at `origin + sum(subscript * stride)`. Dimensions go fastest first.
 
-    origin: Poly
-    strides: list[Poly]
+    `subscripts` gives those in the box for each flat subscript of the array.
+    """
+
+    origin: IndexPoly
+    strides: list[IndexPoly]
     extents: list[int]
-    digits: dict[ir.Expr, list[Poly]]
+    subscripts: dict[ir.Expr, list[IndexPoly]]
 
 
-def cache_step(nest: Nest, array: str, space: str, at: str, ahead: bool = False) -> None:
+@step(
+    Example(
+        "for (int i = 0; i < 64; i++) for (int j = 0; j < 64; j++) c[i][j] = b[63 - j];",
+        "map(i, group[0]); map(j, local[0]); cache(b, local, at=i)",
+    )
+)
+def cache_step(nest: Nest, array: ArrayName, space: Space, at: LoopName, ahead: bool = False) -> None:
+    """Copy what one iteration of `at` uses of an array into `local` or `private` memory.
+
+    Map the local loops first, so that their items share one copy; the barriers are placed for you. The copy's
+    reads are clamped to the mapping. With `ahead=true`, a work group loads the next iteration's part while it
+    computes on this one. It is refused if the part has no constant size.
+    """
     if array not in nest.array_names():
         message = f"kernel `{nest.kernel.name}` has no array `{array}` from outside the loop"
         raise NompError("unknown-array", message, nest.kernel.span, nearest(array, nest.array_names()))
@@ -47,14 +66,12 @@ def cache_step(nest: Nest, array: str, space: str, at: str, ahead: bool = False)
         arrange(nest)
         sink_all(nest, lambda inner, outer: inner.name == at and not inner.axis and is_local(outer))
     for param in nest.params:
-        is_mapped = formula.apply(
-            "less", *(Input(end, param.var.name) for end in ("mapping_start", "mapping_end"))
-        )
-        if str(param.var) == array and param.residence == "mapped" and nest.launch.holds(is_mapped):
+        is_mapped = formula.less(*(Input(end, param.var.name) for end in ("mapping_start", "mapping_end")))
+        if str(param.var) == array and param.residence == "mapped" and nest.launch.branch_on(is_mapped):
             nest.update(partial(_cached, nest, array=param.var, space=space, ahead=ahead), at)
 
 
-def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -> ir.Block:
+def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: Space, ahead: bool) -> ir.Block:
     def refuse(cause: str, advice: str) -> NompError:
         return NompError(
             "bad-step", f"`{array}` cannot be cached at loop `{loop.name}`: {cause}", loop.span, advice
@@ -69,25 +86,25 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -
         return (replace(loop, body=_cached(nest, inner, array, space, ahead)),)
     every = list(walk.statements(loop.body))
     targets = [ref for stmt in every if (ref := walk.target(stmt)) and ref.var == array]
-    refs = [ref for stmt in every for ref in walk.refs(*walk.evaluated(stmt)) if ref.var == array] + targets
+    refs = [ref for ref in walk.references(loop.body) if ref.var == array]
     if not refs:
         return (loop,)
-    if any(ref.view for ref in refs) or array.name in {var.name for var in nest.aliases.unsure}:
+    if any(ref.view for ref in refs) or nest.may_overlap(array):
         raise refuse("it is read as another type, or overlaps another argument", "cache another array")
     if any(map(is_group, every)):
         raise refuse("work groups inside that loop share no memory", "cache at a loop inside the group")
     tile = _tile(nest, loop, refs, refuse)
     if targets:
         _require_exclusive(loop, array, tile, refuse)
+        if _has_sliding_guard(loop) and not _has_separate_rows(nest, tile):
+            raise refuse("it is written, and the rows of its box overlap", "cache it further inside")
     limit = (
-        nest.launch.device.local_memory
-        if space == "local" and nest.launch.device.backend != "cpu"
-        else _MOST_BYTES
+        nest.launch.device.local_memory if space == "local" and nest.features.has_work_groups else _MOST_BYTES
     )
     if (size := math.prod(tile.extents) * array.element.size) > limit:
         raise refuse(f"one iteration uses {size} bytes of it, and {limit} fit", "use smaller tiles")
 
-    order = _storage_order(loop, tile, on_cpu=nest.launch.device.backend == "cpu")
+    order = _storage_order(loop, tile, on_cpu=not nest.features.has_work_groups)
     shape = [tile.extents[k] for k in order]
     if (
         space == "local"
@@ -97,43 +114,45 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -
     ):
         shape[-1] += max(_BANK_BYTES // array.element.size, 1)  # a transposing copy would hit one bank
     sizes = tuple(map(build.index, shape or [1]))
-    copy = nest.names.var(f"{array.name}_tile", ir.Array(array.element, sizes))
+    copy = replace(nest.names.var(f"{array.name}_tile", ir.Array(array.element, sizes)), space=space)
     dirty = nest.names.var("dirty", ir.Array(_FLAG, sizes))
-    nest.caches[copy.name] = space
 
-    def slot(var: ir.Var, digits: list[Poly]) -> ir.Ref:
-        return ir.Ref(var, tuple(linear.rebuild(digits[k]) for k in order) or (build.index(0),))
+    def slot(var: ir.Var, subscripts: list[IndexPoly]) -> ir.Ref:
+        return ir.Ref(var, tuple(linear.rebuild(subscripts[k]) for k in order) or (build.index(0),))
 
-    def source(digits: list[Poly]) -> ir.Expr:
-        return linear.rebuild(sum((d * s for d, s in zip(digits, tile.strides, strict=True)), tile.origin))
+    def source(subscripts: list[IndexPoly]) -> ir.Expr:
+        return linear.rebuild(sum(map(operator.mul, subscripts, tile.strides), tile.origin))
 
-    def fetch(digits: list[Poly]) -> ir.Block:
-        load = ir.Assign(slot(copy, digits), ir.Ref(array, (_clamped(array, source(digits)),)))
-        return (load, ir.Assign(slot(dirty, digits), ir.Const(_FLAG, 0))) if targets else (load,)
+    def fetch(subscripts: list[IndexPoly]) -> ir.Block:
+        load = ir.Assign(slot(copy, subscripts), ir.Ref(array, (_clamped(array, source(subscripts)),)))
+        return (load, ir.Assign(slot(dirty, subscripts), ir.Const(_FLAG, 0))) if targets else (load,)
 
-    def store(digits: list[Poly]) -> ir.Block:
+    def store(subscripts: list[IndexPoly]) -> ir.Block:
         return (
-            ir.If(slot(dirty, digits), (ir.Assign(ir.Ref(array, (source(digits),)), slot(copy, digits)),)),
+            ir.If(
+                slot(dirty, subscripts),
+                (ir.Assign(ir.Ref(array, (source(subscripts),)), slot(copy, subscripts)),),
+            ),
         )
 
     def redirected(expr: ir.Expr) -> ir.Expr:
         if isinstance(expr, ir.Ref) and expr.var == array:
-            return replace(slot(copy, tile.digits[expr.indices[0]]), members=expr.members, span=expr.span)
+            return replace(slot(copy, tile.subscripts[expr.indices[0]]), members=expr.members, span=expr.span)
         return expr
 
     def marked(stmt: ir.Stmt) -> ir.Block:
         if (target := walk.target(stmt)) and target.var == array:
-            return stmt, ir.Assign(slot(dirty, tile.digits[target.indices[0]]), ir.Const(_FLAG, 1))
+            return stmt, ir.Assign(slot(dirty, tile.subscripts[target.indices[0]]), ir.Const(_FLAG, 1))
         return (stmt,)
 
-    together = space == "local" and any(map(is_local, every)) and nest.launch.device.backend != "cpu"
+    together = space == "local" and any(map(is_local, every)) and nest.features.has_work_groups
     before: ir.Block = ()
     fill = _copy(nest, tile, fetch, together)
     if ahead and together and not targets and not loop.axis:
         before, fill = _staged(nest, loop, fill[0])
     body = walk.rewrite_block(walk.transform(loop.body, marked), redirected)
     # Fills of other caches go first, so that all of them share one pair of barriers.
-    fills = next((k for k, stmt in enumerate(body) if not _is_fill(nest, stmt)), len(body)) if before else 0
+    fills = next((k for k, stmt in enumerate(body) if not _is_fill(stmt)), len(body)) if before else 0
     body = (
         ir.Declare(copy),
         *([ir.Declare(dirty)] if targets else []),
@@ -145,8 +164,8 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: str, ahead: bool) -
     return (*before, replace(loop, body=body + (_copy(nest, tile, store, together) if targets else ())))
 
 
-def _is_fill(nest: Nest, stmt: ir.Stmt) -> bool:
-    return any(var.name in nest.caches for var in walk.written([stmt]) | walk.declared([stmt]))
+def _is_fill(stmt: ir.Stmt) -> bool:
+    return any(var.space for var in walk.written([stmt]) | walk.declared([stmt]))
 
 
 def _staged(nest: Nest, loop: ir.Loop, fill: ir.Stmt) -> tuple[ir.Block, ir.Block]:
@@ -166,14 +185,10 @@ def _staged(nest: Nest, loop: ir.Loop, fill: ir.Stmt) -> tuple[ir.Block, ir.Bloc
 
 
 def _tile(nest: Nest, loop: ir.Loop, refs: list[ir.Ref], refuse: Callable[[str, str], NompError]) -> Tile:
-    spans: dict[Atom, tuple[int, int]] = {}
-    for inner in walk.loops(loop.body):
-        start, stop = build.constant(inner.start), build.constant(inner.stop)
-        if start is not None and stop is not None:
-            spans[linear.counter(inner)] = start, max(stop - 1, start)
+    ranges = linear.constant_ranges(loop.body)
     varying = walk.declared(loop.body) | walk.written(loop.body)
-    parts = {ref.indices[0]: linear.expand(ref.indices[0]).coefficients(spans.__contains__) for ref in refs}
-    zero = Poly.of(0)
+    parts = {ref.indices[0]: linear.expand(ref.indices[0]).coefficients(ranges.__contains__) for ref in refs}
+    zero = IndexPoly.of(0)
     for part in parts.values():
         for term, factor in part.items():
             if len(term) > 1 or linear.variables(factor) & varying or not is_harmless(linear.rebuild(factor)):
@@ -181,12 +196,12 @@ def _tile(nest: Nest, loop: ir.Loop, refs: list[ir.Ref], refuse: Callable[[str, 
                 raise refuse("its subscripts must be affine in inner loops of constant extent", advice)
     origin = next(iter(parts.values())).get((), zero)
     parts = {index: {**part, (): part.get((), zero) - origin} for index, part in parts.items()}
-    strides = choose_strides([factor for part in parts.values() for factor in part.values()], lambda _: 0)
+    strides = choose_strides(IndexPoly, [factor for part in parts.values() for factor in part.values()])
     rows = {
         index: [
             sum(
                 (
-                    piece * Poly({term: 1})
+                    piece * IndexPoly({term: 1})
                     for term, factor in part.items()
                     for piece in [decompose(factor, strides)[k]]
                 ),
@@ -196,48 +211,56 @@ def _tile(nest: Nest, loop: ir.Loop, refs: list[ir.Ref], refuse: Callable[[str, 
         ]
         for index, part in parts.items()
     }
-    if any(not digit.atoms <= spans.keys() for row in rows.values() for digit in row):
+    if any(not subscript.atoms <= ranges.keys() for row in rows.values() for subscript in row):
         raise refuse("its accesses are not a fixed distance apart", "cache an array that is read in one tile")
     tile = Tile(origin, [], [], {index: [] for index in rows})
     for k, stride in enumerate(strides):
-        for scale, digits in _without_gaps([row[k] for row in rows.values()], spans):
-            low, high = _range(digits, spans)
+        for scale, subscripts in _without_gaps([row[k] for row in rows.values()], ranges):
+            low, high = _range(subscripts, ranges)
             tile = replace(tile, origin=tile.origin + stride * (scale * low))
             if high > low:
                 tile.strides.append(stride * scale)
                 tile.extents.append(high - low + 1)
-                for row, digit in zip(tile.digits.values(), digits, strict=True):
-                    row.append(digit - low)
+                for row, subscript in zip(tile.subscripts.values(), subscripts, strict=True):
+                    row.append(subscript - low)
     return tile
 
 
-def _range(digits: list[Poly], spans: dict[Atom, tuple[int, int]]) -> tuple[int, int]:
-    def end(digit: Poly, pick: Callable[[int, int], int]) -> int:
-        return sum(pick(*(f * e for e in spans[m[0]])) if m else f for m, f in digit.terms.items())
+def _range(subscripts: list[IndexPoly], ranges: Ranges) -> tuple[int, int]:
+    def end(subscript: IndexPoly, upper: bool) -> int:
+        found = linear.extreme(subscript, ranges, upper=upper)
+        assert found and found.constant is not None
+        return found.constant
 
-    return min(end(digit, min) for digit in digits), max(end(digit, max) for digit in digits)
+    return min(end(subscript, False) for subscript in subscripts), max(
+        end(subscript, True) for subscript in subscripts
+    )
 
 
-def _without_gaps(digits: list[Poly], spans: dict[Atom, tuple[int, int]]) -> list[tuple[int, list[Poly]]]:
-    """Split `1024*i + k` into the digits `k` and `i`, if that makes the box much smaller."""
+def _without_gaps(subscripts: list[IndexPoly], ranges: Ranges) -> list[tuple[int, list[IndexPoly]]]:
+    """Split `1024*i + k` into the subscripts `k` and `i`, if that makes the box much smaller."""
 
-    def size(polys: list[Poly]) -> int:
-        low, high = _range(polys, spans)
+    def size(polys: list[IndexPoly]) -> int:
+        low, high = _range(polys, ranges)
         return high - low + 1
 
-    for scale in sorted({abs(f) for digit in digits for m, f in digit.terms.items() if m and abs(f) > 1}):
-        highs = [Poly({m: round(f / scale) for m, f in digit.terms.items()}) for digit in digits]
-        lows = [digit - high * scale for digit, high in zip(digits, highs, strict=True)]
-        if size(lows) < scale and 4 * size(lows) * size(highs) < 3 * size(digits):
-            return [(1, lows), *((scale * inner, rest) for inner, rest in _without_gaps(highs, spans))]
-    return [(1, digits)]
+    for scale in sorted(
+        {abs(f) for subscript in subscripts for m, f in subscript.terms.items() if m and abs(f) > 1}
+    ):
+        highs = [
+            IndexPoly({m: round(f / scale) for m, f in subscript.terms.items()}) for subscript in subscripts
+        ]
+        lows = [subscript - high * scale for subscript, high in zip(subscripts, highs, strict=True)]
+        if size(lows) < scale and 4 * size(lows) * size(highs) < 3 * size(subscripts):
+            return [(1, lows), *((scale * inner, rest) for inner, rest in _without_gaps(highs, ranges))]
+    return [(1, subscripts)]
 
 
 def _require_exclusive(
     loop: ir.Loop, array: ir.Var, tile: Tile, refuse: Callable[[str, str], NompError]
 ) -> None:
     """A written element needs a single slot. It has one if each slot is a different iteration's."""
-    counters = {atom for row in tile.digits.values() for digit in row for atom in digit.atoms}
+    counters = {atom for row in tile.subscripts.values() for subscript in row for atom in subscript.atoms}
     in_order = [
         each for each in walk.loops(loop.body) if linear.counter(each) in counters and not each.parallel
     ]
@@ -245,13 +268,36 @@ def _require_exclusive(
         isinstance(stmt, ir.Update | ir.Exchange) and stmt.target.var == array
         for stmt in walk.statements(loop.body)
     )
-    if len(tile.digits) > 1 or in_order or in_any_order or walk.escapes(loop.body):
+    if len(tile.subscripts) > 1 or in_order or in_any_order or walk.escapes(loop.body):
         cause = "it is written, and not through a single subscript of parallel loops"
         raise refuse(cause, "cache it further inside, or cache only arrays that are read")
     if any(
         (ref := walk.target(stmt)) and ref.var == array and ref.members for stmt in walk.statements(loop.body)
     ):
         raise refuse("only some of its fields are written", "cache only arrays that are read")
+
+
+def _has_sliding_guard(loop: ir.Loop) -> bool:
+    """Whether the trips of a sequential inner loop may use different parts of the box."""
+    for repeated in walk.statements(loop.body):
+        if isinstance(repeated, ir.While) or (isinstance(repeated, ir.Loop) and not repeated.parallel):
+            lanes = {each.counter for each in walk.loops(repeated.body) if each.parallel}
+            changing = (walk.declared([repeated]) | walk.written([repeated])) - lanes
+            guards = (each for each in walk.statements(repeated.body) if isinstance(each, ir.If))
+            if any(not each.is_tile_guard and walk.variables(each.condition) & changing for each in guards):
+                return True
+    return False
+
+
+def _has_separate_rows(nest: Nest, tile: Tile) -> bool:
+    """Whether each stride passes all that the faster dimensions span."""
+    span = IndexPoly.of(0)
+    for stride, extent in zip(tile.strides, tile.extents, strict=True):
+        room = linear.launch_value(linear.rebuild(stride - span))
+        if room is None or not nest.launch.branch_on(formula.less(0, room)):
+            return len(tile.strides) == 1
+        span += stride * (extent - 1)
+    return True
 
 
 def _storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
@@ -262,7 +308,7 @@ def _storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
     }
 
     def innermost(k: int) -> tuple[int, int]:
-        return max((depth[atom] for row in tile.digits.values() for atom in row[k].atoms), default=-1), -k
+        return max((depth[atom] for row in tile.subscripts.values() for atom in row[k].atoms), default=-1), -k
 
     return sorted(range(len(tile.extents)), key=innermost)
 
@@ -270,25 +316,27 @@ def _storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
 def _clamped(array: ir.Var, index: ir.Expr) -> ir.Expr:
     size = array.element.size
     first = formula.ceil_div(Input("mapping_start", array.name), size)
-    last = formula.apply("sub", formula.apply("floor_div", Input("mapping_end", array.name), size), 1)
+    last = formula.floor_div(Input("mapping_end", array.name), size) - 1
     return build.binary("min", build.binary("max", index, linear.computed(first)), linear.computed(last))
 
 
-def _copy(nest: Nest, tile: Tile, move: Callable[[list[Poly]], ir.Block], together: bool) -> ir.Block:
+def _copy(nest: Nest, tile: Tile, move: Callable[[list[IndexPoly]], ir.Block], together: bool) -> ir.Block:
     """Visit the box in memory order: shared out among the group's work items, or in plain loops."""
     zero = build.index(0)
     if together:
-        item, digits, below = nest.names.var("item"), [], 1
+        item, subscripts, below = nest.names.var("item"), [], 1
         total = math.prod(tile.extents)
         for extent in tile.extents:
-            digit = build.binary("/", item, below) if below > 1 else ir.Ref(item)
+            subscript = build.binary("/", item, below) if below > 1 else ir.Ref(item)
             below *= extent
-            digits.append(linear.expand(build.binary("%", digit, extent) if below < total else digit))
-        return (ir.Loop(item, zero, build.index(total), move(digits), "", parallel=True, axis=ALL_ITEMS),)
+            subscripts.append(
+                linear.expand(build.binary("%", subscript, extent) if below < total else subscript)
+            )
+        return (ir.Loop(item, zero, build.index(total), move(subscripts), "", parallel=True, axis=ALL_ITEMS),)
     counters = [nest.names.var("element") for _ in tile.extents]
     block = move([linear.expand(ir.Ref(counter)) for counter in counters])
     for counter, extent in zip(counters, tile.extents, strict=True):
-        small = nest.launch.device.backend != "cpu" and math.prod(tile.extents) <= 64
+        small = nest.features.has_work_groups and math.prod(tile.extents) <= 64
         block = (
             ir.Loop(
                 counter, zero, build.index(extent), block, "", parallel=True, style="unroll" if small else ""

@@ -10,36 +10,21 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.annotations.steps.guards import Wanted
 from nomp.grammar.diagnostics import NompError
-from nomp.kernels import build, ir, linear, walk
-from nomp.kernels.canonical import flattened
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import build, walk
+from nomp.kernels.ir.speculation import is_harmless
+from nomp.kernels.passes.canonical import flattened
 
 _CHEAP_NODES = 16
 _MOST_ELEMENTS = 1 << 16
-Wanted = Callable[[ir.Stmt], bool]
-
-
-def is_harmless(*exprs: ir.Expr) -> bool:
-    """Whether these may be evaluated where the program would not have: no loads, and nothing that traps."""
-    return not any(
-        (isinstance(part, ir.Ref) and part.indices) or may_trap(part) for part in walk.subexpressions(*exprs)
-    )
-
-
-def may_trap(expr: ir.Expr) -> bool:
-    if not (isinstance(expr, ir.Binary) and expr.op in ("/", "%") and expr.type.is_integer):
-        return False
-    divisor = expr.right
-    least = divisor.right if isinstance(divisor, ir.Binary) and divisor.op == "max" else divisor
-    return (build.constant(least) or 0) <= 0
-
-
-def holds(stmt: ir.Stmt, wanted: Wanted) -> bool:
-    return any(map(wanted, walk.statements([stmt])))
 
 
 def apart(block: Iterable[ir.Stmt], stands_alone: Wanted) -> list[ir.Block]:
@@ -49,54 +34,6 @@ def apart(block: Iterable[ir.Stmt], stands_alone: Wanted) -> list[ir.Block]:
         run = tuple(group)
         pieces += [(stmt,) for stmt in run] if alone else [run]
     return pieces
-
-
-def open_guards(nest: Nest, block: ir.Block, wanted: Wanted) -> ir.Block:
-    """Push each `if` around a wanted loop into that loop, so that the loop stands in the block itself."""
-    opened: list[ir.Stmt] = []
-    for stmt in block:
-        if not (isinstance(stmt, ir.If) and holds(stmt, wanted)):
-            opened.append(stmt)
-            continue
-        condition = stmt.condition
-        if not is_harmless(condition) or walk.variables(condition) & walk.written([stmt]):
-            flag = nest.names.var("taken", ir.INT)
-            opened.append(ir.Declare(flag, ir.Unary(ir.INT, "!", ir.Unary(ir.INT, "!", condition))))
-            condition = ir.Ref(flag)
-        for branch, test in ((stmt.then, condition), (stmt.otherwise, ir.Unary(ir.INT, "!", condition))):
-            guard = replace(stmt, condition=test, then=(), otherwise=())
-            opened += _pushed(guard, open_guards(nest, branch, wanted), wanted)
-    return tuple(opened)
-
-
-def _pushed(guard: ir.If, block: ir.Block, wanted: Wanted) -> Iterable[ir.Stmt]:
-    runs = [tuple(run) for _, run in itertools.groupby(block, key=lambda stmt: holds(stmt, wanted))]
-    for position, run in enumerate(runs):
-        if holds(run[0], wanted):
-            for loop in run:
-                if isinstance(loop, ir.Loop) and is_harmless(loop.start, loop.stop):
-                    yield replace(loop, body=(replace(guard, then=loop.body),))
-                else:
-                    yield replace(guard, then=(loop,))
-            continue
-        later = walk.mentioned(tuple(itertools.chain(*runs[position + 1 :])))
-        guarded: list[ir.Stmt] = []
-        for stmt in run:
-            if not (isinstance(stmt, ir.Declare) and stmt.var in later):
-                guarded.append(stmt)
-            elif isinstance(stmt.value, tuple | None) or (
-                is_harmless(stmt.value) and not walk.variables(stmt.value) & _touched(guarded)
-            ):
-                yield stmt
-            else:
-                yield replace(stmt, value=None)
-                guarded.append(ir.Assign(ir.Ref(stmt.var), stmt.value, stmt.span))
-        if guarded:
-            yield replace(guard, then=tuple(guarded))
-
-
-def _touched(block: Sequence[ir.Stmt]) -> set[ir.Var]:
-    return walk.written(block) | walk.declared(block)
 
 
 def cut(nest: Nest, loop: ir.Loop, pieces: Sequence[ir.Block]) -> ir.Block:
@@ -121,7 +58,7 @@ def cut(nest: Nest, loop: ir.Loop, pieces: Sequence[ir.Block]) -> ir.Block:
             elif var not in changing and (value := _recomputable(stmt, changing, pieces[position], pieces)):
                 pieces = [walk.substitute(piece, {var: value}) for piece in without]
             else:
-                wide = _widened(nest, loop, var, pieces)
+                wide = _expanded(nest, loop, var, pieces)
                 hoisted.append(ir.Declare(wide))
                 changing.add(wide)
                 pieces = [_in_lanes(nest, piece, var, wide, loop) for piece in pieces]
@@ -141,22 +78,15 @@ def _recomputable(
     parts = list(walk.subexpressions(value))
     is_integral = all(isinstance(part.type, ir.Scalar) and part.type.is_integer for part in parts)
     cheap = len(parts) == 1 or (len(parts) <= _CHEAP_NODES and is_integral)
-    viewed = any(ref.view and ref.var == stmt.var for piece in pieces for ref in _refs(piece))
+    viewed = any(ref.view and ref.var == stmt.var for piece in pieces for ref in walk.references(piece))
     steady = not walk.variables(value) & (changing | walk.declared(own))
     return value if cheap and steady and not viewed else None
 
 
-def _refs(block: ir.Block) -> list[ir.Ref]:
-    found: list[ir.Ref] = []
-    for stmt in walk.statements(block):
-        found += walk.refs(*walk.evaluated(stmt), *filter(None, [walk.target(stmt)]))
-    return found
-
-
-def _widened(nest: Nest, loop: ir.Loop, var: ir.Var, pieces: Sequence[ir.Block]) -> ir.Var:
+def _expanded(nest: Nest, loop: ir.Loop, var: ir.Var, pieces: Sequence[ir.Block]) -> ir.Var:
     extent = linear.extent(loop).constant
     shape = [build.constant(each) for each in walk.extents(var)]
-    refs = [ref for piece in pieces for ref in _refs(piece) if ref.var == var]
+    refs = [ref for piece in pieces for ref in walk.references(piece) if ref.var == var]
     exchanged = any(isinstance(s, ir.Exchange) and s.old == var for p in pieces for s in walk.statements(p))
     sizes = [size for size in (*shape, extent) if size is not None]
     if (
@@ -169,12 +99,10 @@ def _widened(nest: Nest, loop: ir.Loop, var: ir.Var, pieces: Sequence[ir.Block])
         raise NompError("bad-step", message, loop.span, "split the loop, and move only its inner half")
     if any(len(ref.indices) < len(shape) for ref in refs):
         sizes = [math.prod(sizes[:-1]), sizes[-1]]
-    if var.name in nest.lanes:
+    if var.is_expanded:
         sizes = [sizes[-1], *sizes[:-1]]  # the loop that moved first is the innermost, and stays contiguous
     wide = nest.names.like(var, ir.Array(var.element, tuple(build.index(max(size, 1)) for size in sizes)))
-    if not shape or var.name in nest.lanes:
-        nest.lanes.add(wide.name)
-    return wide
+    return replace(wide, is_expanded=not shape or var.is_expanded)
 
 
 def _in_lanes(nest: Nest, block: ir.Block, var: ir.Var, wide: ir.Var, loop: ir.Loop) -> ir.Block:
@@ -184,9 +112,7 @@ def _in_lanes(nest: Nest, block: ir.Block, var: ir.Var, wide: ir.Var, loop: ir.L
         if not (isinstance(expr, ir.Ref) and expr.var == var):
             return expr
         indices = expr.indices if len(expr.indices) < len(walk.extents(wide)) else flattened(expr).indices
-        return replace(
-            expr, var=wide, indices=(lane, *indices) if var.name in nest.lanes else (*indices, lane)
-        )
+        return replace(expr, var=wide, indices=(lane, *indices) if var.is_expanded else (*indices, lane))
 
     def assigned(stmt: ir.Stmt) -> ir.Block:
         return initialisation(nest, stmt) if isinstance(stmt, ir.Declare) and stmt.var == var else (stmt,)
@@ -223,7 +149,12 @@ def _require_forward(nest: Nest, loop: ir.Loop, pieces: Sequence[ir.Block]) -> N
         nest.require_order_free(body, [whole], title, "a0 < b0", sides)
 
 
-def distribute_step(nest: Nest, loop: str) -> None:
+@step(Example("for (int i = 0; i < n; i++) { a[i] = 0; b[i] = 1; }", "distribute(i)"))
+def distribute_step(nest: Nest, loop: LoopName) -> None:
+    """Give each statement of the body its own copy of the loop.
+
+    It is refused if a later statement feeds an earlier one.
+    """
     for counter in [each.counter for each in nest.loops(loop)]:
         found = next(each for each in walk.loops(nest.body) if each.counter == counter)
         guards, body = [], found.body

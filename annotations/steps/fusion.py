@@ -12,19 +12,23 @@ from dataclasses import replace
 from itertools import pairwise
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.distribution import holds, is_harmless, open_guards
+from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.annotations.steps.guards import open_guards
 from nomp.annotations.steps.order import rectangular
 from nomp.grammar.diagnostics import NompError
-from nomp.kernels import build, formula, ir, linear, walk
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir.speculation import is_harmless
 
 
 def sole_child(nest: Nest, loop: ir.Loop) -> ir.Loop | None:
     """The one loop in the body, with the guards and declarations that stand before it moved inside."""
-    children = [stmt for stmt in loop.body if holds(stmt, lambda each: isinstance(each, ir.Loop))]
+    children = [stmt for stmt in loop.body if walk.contains(stmt, lambda each: isinstance(each, ir.Loop))]
     if len(children) != 1:
         return None
     first = next(walk.loops(children))
-    *before, child = open_guards(nest, loop.body, lambda stmt: stmt is first)
+    *before, child = open_guards(nest, loop.body, lambda stmt: stmt is first, walk.declared([loop]))
     if not isinstance(child, ir.Loop) or child.counter != first.counter:
         return None
     changing = nest.changing()
@@ -39,9 +43,7 @@ def sole_child(nest: Nest, loop: ir.Loop) -> ir.Loop | None:
 def _trips(loop: ir.Loop) -> ir.Expr:
     extent = linear.rebuild(linear.extent(loop))
     value = linear.launch_value(extent)
-    return (
-        build.binary("max", extent, 0) if value is None else linear.computed(formula.apply("max", value, 0))
-    )
+    return build.binary("max", extent, 0) if value is None else linear.computed(formula.maximum(value, 0))
 
 
 def collapse(nest: Nest, outer: ir.Loop, inner: ir.Loop, name: str) -> ir.Loop:
@@ -63,7 +65,18 @@ def collapse(nest: Nest, outer: ir.Loop, inner: ir.Loop, name: str) -> ir.Loop:
     )
 
 
-def fuse_step(nest: Nest, first: str, second: str) -> tuple[str]:
+@step(
+    Example(
+        "for (int i = 0; i < 64; i++) { for (int j = 0; j < 32; j++) c[i][j] = 0; "
+        "for (int k = 0; k < 32; k++) c[i][k + 32] = 1; }",
+        "fuse(j, k) -> both",
+    )
+)
+def fuse_step(nest: Nest, first: LoopName, second: LoopName) -> tuple[LoopName]:
+    """Make one loop of two: neighbours with equal bounds run together, and nested ones collapse.
+
+    It is refused if the second feeds a later iteration of the first.
+    """
     name, before = nest.new_loop_name(f"{first}_{second}"), nest.body
     nest.loops(second)
 

@@ -6,20 +6,23 @@ not expect arguments that overlap: at such a launch the loop itself runs.
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nomp.annotations.steps.definition import LoopName, step
 from nomp.grammar.diagnostics import NompError, nearest
-from nomp.kernels import formula, ir, walk
-from nomp.kernels.formula import Formula
+from nomp.kernels import ir
+from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir.formula import Formula
 
 if TYPE_CHECKING:
     from nomp.annotations.nest import Nest
 
 
 @dataclass(frozen=True, slots=True)
-class StandIn:
+class HandwrittenKernel:
     path: Path
     source: str
     function: str
@@ -27,22 +30,34 @@ class StandIn:
     groups: Formula
     threads: int
 
+    def line_marker(self, line: int) -> str:
+        return f"#line {line} {json.dumps(self.path.name)}\n"
 
+
+@step(example=None)
 def handwritten_step(
     nest: Nest,
-    loop: str,
+    loop: LoopName,
     file: str,
     function: str,
     arguments: str,
     threads: int = 256,
     per_group: int = 0,
     *,
-    home: str,
+    home: str,  # the domain file
 ) -> None:
-    """`home` is the domain file, beside which `file` is looked for."""
+    """Run a CUDA or OpenCL kernel from `file` in place of the whole nest, in groups of `threads`.
+
+    There is one group for each `per_group` iterations of `loop`, which is `threads` unless given. `file` is
+    looked for beside the domain file.
+    """
     device = nest.launch.device
-    if device.backend == "cpu":
-        raise _refusal(nest, "cannot run on the cpu back end", "put the step under `on cuda` or `on opencl`")
+    if not nest.features.has_work_groups:
+        raise _refusal(
+            nest,
+            f"cannot run on the {device.backend} back end",
+            "put the step under `on cuda` or `on opencl`",
+        )
     if not (function.isidentifier() and function.isascii()):
         raise _refusal(nest, f"cannot be called `{function}`", "give the name of a function in its file")
     if not 0 < threads <= device.max_threads_per_block or per_group < 0:
@@ -62,7 +77,7 @@ def handwritten_step(
     passed = _arguments(nest, arguments)
     if nest.aliases.body is nest.kernel.body:
         groups = formula.ceil_div(extent, per_group or threads)
-        nest.stand_in = StandIn(path, source, function, passed, groups, threads)
+        nest.handwritten = HandwrittenKernel(path, source, function, passed, groups, threads)
         nest.record(f"handwritten({file}, {function})")
 
 

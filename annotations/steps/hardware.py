@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.distribution import holds
+from nomp.annotations.steps.definition import Example, LoopName, step
 from nomp.annotations.steps.fusion import sole_child
 from nomp.annotations.steps.order import rectangular, sink, sink_all
 from nomp.grammar.diagnostics import NompError
-from nomp.kernels import ir, walk
+from nomp.kernels import ir
+from nomp.kernels.ir import walk
 
 # A loop that all the work items of a group share out, whatever the shape of the group.
 ALL_ITEMS = ir.Axis("local", 3)
@@ -23,7 +24,17 @@ def is_local(stmt: ir.Stmt) -> bool:
     return isinstance(stmt, ir.Loop) and stmt.axis is not None and stmt.axis.level == "local"
 
 
-def map_step(nest: Nest, loop: str, axis: ir.Axis) -> None:
+@step(
+    Example(
+        "for (int i = 0; i < 64; i++) for (int j = 0; j < 64; j++) c[i][j] = 0;",
+        "map(i, group[0]); map(j, local[0])",
+    )
+)
+def map_step(nest: Nest, loop: LoopName, axis: ir.Axis) -> None:
+    """Spread a parallel loop over `group[0..2]` (work groups, or CPU threads) or `local[0..2]` (work items).
+
+    Group loops move outside local ones by themselves.
+    """
     if not 0 <= axis.number <= 2:
         raise NompError("bad-step", f"there is no axis {axis}", nest.kernel.span, "axes are numbered 0 to 2")
     nest.require_parallel(loop)
@@ -39,7 +50,9 @@ def map_step(nest: Nest, loop: str, axis: ir.Axis) -> None:
                 raise NompError("bad-step", message, inner.span, "give nested loops different axes")
 
 
-def unroll_step(nest: Nest, loop: str) -> None:
+@step(Example("for (int i = 0; i < n; i++) for (int k = 0; k < 3; k++) a[i] += b[k];", "unroll(k)"))
+def unroll_step(nest: Nest, loop: LoopName) -> None:
+    """Unroll a loop: completely if its extent is a constant."""
     nest.update(lambda each: [replace(each, style="unroll")], loop)
 
 
@@ -52,7 +65,7 @@ def arrange(nest: Nest) -> None:
             loop
             for group in grouped
             for loop in walk.loops(group.body)
-            if not loop.axis and holds(loop, is_group)
+            if not loop.axis and walk.contains(loop, is_group)
         ]
         if not between:
             break
@@ -61,7 +74,7 @@ def arrange(nest: Nest) -> None:
 
 
 def _perfected(nest: Nest, loop: ir.Loop) -> ir.Block:
-    if not any(holds(stmt, is_group) for stmt in loop.body):
+    if not any(walk.contains(stmt, is_group) for stmt in loop.body):
         return (loop,)
     child = sole_child(nest, loop)
     if child is None:

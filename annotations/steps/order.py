@@ -12,18 +12,23 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.distribution import Wanted, apart, cut, holds, is_harmless, open_guards
+from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.annotations.steps.distribution import apart, cut
+from nomp.annotations.steps.guards import Wanted, open_guards
 from nomp.grammar.diagnostics import NompError
-from nomp.kernels import build, ir, linear, walk
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import build, walk
+from nomp.kernels.ir.speculation import is_harmless
 
 
 def sink(nest: Nest, loop: ir.Loop, wanted: Wanted) -> None:
     """Move a loop one level in, past each of its child loops that is or holds a wanted one."""
-    body = open_guards(nest, loop.body, wanted)
-    copies = cut(nest, loop, apart(body, lambda stmt: holds(stmt, wanted)))
+    body = open_guards(nest, loop.body, wanted, walk.declared([loop]))
+    copies = cut(nest, loop, apart(body, lambda stmt: walk.contains(stmt, wanted)))
     nest.body = nest.replaced(loop, copies)
     for copy in copies:
-        if isinstance(copy, ir.Loop) and holds(copy.body[0], wanted):
+        if isinstance(copy, ir.Loop) and walk.contains(copy.body[0], wanted):
             _exchange(nest, copy)
 
 
@@ -84,14 +89,26 @@ def sink_all(nest: Nest, belongs_outside: Callable[[ir.Loop, ir.Loop], bool]) ->
             def wanted(stmt: ir.Stmt, loop: ir.Loop = loop) -> bool:
                 return isinstance(stmt, ir.Loop) and belongs_outside(stmt, loop)
 
-            if any(holds(stmt, wanted) for stmt in loop.body):
+            if any(walk.contains(stmt, wanted) for stmt in loop.body):
                 sink(nest, loop, wanted)
                 break
         else:
             return
 
 
-def reorder_step(nest: Nest, *loops: str) -> None:
+@step(
+    Example(
+        "for (int i = 0; i < 64; i++) { float s = 0; for (int k = 0; k < 64; k++) s += c[k][i]; a[i] = s; }",
+        "reorder(k, i)",
+    )
+)
+def reorder_step(nest: Nest, *loops: LoopName) -> None:
+    """Nest the loops in this order, outermost first. Statements between them get loops of their own.
+
+    A scalar such as `s` then becomes an array, since all 64 sums are in progress at once. That needs a
+    constant extent: if `i` ran to `n`, you would split it and move only the inner half. It is refused if two
+    dependent iterations would swap.
+    """
     for name in loops:
         nest.loops(name)
     if len(set(loops)) < len(loops):

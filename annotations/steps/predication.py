@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from nomp.kernels import build, ir, walk
-from nomp.kernels.build import Names
+from nomp.kernels import ir
+from nomp.kernels.ir import arithmetic, build, walk
+from nomp.kernels.ir.build import Names
 
 
 def without_jumps(block: ir.Block, names: Names) -> ir.Block:
@@ -38,9 +39,9 @@ def _statement(stmt: ir.Stmt, label: str, live: ir.Ref) -> ir.Block:
         return (ir.Assign(live, ir.Const(ir.LONG, 0)),)
     stmt = walk.with_blocks(stmt, lambda inner: _block(inner, label, live))
     if isinstance(stmt, ir.While):
-        return (replace(stmt, condition=build.all_of([live, stmt.condition])),)
+        return (replace(stmt, condition=arithmetic.conjunction([live, stmt.condition])),)
     if not isinstance(stmt, ir.Loop):
         return (stmt,)
-    more = build.all_of([live, build.binary("<", stmt.counter, stmt.stop)])
+    more = arithmetic.conjunction([live, build.binary("<", stmt.counter, stmt.stop)])
     advance = ir.Assign(ir.Ref(stmt.counter), build.binary("+", stmt.counter, 1))
     return ir.Declare(stmt.counter, stmt.start), ir.While(more, (*stmt.body, advance), span=stmt.span)

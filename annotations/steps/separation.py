@@ -10,11 +10,24 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.definition import Example, LoopName, step
 from nomp.grammar.diagnostics import NompError
-from nomp.kernels import build, ir, linear, walk
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import build, walk
 
 
-def separate_step(nest: Nest, loop: str, inner: str, longest: int) -> tuple[str, str]:
+@step(
+    Example(
+        "for (int i = 0; i < n; i++) for (int k = 0; k < len[i]; k++) a[i] += b[k];",
+        "separate(i, k, 100) -> long_i, long_k",
+    )
+)
+def separate_step(nest: Nest, loop: LoopName, inner: LoopName, longest: int) -> tuple[LoopName, LoopName]:
+    """Move the iterations in which `inner` has over `longest` trips to a second copy of the nest.
+
+    Yields that copy's two loops, which later steps can schedule differently. The loop must be parallel.
+    """
     nest.require_parallel(loop)
     nest.loops(inner)
     names = {name: nest.new_loop_name(f"{name}_long") for name in (loop, inner)}
@@ -26,7 +39,7 @@ def separate_step(nest: Nest, loop: str, inner: str, longest: int) -> tuple[str,
         short, long = (
             replace(each, body=_only(nest, each, each.body, inner, op, longest)) for op in ("<=", ">")
         )
-        return short, *walk.transform(nest.names.copy((long,), renamed=nest.lanes), renamed)
+        return short, *walk.transform(nest.names.copy((long,)), renamed)
 
     nest.update(separated, loop)
     return names[loop], names[inner]

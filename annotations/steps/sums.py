@@ -7,83 +7,104 @@ An array element that stays the same throughout the loop, as in `y[i] += a[k]`, 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
-from nomp.kernels import build, ir, walk
+from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.kernels import ir
+from nomp.kernels.ir import combining, walk
+from nomp.kernels.ir.arithmetic import TRUE
+from nomp.kernels.passes import updates
+from nomp.kernels.passes.wrapping import unwrapped, wrapped
 
-_COMMUTING = ("+", "*", "&", "|", "^", "min", "max")
+
+def _with_updates(block: ir.Block, change: Callable[[ir.Update], ir.Update | None]) -> ir.Block:
+    """Replace each accumulation by what `change` makes of its `Update`, if anything."""
+
+    def visit(stmt: ir.Stmt) -> ir.Stmt:
+        if (form := updates.recognise(_unwrapped(stmt))) and (value := updates.converted_operand(form)):
+            update = change(ir.Update(form.target, form.op, _regrouped(value, stmt), span=stmt.span))
+            if update:
+                guarded = update if form.guard == TRUE else ir.If(form.guard, (update,), (), stmt.span)
+                return updates.without_traps(guarded)[0]
+        if (split := updates.split_choice(stmt)) and (found := visit(split)) != split:
+            return found
+        return walk.with_blocks(stmt, lambda inner: tuple(map(visit, inner)))
+
+    return tuple(map(visit, block))
 
 
-def as_update(stmt: ir.Stmt) -> ir.Update | None:
-    if isinstance(stmt, ir.If) and len(stmt.then) == 1 and not stmt.otherwise:
-        inner = stmt.then[0]
-        if isinstance(inner, ir.Assign):
-            stmt = replace(
-                inner, value=ir.Select(inner.target.type, stmt.condition, inner.value, inner.target)
-            )
-    if not isinstance(stmt, ir.Assign) or not isinstance(type_ := stmt.target.type, ir.Scalar):
-        return None
-    target, found = stmt.target, None
-    match stmt.value:
-        case ir.Binary(_, op, left, right) if op in _COMMUTING and target in (left, right):
-            found = op, right if left == target else left
-        case ir.Binary(_, "-", left, right) if left == target:
-            found = "+", ir.Unary(type_, "-", right)
-        case ir.Call(_, "fmin" | "fmax" as op, (left, right)) if target in (left, right):
-            found = op, right if left == target else left
-        case ir.Select(_, ir.Binary(_, "<" | "<=" | ">" | ">=" as op, a, b), then, otherwise):
-            if {a, b} == {then, otherwise} and target in (a, b):
-                found = "min" if (op[0] == "<") == (then == a) else "max", b if a == target else a
-    if found is None or target.var in walk.variables(found[1]):
-        return None
-    return ir.Update(target, *found, span=stmt.span)
+def _unwrapped(stmt: ir.Stmt) -> ir.Stmt:
+    """Under `-fwrapv` the target is hidden among casts to unsigned."""
+    if not isinstance(stmt, ir.Assign):
+        return stmt
+    target = stmt.target
+    value = walk.rewrite(stmt.value, lambda expr: unwrapped(expr) if updates.reads(expr, target) else expr)
+    return replace(stmt, value=value)
+
+
+def _regrouped(operand: ir.Expr, source: ir.Stmt) -> ir.Expr:
+    """`s + a + b` may fit an `int` where `a + b` does not, so arithmetic that the source lacks wraps."""
+    written = set(walk.expressions([source]))
+
+    def visit(expr: ir.Expr) -> ir.Expr:
+        return expr if expr in written else wrapped(walk.with_operands(expr, visit))
+
+    return visit(operand)
 
 
 def _reorderable(nest: Nest, loop: ir.Loop) -> ir.Block:
     varying = walk.declared([loop]) | walk.written(loop.body)
-    updated = walk.transform(loop.body, lambda stmt: [as_update(stmt) or stmt])
-    updates = [stmt for stmt in walk.statements(updated) if isinstance(stmt, ir.Update) and not stmt.atomic]
-    plain = walk.transform(updated, lambda stmt: [] if stmt in updates else [stmt])
-    otherwise_used = walk.mentioned(plain) | walk.read(updates) | walk.declared(loop.body)
+    recognised: list[ir.Update] = []
+
+    def noted(update: ir.Update) -> ir.Update:
+        recognised.append(update)
+        return update
+
+    updated = _with_updates(loop.body, noted)
+    sums = [stmt for stmt in walk.statements(updated) if isinstance(stmt, ir.Update) and not stmt.atomic]
+    plain = walk.transform(updated, lambda stmt: [] if stmt in sums else [stmt])
+    otherwise_used = walk.mentioned(plain) | walk.read(sums) | walk.declared(loop.body)
     totals: dict[ir.Ref, ir.Var] = {}
     before: list[ir.Stmt] = []
     after: list[ir.Stmt] = []
-    for var in dict.fromkeys(update.target.var for update in updates):
-        first, *others = (update for update in updates if update.target.var == var)
+    for var in dict.fromkeys(update.target.var for update in sums):
+        first, *others = (update for update in sums if update.target.var == var)
         alike = all((other.target, other.op) == (first.target, first.op) for other in others)
         fixed = not walk.variables(*walk.operands(first.target)) & varying
-        aliased = var.name in {each.name for each in nest.aliases.unsure}
-        if var in otherwise_used or not (alike and fixed) or aliased or first not in _converted(loop):
+        aliased = nest.may_overlap(var)
+        if var in otherwise_used or not (alike and fixed) or aliased or first not in recognised:
             continue
         totals[first.target] = total = nest.names.var("total", first.target.type)
-        nothing = build.identity(first.op, total.type)
+        nothing = combining.identity(combining.partial(first.op, total.type), total.type)
         before.append(ir.Declare(total, nothing))
-        store = ir.Assign(first.target, build.combined(first.op, first.target, ir.Ref(total)), first.span)
+        store = ir.Assign(first.target, combining.combined(first.op, first.target, ir.Ref(total)), first.span)
         # If nothing was added the element may not even exist.
-        changed = ir.Binary(ir.INT, "!=", ir.Ref(total), nothing)
+        changed = combining.differs(ir.Ref(total), nothing)
         after.append(ir.If(changed, (store,)) if first.target.indices else store)
 
-    def redirected(stmt: ir.Stmt) -> list[ir.Stmt]:
-        update = as_update(stmt)
-        return [
-            replace(update, target=ir.Ref(totals[update.target]))
-            if update and update.target in totals
-            else stmt
-        ]
-
-    def outermost_first(block: ir.Block) -> ir.Block:
-        return tuple(walk.with_blocks(redirected(stmt)[0], outermost_first) for stmt in block)
+    def redirected(update: ir.Update) -> ir.Update | None:
+        if (total := totals.get(update.target)) is None:
+            return None
+        return replace(update, target=ir.Ref(total), op=combining.partial(update.op, total.type))
 
     if walk.escapes(loop.body):
         return (loop,)
-    return (*before, replace(loop, body=outermost_first(loop.body)), *after)
+    return (*before, replace(loop, body=_with_updates(loop.body, redirected)), *after)
 
 
-def _converted(loop: ir.Loop) -> list[ir.Update | None]:
-    return [as_update(stmt) for stmt in walk.statements(loop.body)]
+@step(
+    Example(
+        "for (int i = 0; i < 64; i++) { float s = 0; for (int k = 0; k < 64; k++) s += c[i][k]; a[i] = s; }",
+        "reduce(k)",
+    )
+)
+def reduce_step(nest: Nest, loop: LoopName) -> None:
+    """Let the sums, products and extrema of a loop run in any order.
 
-
-def reduce_step(nest: Nest, loop: str) -> None:
+    The loop is then parallel, so `vectorize` or `map` can take it. This may change how a sum rounds. It is
+    refused if another dependence remains.
+    """
     nest.update(lambda each: _reorderable(nest, each), loop)
     nest.require_parallel(loop)

@@ -12,9 +12,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.definition import Example, LoopName, step
 from nomp.annotations.steps.order import reorder_step
 from nomp.grammar.diagnostics import NompError
-from nomp.kernels import build, formula, ir, linear, walk
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import build, formula, walk
 
 _WIDEST = 1 << 30
 
@@ -71,17 +74,29 @@ def _divides(nest: Nest, loop: ir.Loop, width: int) -> bool:
     value = linear.launch_value(linear.rebuild(extent))
     if value is None or not nest.tests_divisibility:
         return False
-    whole_tiles = formula.apply("mul", formula.apply("div", value, width), width)
-    return nest.launch.holds(formula.apply("equal", value, whole_tiles))
+    whole_tiles = formula.div(value, width) * width
+    return nest.launch.branch_on(formula.equal(value, whole_tiles))
 
 
-def split_step(nest: Nest, loop: str, width: int) -> tuple[str, str]:
+@step(Example("for (int i = 0; i < n; i++) a[i] = 0;", "split(i, 4) -> block, point"))
+def split_step(nest: Nest, loop: LoopName, width: int) -> tuple[LoopName, LoopName]:
+    """Cut a loop into tiles of `width` iterations. Yields the loop over tiles and the loop inside one.
+
+    An `if` guards a last tile that is not full. It is refused for a loop that is already mapped.
+    """
     outer, inner = nest.new_loop_name(f"{loop}_outer"), nest.new_loop_name(f"{loop}_inner")
     nest.update(lambda each: split_loop(nest, each, width, outer, inner), loop)
     return outer, inner
 
 
-def tile_step(nest: Nest, first: str, second: str, first_width: int, second_width: int) -> tuple[str, ...]:
+@step(Example("for (int i = 0; i < 64; i++) for (int j = 0; j < 64; j++) c[i][j] = 0;", "tile(i, j, 8, 8)"))
+def tile_step(
+    nest: Nest, first: LoopName, second: LoopName, first_width: int, second_width: int
+) -> tuple[LoopName, LoopName, LoopName, LoopName]:
+    """Split two nested loops and move both inner halves inside. Yields the four loops, outermost first.
+
+    The points are then visited one block at a time. It is refused where `reorder` would be.
+    """
     first_outer, first_inner = split_step(nest, first, first_width)
     second_outer, second_inner = split_step(nest, second, second_width)
     order = first_outer, second_outer, first_inner, second_inner
@@ -89,7 +104,12 @@ def tile_step(nest: Nest, first: str, second: str, first_width: int, second_widt
     return order
 
 
-def specialize_step(nest: Nest, loop: str) -> None:
+@step(Example("for (int i = 0; i < n; i++) for (int k = 0; k < m; k++) a[i] += b[k];", "specialize(k)"))
+def specialize_step(nest: Nest, loop: LoopName) -> None:
+    """Compile in the scalars that bound a loop, as `jit` would, so that its extent is a constant.
+
+    It is refused if the bounds are loaded from memory.
+    """
     bounds = [linear.launch_value(end) for each in nest.loops(loop) for end in (each.start, each.stop)]
     if None in bounds:
         message = f"the bounds of loop `{loop}` are not known at launch, so they cannot be compiled in"
@@ -100,5 +120,10 @@ def specialize_step(nest: Nest, loop: str) -> None:
         nest.fix(bound)
 
 
+@step(Example("for (int i = 0; i < n; i++) a[i] = 0;", "assume(extent(i) % 4 == 0); split(i, 4)"))
 def assume_step(nest: Nest, condition: bool) -> None:
+    """Where a launch meets the condition, later splits drop the guards of tiles that divide evenly.
+
+    Any other launch gets a variant that keeps them.
+    """
     nest.tests_divisibility |= condition

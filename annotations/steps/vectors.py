@@ -14,13 +14,18 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from nomp.annotations.interior import boundary_tests
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.distribution import cut, is_harmless, open_guards
+from nomp.annotations.steps.boundaries import boundary_tests
+from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.annotations.steps.distribution import cut
+from nomp.annotations.steps.guards import open_guards
 from nomp.annotations.steps.order import sink
 from nomp.annotations.steps.predication import without_jumps
 from nomp.annotations.steps.tiling import split_step
-from nomp.kernels import build, ir, linear, walk
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import build, walk
+from nomp.kernels.ir.speculation import is_harmless
 
 _UNROLLED_STATEMENTS = 64
 _UNROLLED_TRIPS = 9
@@ -29,9 +34,16 @@ _VECTOR_INSTRUCTIONS = ("ceil", "fabs", "floor", "fma", "fmax", "fmin", "sqrt", 
 _TURNS_PER_TEST = 4
 
 
-def vectorize_step(nest: Nest, loop: str, width: int = 0) -> None:
+@step(
+    Example("for (int i = 0; i < 64; i++) for (int k = 0; k < 64; k++) a[i] += c[k][i];", "vectorize(i, 8)")
+)
+def vectorize_step(nest: Nest, loop: LoopName, width: int = 0) -> None:
+    """Run a parallel loop in SIMD lanes on a CPU, moving it inside the loops that it holds.
+
+    Without a `width`, nomp picks one. Other back ends only check that the loop is parallel.
+    """
     nest.require_parallel(loop)
-    if nest.launch.device.backend != "cpu":
+    if nest.features.has_work_groups:
         return
     nest.update(lambda each: [in_step(nest, each) or each], loop)
     nest.update(lambda each: [replace(each, body=_small_loops_unrolled(each.body))], loop)
@@ -146,7 +158,7 @@ def _can_idle(inner: ir.While, loop: ir.Loop) -> bool:
         for stmt in walk.statements(inner.body)
     )
     scalars = all(var in own and isinstance(var.type, ir.Scalar) for var in walk.written(inner.body))
-    parts = (part for stmt in walk.statements([inner]) for part in walk.subexpressions(*walk.evaluated(stmt)))
+    parts = walk.expressions([inner])
     return simple and scalars and is_harmless(inner.condition) and all(map(_has_instruction, parts))
 
 
@@ -180,7 +192,7 @@ def _share_while(nest: Nest, loop: ir.Loop, inner: ir.While) -> None:
 
     is_marker = partial(_is_loop, marker)
     body = open_guards(nest, (ir.Declare(active, ir.Const(mask, 0)), *body), is_marker)
-    if sum(map(is_marker, body)) != 1:
+    if not any(map(is_marker, body)) or sum(map(is_marker, walk.statements(body))) > 1:
         return
     copies = list(cut(nest, loop, [tuple(run) for _, run in itertools.groupby(body, key=is_marker)]))
     for position, copy in enumerate(copies):

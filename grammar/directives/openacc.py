@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import takewhile
 
+from nomp.grammar.c.source import Source
 from nomp.grammar.diagnostics import NompError, nearest
 from nomp.grammar.directives.forms import BARE, CONDITION, MANY, NUMBER, REDUCTION, Form, variables
 from nomp.grammar.directives.syntax import Clause, Line, parse_line
-from nomp.grammar.source import Source
 
 LEVELS = ("gang", "worker", "vector")
 COMPUTE = ("parallel", "kernels", "serial")

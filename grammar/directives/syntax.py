@@ -11,11 +11,11 @@ from typing import Any
 
 from lark import Lark, Tree, UnexpectedInput, UnexpectedToken
 
-from nomp.grammar import tokens
+from nomp.grammar.c import tokens
+from nomp.grammar.c.source import Source
 from nomp.grammar.diagnostics import NompError, Span, nearest
 from nomp.grammar.directives.lines import ADOPTED
-from nomp.grammar.pragmas import Fragment
-from nomp.grammar.source import Source
+from nomp.grammar.pragma.pragmas import Fragment
 
 _DESIGNATOR = re.compile(rf"[(*\s]*({tokens.WORD})")
 
@@ -63,11 +63,12 @@ class Argument:
 
 @dataclass(frozen=True, slots=True)
 class Clause:
-    """`arguments` is None without parentheses."""
+    """`arguments` is None without parentheses. `written` is the whole of its text."""
 
     name: str
     arguments: tuple[Argument, ...] | None
     span: Span
+    written: str = ""
 
     @property
     def listed(self) -> tuple[Argument, ...]:
@@ -168,7 +169,8 @@ class _Reader:
     def clause(self, tree: Any) -> Clause:
         name, *rest = tree.children
         arguments = tuple(map(self.argument, rest[1:])) if rest else None
-        return Clause(str(name), arguments, self.between(name.start_pos, name.end_pos).span)
+        span = self.between(name.start_pos, name.end_pos).span
+        return Clause(str(name), arguments, span, self.fragment(tree).text)
 
     def argument(self, tree: Any) -> Argument:
         *labels, value = tree.children

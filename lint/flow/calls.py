@@ -7,15 +7,15 @@ from functools import cached_property
 
 from pycparser import c_ast
 
-from nomp.grammar.scopes import Function
-from nomp.grammar.syntax import Node, extent
-from nomp.kernels.reader import types
-from nomp.kernels.reader.types import CType, Pointer
+from nomp.frontend.types import types
+from nomp.frontend.types.types import CType, Pointer
+from nomp.grammar.c.scopes import Function
+from nomp.grammar.c.syntax import Node, extent
 from nomp.lint.flow import numbers
-from nomp.lint.flow.expressions import Evaluator, Typed, array_of
-from nomp.lint.flow.machine import UNKNOWN_TYPE, UNREADABLE, Frame, Place
-from nomp.lint.flow.numbers import Number
-from nomp.lint.flow.state import Address, Block, Callee, Value, blocks_in, either, fork_of, lose
+from nomp.lint.flow.expressions import ExpressionRunner, Typed, array_of
+from nomp.lint.flow.machine import UNKNOWN_TYPE, UNREADABLE, Activation, Lvalue
+from nomp.lint.flow.numbers import SampledInteger
+from nomp.lint.flow.state import Block, FunctionPointer, PointsTo, Value, blocks_in, either, fork_of, lose
 
 _DEEPEST_CALL = 24
 # The arguments whose product is the size.
@@ -37,12 +37,12 @@ _DEVICE_API = re.compile(r"nomp_|acc_|omp_target|pthread_create|thrd_create|.*se
 _HARMLESS = re.compile(r"acc_(get_|set_|init|wait|async|on_device)|nomp_(sync|init|get_)")
 
 
-class Caller(Evaluator):
+class Caller(ExpressionRunner):
     followed: set[Function]
 
     def call(self, node: Node) -> Typed:
         callee, nodes = self.value(node.name), node.args.exprs if node.args else []
-        name = callee.name if isinstance(callee, Callee) else ""
+        name = callee.name if isinstance(callee, FunctionPointer) else ""
         result = self._result_type(name, node)
         if self.unevaluated or not self.state:
             return result, None
@@ -85,7 +85,7 @@ class Caller(Evaluator):
         if not self.state:
             return None
         self.followed.add(function)
-        frame = Frame(function, (*self.frames[-1].calls, self.unit.span(node)), len(self.state.path))
+        frame = Activation(function, (*self.frames[-1].calls, self.unit.span(node)), len(self.state.path))
         self.frames.append(frame)
         for parameter, value in zip(function.parameters, values, strict=False):
             frame.variables[id(parameter.node)] = place = self.declare(parameter.node, is_parameter=True)
@@ -143,12 +143,12 @@ class Caller(Evaluator):
             [*(each for each in known if each.has_escaped or each.is_opaque), *self._shared_statics[is_local]]
         )
 
-    def _product(self, arguments: list[Typed], positions: tuple[int, ...]) -> Number | None:
-        total: Number | None = numbers.ONE
+    def _product(self, arguments: list[Typed], positions: tuple[int, ...]) -> SampledInteger | None:
+        total: SampledInteger | None = numbers.ONE
         for position in positions:
             value = arguments[position][1] if position < len(arguments) else None
             total = numbers.apply(
-                "*", total, value if isinstance(value, Number) and not value.varies else None
+                "*", total, value if isinstance(value, SampledInteger) and not value.varies else None
             )
         return total
 
@@ -166,11 +166,11 @@ class Caller(Evaluator):
             )
         elif name == "posix_memalign" and values:
             block = self.new_block("", self._product(arguments, (2,)), self.unit.span(node))
-            self.store(Place(Pointer(types.VOID), values[0]), block)
+            self.store(Lvalue(Pointer(types.VOID), values[0]), block)
         elif name == "free" and values:
             if (
                 self.state
-                and isinstance(values[0], Address)
+                and isinstance(values[0], PointsTo)
                 and len(values[0].targets) == 1
                 and not self.sweep
             ):
@@ -182,13 +182,13 @@ class Caller(Evaluator):
         )
 
     def _effects(self, name: str, node: Node, arguments: list[Typed]) -> None:
-        if any(isinstance(value, Callee) for _, value in arguments) and name != "qsort":
+        if any(isinstance(value, FunctionPointer) for _, value in arguments) and name != "qsort":
             self._leave_file([value for _, value in arguments], is_local=True)
         reads, writes, factors = _MOVERS.get(name) or (*self._by_prototype(name, node, arguments), None)
         length = self._product(arguments, factors) if factors else None
         for positions, is_write in ((reads, False), (writes, True)):
             for position in positions:
-                if position < len(arguments) and isinstance(address := arguments[position][1], Address):
+                if position < len(arguments) and isinstance(address := arguments[position][1], PointsTo):
                     argument = node.args.exprs[position]
                     self.touch(address, length, array_of(argument), argument, writes=is_write)
                     if is_write:
@@ -203,7 +203,7 @@ class Caller(Evaluator):
         parameters = declared[0].params if declared and declared[0] else []
         reads, writes = [], []
         for position, (_, value) in enumerate(arguments):
-            if not isinstance(value, Address):
+            if not isinstance(value, PointsTo):
                 continue
             parameter = parameters[position] if position < len(parameters) else None
             ctype = (

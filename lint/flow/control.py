@@ -11,14 +11,14 @@ from dataclasses import dataclass, field, replace
 
 from pycparser import c_ast
 
-from nomp.grammar.scopes import Declaration
-from nomp.grammar.syntax import Directive, Node, descendants, extent
-from nomp.kernels.reader.types import Arithmetic, Pointer
+from nomp.frontend.types.types import Arithmetic, Pointer
+from nomp.grammar.c.scopes import Declaration
+from nomp.grammar.c.syntax import Directive, Node, descendants, extent
 from nomp.lint.flow import numbers
 from nomp.lint.flow.calls import Caller
-from nomp.lint.flow.machine import Place, Sweep
-from nomp.lint.flow.numbers import RUNS, Grade, Number
-from nomp.lint.flow.state import Address, Block, Cells, State, blocks_in
+from nomp.lint.flow.machine import Lvalue, Sweep
+from nomp.lint.flow.numbers import RUNS, Grade, SampledInteger
+from nomp.lint.flow.state import Block, Cells, PointsTo, State, blocks_in
 
 _EXACT_PASSES, _USUAL_PASSES, _MOST_PASSES = 2, 4, 9
 _CHANGES = ("++", "--", "p++", "p--")
@@ -36,12 +36,12 @@ class Exits:
 
 @dataclass(frozen=True, slots=True)
 class Count:
-    counter: Place
-    first: Number
-    step: Number
-    trips: Number
+    counter: Lvalue
+    first: SampledInteger
+    step: SampledInteger
+    trips: SampledInteger
 
-    def at(self, trip: Number | None) -> Number | None:
+    def at(self, trip: SampledInteger | None) -> SampledInteger | None:
         return numbers.apply("+", self.first, numbers.apply("*", trip, self.step))
 
 
@@ -171,7 +171,7 @@ class Runner(Caller):
             self.loop, self.doubts, self.is_any_iteration = saved
         self.exits.pop()
 
-    def _assigned(self, *roots: Node | None) -> list[Place]:
+    def _assigned(self, *roots: Node | None) -> list[Lvalue]:
         """The variables that some code assigns to, or takes the address of."""
         for root in roots:
             if root and id(root) not in self.assignments:
@@ -258,7 +258,10 @@ class Runner(Caller):
         ]
         for position in range(returned, len(frame.returns)):
             state, value = frame.returns[position]
-            frame.returns[position] = state, None if isinstance(value, Number) and value.varies else value
+            frame.returns[position] = (
+                state,
+                None if isinstance(value, SampledInteger) and value.varies else value,
+            )
         for state in filter(None, leaving):
             self._blur(state, before, is_sweep=True)
             if not outer:
@@ -268,7 +271,7 @@ class Runner(Caller):
         if self.state and len(leaving) == 1:
             self.state.path = path
 
-    def _all_values(self, node: Node, count: Count) -> Number | None:
+    def _all_values(self, node: Node, count: Count) -> SampledInteger | None:
         step = count.step.constant
         last = count.at(numbers.apply("-", count.trips, numbers.ONE))
         if step in (1, -1):  # from the bound itself, which is exact even in a triangular nest
@@ -280,7 +283,7 @@ class Runner(Caller):
             return None
         low, high = (count.first, last) if count.step.low[1] > 0 else (last, count.first)
         spacing = abs(step) if step and not count.first.varies else 1
-        return Number(low.low, high.high, max(low.grade, high.grade), spacing)
+        return SampledInteger(low.low, high.high, max(low.grade, high.grade), spacing)
 
     def _blur(self, state: State, before: Memory, is_sweep: bool) -> None:
         """Forget the values that have changed since `before`, as they may go on changing."""
@@ -291,18 +294,21 @@ class Runner(Caller):
             blurred = dict(cells)
             for at, value in cells.items():
                 previous = old.get(at)
-                if value == previous or (previous is None and isinstance(value, Address)):
+                if value == previous or (previous is None and isinstance(value, PointsTo)):
                     continue
-                if not isinstance(value, Address):
+                if not isinstance(value, PointsTo):
                     is_new = (
-                        previous is None and isinstance(value, Number) and not value.varies and value.grade
+                        previous is None
+                        and isinstance(value, SampledInteger)
+                        and not value.varies
+                        and value.grade
                     )
                     fresh = None if is_sweep else self.unknowns.draw(Grade.ITERATION)
-                    blurred[at] = value if is_new or not isinstance(value, Number) else fresh
-                elif isinstance(previous, Address) and {*blocks_in(previous)} == {*blocks_in(value)}:
+                    blurred[at] = value if is_new or not isinstance(value, SampledInteger) else fresh
+                elif isinstance(previous, PointsTo) and {*blocks_in(previous)} == {*blocks_in(value)}:
                     blurred[at] = self.moved(value, None)
-                elif isinstance(previous, Address) and is_sweep:
-                    blurred[at] = Address(tuple(dict.fromkeys(previous.targets + value.targets)))
+                elif isinstance(previous, PointsTo) and is_sweep:
+                    blurred[at] = PointsTo(tuple(dict.fromkeys(previous.targets + value.targets)))
             state.memory[block] = blurred
 
     def _iterate(self, node: Node, exits: Exits) -> None:
@@ -349,7 +355,7 @@ def _changed_name(node: Node) -> Node | None:
     return target if isinstance(target, c_ast.ID) else None
 
 
-def _any_later_value(count: Count, done: int) -> Number | None:
+def _any_later_value(count: Count, done: int) -> SampledInteger | None:
     """The counter in an iteration after the exact ones, and not the last."""
     spans = (max(trips - 1 - _EXACT_PASSES, 1) for trips in count.trips.low)
     trips = tuple(_EXACT_PASSES + (run + done * RUNS) % span for run, span in enumerate(spans))
@@ -358,17 +364,19 @@ def _any_later_value(count: Count, done: int) -> Number | None:
     return replace(value, least=least.constant) if value and least and count.step.low[1] > 0 else value
 
 
-def _moved_pointers(now: Memory, before: Memory) -> dict[tuple[Block, Number], tuple[Address, Address]]:
+def _moved_pointers(
+    now: Memory, before: Memory
+) -> dict[tuple[Block, SampledInteger], tuple[PointsTo, PointsTo]]:
     return {
         (block, at): (old, new)
         for block, cells in before.items()
         if now.get(block, cells) is not cells
         for at, old in cells.items()
-        if isinstance(old, Address) and isinstance(new := now[block].get(at), Address) and new != old
+        if isinstance(old, PointsTo) and isinstance(new := now[block].get(at), PointsTo) and new != old
     }
 
 
-def _swapped(now: Memory, before: Memory) -> dict[tuple[Block, Number], Address]:
+def _swapped(now: Memory, before: Memory) -> dict[tuple[Block, SampledInteger], PointsTo]:
     """The pointers that have changed, if they have only changed places."""
     moved = _moved_pointers(now, before)
     are_swapped = Counter(old for old, _ in moved.values()) == Counter(new for _, new in moved.values())

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+
 from pycparser import c_ast
 
-from nomp.grammar.scopes import Declaration
-from nomp.grammar.syntax import Node, Unparsed, descendants, extent
+from nomp.frontend.types import declarators, literals, types
+from nomp.frontend.types.types import Arithmetic, ArrayOf, CType, Pointer, Record
+from nomp.grammar.c.scopes import Declaration
+from nomp.grammar.c.syntax import Node, Unparsed, descendants, extent
+from nomp.grammar.c.tables import Table
 from nomp.kernels import ir
-from nomp.kernels.reader import arithmetic, declarators, literals, types
-from nomp.kernels.reader.types import Arithmetic, ArrayOf, CType, Pointer, Record
+from nomp.kernels.ir import build
 from nomp.lint.flow import numbers
-from nomp.lint.flow.machine import UNKNOWN_TYPE, UNREADABLE, Machine, Place
-from nomp.lint.flow.numbers import Number
-from nomp.lint.flow.state import Address, Callee, Value, blocks_in, either, lose
+from nomp.lint.flow.machine import UNKNOWN_TYPE, UNREADABLE, Lvalue, Machine
+from nomp.lint.flow.numbers import SampledInteger
+from nomp.lint.flow.state import FunctionPointer, PointsTo, Value, blocks_in, either, lose
 
 Typed = tuple[CType, Value]
 _MOST_INITIALISERS = 32
@@ -20,12 +24,14 @@ _STEPS = {"++": "+", "p++": "+", "--": "-", "p--": "-"}
 _TESTS = ("<", "<=", ">", ">=", "==", "!=")
 
 
-class Evaluator(Machine):
-    def call(self, node: Node) -> Typed:
-        raise NotImplementedError
+class ExpressionRunner(Machine, ABC):
+    """Expressions hold calls and statements, which hold expressions, so subclasses complete this."""
 
-    def run(self, node: Node | None) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def call(self, node: Node) -> Typed: ...
+
+    @abstractmethod
+    def run(self, node: Node | None) -> None: ...
 
     def type_of(self, node: Node, is_parameter: bool = False) -> CType:
         """Of a declaration or a type name."""
@@ -40,12 +46,15 @@ class Evaluator(Machine):
         except UNREADABLE:
             return UNKNOWN_TYPE
 
-    def declare(self, node: Node, is_parameter: bool = False, is_opaque: bool = False) -> Place:
+    def declare(self, node: Node, is_parameter: bool = False, is_opaque: bool = False) -> Lvalue:
         ctype = self.type_of(node, is_parameter)
         span = self.unit.span(node) if isinstance(ctype, ArrayOf) else None
-        return Place(ctype, self.new_block(node.name, self.size(ctype), span, is_opaque))
+        return Lvalue(ctype, self.new_block(node.name, self.size(ctype), span, is_opaque))
 
-    def initialise(self, place: Place, init: Node, name: str = "") -> None:
+    def initialise(self, place: Lvalue, init: Node, name: str = "") -> None:
+        if isinstance(init, Table):
+            self.skip(init)
+            return
         if not isinstance(init, c_ast.InitList):
             self.assign(place, self.value(init), name)
             return
@@ -58,12 +67,14 @@ class Evaluator(Machine):
                 self.initialise(part, item)
             else:  # braces are left out, so the positions that follow are not known either
                 position = None
-                self.initialise(Place(UNKNOWN_TYPE, None), item)
+                self.initialise(Lvalue(UNKNOWN_TYPE, None), item)
         for item in init.exprs[_MOST_INITIALISERS:]:
             for each in () if isinstance(item, c_ast.Constant) else descendants(item):
                 lose(self.value(each) if isinstance(each, c_ast.ID) else None)
 
-    def _part(self, place: Place, position: int | None, path: list[Node]) -> tuple[Place | None, int | None]:
+    def _part(
+        self, place: Lvalue, position: int | None, path: list[Node]
+    ) -> tuple[Lvalue | None, int | None]:
         """What an initialiser fills, and the position after it."""
         if isinstance(place.type, Record) and len(path) < 2:
             members = place.type.definition.layout.members if self.width(place.type) else ()
@@ -72,17 +83,17 @@ class Evaluator(Machine):
                 position = names.index(path[0].name) if getattr(path[0], "name", None) in names else None
             if position is not None and position < len(members) and not members[position].bits:
                 member = members[position]
-                return Place(
+                return Lvalue(
                     member.type, self.moved(place.address, numbers.constant(member.offset))
                 ), position + 1
         elif isinstance(place.type, ArrayOf) and not path and position is not None:
             distance = numbers.apply("*", numbers.constant(position), self.size(place.type.element))
-            return Place(place.type.element, self.moved(place.address, distance)), position + 1
+            return Lvalue(place.type.element, self.moved(place.address, distance)), position + 1
         return None, None
 
-    def assign(self, place: Place, value: Value, name: str = "") -> Value:
+    def assign(self, place: Lvalue, value: Value, name: str = "") -> Value:
         value = self.converted(value, place.type)
-        for block in blocks_in(value) if isinstance(value, Address) else ():
+        for block in blocks_in(value) if isinstance(value, PointsTo) else ():
             block.name = block.name or name
         self.store(place, value)
         return value
@@ -90,7 +101,7 @@ class Evaluator(Machine):
     def converted(self, value: Value, ctype: CType) -> Value:
         if not isinstance(ctype, Arithmetic):
             return value
-        if not ctype.scalar.is_integer or not isinstance(value, Number):
+        if not ctype.scalar.is_integer or not isinstance(value, SampledInteger):
             lose(value if ctype.scalar.kind != "bool" else None)
             return self.unknown(ctype)
         if ctype.scalar.kind == "bool":
@@ -100,37 +111,37 @@ class Evaluator(Machine):
         least, most = ctype.scalar.limits
         return numbers.constant((value.constant - least) % (most - least + 1) + least)
 
-    def variable(self, found: Declaration | None) -> Place | None:
+    def variable(self, found: Declaration | None) -> Lvalue | None:
         key = id(found.node) if found else 0
         return self.frames[-1].variables.get(key) or self.statics.get(key)
 
-    def place(self, node: Node) -> Place:
+    def place(self, node: Node) -> Lvalue:
         match node:
             case c_ast.ID():
                 found = self.variable(self.unit.resolve(node.name, extent(node)[0]))
-                return Place(found.type, found.address, node) if found else Place(UNKNOWN_TYPE, None)
+                return Lvalue(found.type, found.address, node) if found else Lvalue(UNKNOWN_TYPE, None)
             case c_ast.ArrayRef():
                 ctype, address = self.operate("+", self.typed(node.name), self.typed(node.subscript))
-                return Place(_target(ctype), address, array_of(node.name))
+                return Lvalue(_target(ctype), address, array_of(node.name))
             case c_ast.UnaryOp(op="*"):
                 ctype, address = self.typed(node.expr)
-                return Place(_target(ctype), address, array_of(node.expr))
+                return Lvalue(_target(ctype), address, array_of(node.expr))
             case c_ast.StructRef():
                 return self._member(node)
             case c_ast.CompoundLiteral():
                 ctype = self.type_of(node.type)
-                literal = Place(ctype, self.new_block("", self.size(ctype), None))
+                literal = Lvalue(ctype, self.new_block("", self.size(ctype), None))
                 self.initialise(literal, node.init)
                 return literal
         ctype, value = self.typed(node)
-        temporary = Place(ctype, self.new_block("", self.size(ctype), None))
+        temporary = Lvalue(ctype, self.new_block("", self.size(ctype), None))
         self.store(temporary, value)
         return temporary
 
-    def _member(self, node: Node) -> Place:
+    def _member(self, node: Node) -> Lvalue:
         if node.type == "->":
             ctype, address = self.typed(node.name)
-            whole = Place(_target(ctype), address, array_of(node.name))
+            whole = Lvalue(_target(ctype), address, array_of(node.name))
         else:
             whole = self.place(node.name)
         is_known = isinstance(whole.type, Record) and self.width(whole.type)
@@ -140,11 +151,11 @@ class Evaluator(Machine):
             else []
         )
         if not path or path[-1].bits:
-            return Place(UNKNOWN_TYPE, self.moved(whole.address, None), whole.array)
+            return Lvalue(UNKNOWN_TYPE, self.moved(whole.address, None), whole.array)
         offset = numbers.constant(sum(member.offset for member in path))
-        return Place(path[-1].type, self.moved(whole.address, offset), whole.array)
+        return Lvalue(path[-1].type, self.moved(whole.address, offset), whole.array)
 
-    def read(self, place: Place, node: Node) -> Typed:
+    def read(self, place: Lvalue, node: Node) -> Typed:
         if isinstance(place.type, ArrayOf):
             return Pointer(place.type.element), place.address
         if place.type == types.FUNCTION:
@@ -160,18 +171,18 @@ class Evaluator(Machine):
             block.has_escaped = True
         self.abandon(blocks_in(address))
 
-    def _write(self, place: Place, node: Node, value: Value) -> Typed:
+    def _write(self, place: Lvalue, node: Node, value: Value) -> Typed:
         if place.array and not isinstance(place.type, Pointer):
             self.touch(place.address, self.size(place.type), place.array, node, writes=True)
         return place.type, self.assign(
-            place, value, self.unit.text(node) if isinstance(value, Address) else ""
+            place, value, self.unit.text(node) if isinstance(value, PointsTo) else ""
         )
 
     def value(self, node: Node) -> Value:
         return self.typed(node)[1]
 
-    def number(self, node: Node) -> Number | None:
-        return value if isinstance(value := self.value(node), Number) else None
+    def number(self, node: Node) -> SampledInteger | None:
+        return value if isinstance(value := self.value(node), SampledInteger) else None
 
     def typed(self, node: Node) -> Typed:
         self.step()
@@ -239,10 +250,10 @@ class Evaluator(Machine):
         if place := self.variable(found):
             if found and "volatile" in found.node.quals:
                 self.clobber(blocks_in(place.address), keeps_pointers=True)
-            return self.read(Place(place.type, place.address, node), node)
+            return self.read(Lvalue(place.type, place.address, node), node)
         if found and isinstance(found.node, c_ast.Enumerator):
             try:
-                value = arithmetic.integer(
+                value = build.constant(
                     declarators.enumerator(self.context(node), found.owner, found.node).expr
                 )
             except UNREADABLE:
@@ -250,8 +261,8 @@ class Evaluator(Machine):
             return types.INT, None if value is None else numbers.constant(value)
         if found and found.is_variable:
             ctype = self.type_of(found.node)
-            return self.read(Place(ctype, self.new_block(node.name, None, None, is_opaque=True)), node)
-        return types.FUNCTION, Callee(node.name)
+            return self.read(Lvalue(ctype, self.new_block(node.name, None, None, is_opaque=True)), node)
+        return types.FUNCTION, FunctionPointer(node.name)
 
     def _unary(self, node: Node) -> Typed:
         if node.op == "sizeof":
@@ -272,7 +283,7 @@ class Evaluator(Machine):
             old, new = self._update(node.expr, _STEPS[node.op], (types.INT, numbers.ONE))
             return old if node.op.startswith("p") else new
         ctype, value = self.typed(node.expr)
-        number = value if isinstance(value, Number) else None
+        number = value if isinstance(value, SampledInteger) else None
         if node.op == "!":
             return types.INT, numbers.apply("==", number, numbers.ZERO)
         negative = numbers.apply("-", numbers.ZERO, number)
@@ -290,11 +301,11 @@ class Evaluator(Machine):
         if op == "+" and isinstance(right[0], Pointer):
             left, right = right, left
         (ctype, a), (other, b) = left, right
-        x, y = (each if isinstance(each, Number) else None for each in (a, b))
+        x, y = (each if isinstance(each, SampledInteger) else None for each in (a, b))
         if isinstance(ctype, Pointer) and op in ("+", "-") and not isinstance(other, Pointer):
             distance = numbers.apply("*", y, self.size(ctype.target))
             return ctype, self.moved(a, numbers.apply(op, numbers.ZERO, distance))
-        if isinstance(a, Address) and isinstance(b, Address):
+        if isinstance(a, PointsTo) and isinstance(b, PointsTo):
             return types.LONG, self._between(op, a, b, self.size(_target(ctype)))
         if op in _TESTS:
             return types.INT, numbers.apply(op, x, y)
@@ -305,7 +316,9 @@ class Evaluator(Machine):
         lose(b)
         return UNKNOWN_TYPE, None
 
-    def _between(self, op: str, a: Address, b: Address, unit: Number | None) -> Number | None:
+    def _between(
+        self, op: str, a: PointsTo, b: PointsTo, unit: SampledInteger | None
+    ) -> SampledInteger | None:
         (x, *more), (y, *others) = a.targets, b.targets
         if more or others or not x.is_exact or not y.is_exact:
             return None
@@ -315,10 +328,10 @@ class Evaluator(Machine):
         result = numbers.apply(op, x.offset, y.offset)
         return numbers.apply("/", result, unit) if op == "-" else result
 
-    def _logical(self, node: Node) -> Number | None:
+    def _logical(self, node: Node) -> SampledInteger | None:
         left = numbers.apply("!=", self.number(node.left), numbers.ZERO)
-        holds, fails = self.fork(left)
-        self.state, skipped = (holds, fails) if node.op == "&&" else (fails, holds)
+        passes, fails = self.fork(left)
+        self.state, skipped = (passes, fails) if node.op == "&&" else (fails, passes)
         decided = numbers.constant(node.op == "||")
         right = numbers.apply("!=", self.number(node.right), numbers.ZERO) if self.state else decided
         self.state = self.merged([self.state, skipped])
@@ -338,11 +351,11 @@ class Evaluator(Machine):
         if len(results) < 2:
             return results[0] if results else (UNKNOWN_TYPE, None)
         (ctype, a), (other, b) = results
-        is_known = isinstance(test[1], Number) and not test[1].varies
-        if self.sweep and not is_known and isinstance(a, Number):
+        is_known = isinstance(test[1], SampledInteger) and not test[1].varies
+        if self.sweep and not is_known and isinstance(a, SampledInteger):
             a = None
-        condition = test[1] if isinstance(test[1], Number) and is_known else self.unknowns.coin()
-        return other if isinstance(b, Address) else ctype, either(condition, a, b)
+        condition = test[1] if isinstance(test[1], SampledInteger) and is_known else self.unknowns.coin()
+        return other if isinstance(b, PointsTo) else ctype, either(condition, a, b)
 
 
 def _target(ctype: CType) -> CType:

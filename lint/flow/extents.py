@@ -7,13 +7,13 @@ import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from nomp.lint.flow.numbers import RUNS, Grade, Number, Samples
+from nomp.lint.flow.numbers import RUNS, Grade, SampledInteger, Samples
 
 _SIZED_RUNS = range(1, RUNS)
 
 
 @dataclass(frozen=True, slots=True)
-class Extent:
+class ByteRange:
     """Bytes [low, high).
 
     Unless `is_exact`, only some of them are meant. Unless `is_bounded`, they are the first element of an
@@ -40,35 +40,35 @@ class Extent:
         return self.is_bounded and self.grade != Grade.ITERATION
 
 
-def between(low: Number, high: Number) -> Extent:
-    return Extent(low.low, high.high, max(low.grade, high.grade))
+def between(low: SampledInteger, high: SampledInteger) -> ByteRange:
+    return ByteRange(low.low, high.high, max(low.grade, high.grade))
 
 
-def elements(first: Number, width: int) -> Extent:
+def elements(first: SampledInteger, width: int) -> ByteRange:
     """`width` bytes at each offset that `first` takes."""
-    whole = Extent(first.low, tuple(each + width for each in first.high), first.grade)
+    whole = ByteRange(first.low, tuple(each + width for each in first.high), first.grade)
     return strided(whole, first.step, width)
 
 
-def strided(whole: Extent, stride: int, width: int) -> Extent:
+def strided(whole: ByteRange, stride: int, width: int) -> ByteRange:
     phases = {whole.low[run] % stride for run in _SIZED_RUNS} if stride > width > 0 else set()
     return replace(whole, stride=stride, phase=phases.pop(), width=width) if len(phases) == 1 else whole
 
 
-def hull(parts: Iterable[Extent]) -> Extent:
+def hull(parts: Iterable[ByteRange]) -> ByteRange:
     listed = list(parts)
     low = tuple(map(min, zip(*(each.low for each in listed), strict=True)))
     high = tuple(map(max, zip(*(each.high for each in listed), strict=True)))
     is_bounded = all(each.is_bounded for each in listed)
-    return Extent(low, high, max(each.grade for each in listed), is_bounded=is_bounded)
+    return ByteRange(low, high, max(each.grade for each in listed), is_bounded=is_bounded)
 
 
-def common(a: Extent, b: Extent) -> Extent:
+def common(a: ByteRange, b: ByteRange) -> ByteRange:
     low, high = tuple(map(max, a.low, b.low)), tuple(map(min, a.high, b.high))
     return replace(a, low=low, high=high, grade=max(a.grade, b.grade))
 
 
-def interleave(a: Extent, b: Extent) -> bool:
+def interleave(a: ByteRange, b: ByteRange) -> bool:
     """Whether strides keep the two apart."""
     if not a.stride:
         a, b = b, a
@@ -82,22 +82,22 @@ def interleave(a: Extent, b: Extent) -> bool:
     return any(a.width <= (start - a.phase) % period <= period - width for start, width in others)
 
 
-def overlaps(access: Extent, other: Extent) -> bool:
+def overlaps(access: ByteRange, other: ByteRange) -> bool:
     """In every run in which the access touches anything."""
     runs = [run for run in _SIZED_RUNS if access.low[run] < access.high[run]]
     meet = (max(access.low[run], other.low[run]) < min(access.high[run], other.high[run]) for run in runs)
     return bool(runs) and all(meet) and not interleave(access, other)
 
 
-def may_overlap(a: Extent, b: Extent) -> bool:
+def may_overlap(a: ByteRange, b: ByteRange) -> bool:
     return not (a.is_definite and b.is_definite and common(a, b).is_empty)
 
 
-def covers(outer: Extent, inner: Extent) -> bool:
+def covers(outer: ByteRange, inner: ByteRange) -> bool:
     return all(map(operator.le, outer.low[1:] + inner.high[1:], inner.low[1:] + outer.high[1:]))
 
 
-def without(whole: Extent, cut: Extent) -> list[Extent]:
+def without(whole: ByteRange, cut: ByteRange) -> list[ByteRange]:
     """The parts that remain in every run. What only may remain is dropped."""
     if not may_overlap(whole, cut):
         return [whole]
@@ -112,7 +112,7 @@ def without(whole: Extent, cut: Extent) -> list[Extent]:
     return [part for part in parts if all(part.low[run] < part.high[run] for run in runs)]
 
 
-def without_all(whole: Extent, cuts: Iterable[Extent]) -> list[Extent]:
+def without_all(whole: ByteRange, cuts: Iterable[ByteRange]) -> list[ByteRange]:
     parts = [whole]
     for cut in cuts:
         parts = [rest for part in parts for rest in without(part, cut)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nomp.grammar.diagnostics import Diagnostic, Note, Span
-from nomp.lint.flow.extents import Extent
+from nomp.lint.flow.extents import ByteRange
 from nomp.lint.flow.numbers import Grade, Samples
 from nomp.lint.flow.state import Block, Defect, Fact, Status
 
@@ -53,7 +53,7 @@ _STALE = {
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
+class ArrayUse:
     """Where an array is used, under which name. `unit` is the size of its elements, if that is known."""
 
     name: str
@@ -72,12 +72,12 @@ class Findings:
     def diagnostics(self) -> list[Diagnostic]:
         return [*self._found.values(), *filter(None, self._repeats.values())]
 
-    def _report(self, rule: str, use: Use, message: str, advice: str, *notes: Note) -> None:
+    def _report(self, rule: str, use: ArrayUse, message: str, advice: str, *notes: Note) -> None:
         notes += tuple(Note("reached through this call", each) for each in reversed(use.calls[-3:]))
         found = Diagnostic(rule, message, use.span, advice, notes, "error" if use.is_certain else "warning")
         self._found.setdefault((rule, use.span.file, use.span.line, use.name), found)
 
-    def stale(self, use: Use, block: Block, fact: Fact) -> None:
+    def stale(self, use: ArrayUse, block: Block, fact: Fact) -> None:
         rule, message, cause, to_device = _STALE[fact.defect]
         pragma = _SPELLINGS[self.dialect][not to_device].format(use.name)
         is_copied_over = fact.defect in (Defect.HOST_GOT_GARBAGE, Defect.DEVICE_WAS_OVERWRITTEN)
@@ -87,7 +87,7 @@ class Findings:
         message = message.format(_named(use, block), "is never" if use.is_certain else "may never have been")
         self._report(rule, use, message, advice, Note(cause, fact.cause))
 
-    def unmapped(self, use: Use, block: Block, status: Status, verb: str) -> None:
+    def unmapped(self, use: ArrayUse, block: Block, status: Status, verb: str) -> None:
         name = _named(use, block)
         if status.unmapped_at:
             is_ = "is already" if use.is_certain else "may already be"
@@ -104,12 +104,12 @@ class Findings:
             )
             self._report("never-mapped", use, message, advice)
 
-    def deallocated(self, use: Use, block: Block, where: Span) -> None:
+    def deallocated(self, use: ArrayUse, block: Block, where: Span) -> None:
         message = f"{_named(use, block)} is transferred after its host memory is freed"
         advice = "call `free` after the last transfer"
         self._report("use-after-free", use, message, advice, Note("it is freed here", where))
 
-    def outside_block(self, use: Use, block: Block, extent: Extent, rule: str) -> None:
+    def outside_block(self, use: ArrayUse, block: Block, extent: ByteRange, rule: str) -> None:
         assert block.size
         subject = "this range" if rule == "range-past-end" else "this access"
         side = "before the start" if min(extent.low[1:]) < 0 else "past the end"
@@ -125,14 +125,16 @@ class Findings:
         )
         self._report(rule, use, message, advice, *notes)
 
-    def outside_mapping(self, use: Use, block: Block, extent: Extent, mapped: Extent, verb: str) -> None:
+    def outside_mapping(
+        self, use: ArrayUse, block: Block, extent: ByteRange, mapped: ByteRange, verb: str
+    ) -> None:
         are_not = "are not" if use.is_certain else "may not be"
         message = f"{verb} elements of {_named(use, block)} that {are_not} mapped"
         if (touched := _bounds(extent, use.unit)) and (held := _bounds(mapped, use.unit)):
             message += f": it needs {touched}, and the mapping spans {held}"
         self._report("outside-mapping", use, message, "map the whole range that is used")
 
-    def repeated(self, use: Use, reason: str, *, to_device: bool) -> None:
+    def repeated(self, use: ArrayUse, reason: str, *, to_device: bool) -> None:
         """Without a reason, the copy is needed this time, which settles the matter."""
         message = f"`{use.name}` is copied {'to' if to_device else 'from'} the device in every iteration"
         advice = f"move the transfer {'before' if to_device else 'after'} the loop"
@@ -143,7 +145,7 @@ class Findings:
             self._repeats[use.span] = found if reason else None
 
 
-def _named(use: Use, block: Block) -> str:
+def _named(use: ArrayUse, block: Block) -> str:
     return f"`{use.name}`" + (f" (here `{block.name}`)" if block.name not in ("", use.name) else "")
 
 
@@ -151,6 +153,6 @@ def _count(samples: Samples, grade: Grade, unit: int) -> int | None:
     return samples[0] // unit if grade == Grade.CONSTANT and unit else None
 
 
-def _bounds(extent: Extent, unit: int) -> str:
+def _bounds(extent: ByteRange, unit: int) -> str:
     low = _count(extent.low, extent.grade, unit)
     return "" if low is None else f"[{low}, {-(-extent.high[0] // unit)})"

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from nomp.grammar.diagnostics import Span
-from nomp.kernels import formula, ir
-from nomp.kernels.formula import Apply, Formula, Input
-from nomp.kernels.normalise import normalise
-from nomp.kernels.ranges import Junction, junction, launch_test
-from nomp.kernels.trace import Access, Trace
+from nomp.kernels import ir
+from nomp.kernels.analysis.atoms import limits_of
+from nomp.kernels.analysis.ranges import Junction, junction, launch_test
+from nomp.kernels.analysis.trace import Access, Trace
+from nomp.kernels.ir import formula
+from nomp.kernels.ir.formula import Apply, Formula, Input
+from nomp.kernels.passes.normalise import normalise
 from nomp.lint.flow import numbers
-from nomp.lint.flow.numbers import Number
+from nomp.lint.flow.numbers import SampledInteger
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +50,11 @@ def _reaches(access: Access) -> Iterator[Reach]:
     low, high = box.extreme(offset, upper=False), box.extreme(offset, upper=True)
     whole = junction("and", access.region.conditions)
     parts = whole.parts if isinstance(whole, Junction) and whole.kind == "and" else [whole]
-    is_plain = all(atom.is_counter or atom.formula is not None for atom in offset.atoms)
+    is_plain = offset.is_plain
     is_bounded = (
-        low is not None and high is not None and not any(atom.limits for atom in offset.atoms if not is_plain)
+        low is not None
+        and high is not None
+        and not any(limits_of(atom) for atom in offset.atoms if not is_plain)
     )
     accumulates = access.writes and isinstance(access.stmt, ir.Update | ir.Exchange)
     for writes in (False, True) if accumulates else (access.writes,):
@@ -69,21 +73,21 @@ def _reaches(access: Access) -> Iterator[Reach]:
         )
 
 
-class Formulas:
+class SampledFormulas:
     """Evaluates launch formulas. `argument` gives the value of a scalar parameter."""
 
-    def __init__(self, argument: Callable[[str], Number | None]) -> None:
+    def __init__(self, argument: Callable[[str], SampledInteger | None]) -> None:
         self._argument = argument
-        self._done: dict[Formula, Number | None] = {}
+        self._done: dict[Formula, SampledInteger | None] = {}
 
-    def __call__(self, value: Formula | None) -> Number | None:
+    def __call__(self, value: Formula | None) -> SampledInteger | None:
         if value is None or isinstance(value, int):
             return None if value is None else numbers.constant(value)
         if value not in self._done:
             self._done[value] = self._evaluate(value)
         return self._done[value]
 
-    def _evaluate(self, value: Input | Apply) -> Number | None:
+    def _evaluate(self, value: Input | Apply) -> SampledInteger | None:
         if isinstance(value, Input):
             return self._argument(value.name) if value.kind == "value" else None
         operands = [self(each) for each in value.operands]

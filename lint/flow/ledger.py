@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from nomp.grammar.diagnostics import Span
 from nomp.lint.flow import extents, numbers
-from nomp.lint.flow.extents import Extent
-from nomp.lint.flow.findings import Findings, Use
+from nomp.lint.flow.extents import ByteRange
+from nomp.lint.flow.findings import ArrayUse, Findings
 from nomp.lint.flow.numbers import Grade
 from nomp.lint.flow.state import Block, Defect, Fact, State, Status, are_compatible
 
@@ -21,9 +21,9 @@ _MOST_FACTS = 24
 class Touch:
     """A read or a write of one of `places`. One that `is_doubtful` may not happen at all."""
 
-    places: tuple[tuple[Block, Extent], ...]
+    places: tuple[tuple[Block, ByteRange], ...]
     writes: bool
-    use: Use
+    use: ArrayUse
     is_doubtful: bool = False
     is_conditional: bool = False
 
@@ -33,7 +33,7 @@ class Ledger:
         self.findings = Findings()
         self.blocks: list[Block] = []
         self._time = self._unknown_write = 0
-        self._last_copies: dict[Hashable, tuple[Block, Extent, int]] = {}
+        self._last_copies: dict[Hashable, tuple[Block, ByteRange, int]] = {}
 
     def tick(self) -> int:
         self._time += 1
@@ -41,7 +41,7 @@ class Ledger:
 
     def touch(self, state: State, touches: Sequence[Touch], *, on_device: bool, repeats: bool) -> None:
         """With `repeats` they are a loop's, where a write can supply an earlier read's next iteration."""
-        supplies: dict[Block, dict[Extent, None]] = {}
+        supplies: dict[Block, dict[ByteRange, None]] = {}
         for touch in touches if repeats else ():
             for block, extent in touch.places if touch.writes else ():
                 supplies.setdefault(block, {})[extent] = None
@@ -54,7 +54,7 @@ class Ledger:
                 self._read(state, touch, on_device, supplies)
 
     def _read(
-        self, state: State, touch: Touch, on_device: bool, supplies: dict[Block, dict[Extent, None]]
+        self, state: State, touch: Touch, on_device: bool, supplies: dict[Block, dict[ByteRange, None]]
     ) -> None:
         found = []
         for block, extent in touch.places:
@@ -80,7 +80,12 @@ class Ledger:
             self.findings.stale(use, block, found[0])
 
     def _defect(
-        self, state: State, block: Block, extent: Extent, cuts: list[Extent], defects: tuple[Defect, ...]
+        self,
+        state: State,
+        block: Block,
+        extent: ByteRange,
+        cuts: list[ByteRange],
+        defects: tuple[Defect, ...],
     ) -> Fact | None:
         status = state.status(block)
         facts = [
@@ -128,13 +133,13 @@ class Ledger:
     def _keep(self, state: State, block: Block, facts: Iterable[Fact]) -> None:
         state.statuses[block] = replace(state.status(block), facts=tuple(facts)[-_MOST_FACTS:])
 
-    def _add(self, state: State, block: Block, defect: Defect, extent: Extent, cause: Span) -> None:
+    def _add(self, state: State, block: Block, defect: Defect, extent: ByteRange, cause: Span) -> None:
         others = (
             each for each in state.status(block).facts if (each.defect, each.extent) != (defect, extent)
         )
         self._keep(state, block, (*others, Fact(defect, extent, cause, self.tick(), state.path)))
 
-    def _cure(self, state: State, block: Block, extent: Extent, defects: tuple[Defect, ...]) -> None:
+    def _cure(self, state: State, block: Block, extent: ByteRange, defects: tuple[Defect, ...]) -> None:
         kept: list[Fact] = []
         for fact in state.status(block).facts:
             if fact.defect in defects and not (extent.stride and extents.interleave(extent, fact.extent)):
@@ -157,7 +162,7 @@ class Ledger:
             if extent.is_exact and not self._check_size(use, block, extent, "out-of-bounds"):
                 self._check_within_mapping(state, use, block, extent, "the kernel uses")
 
-    def _check_size(self, use: Use, block: Block, extent: Extent, rule: str) -> bool:
+    def _check_size(self, use: ArrayUse, block: Block, extent: ByteRange, rule: str) -> bool:
         if not block.size or not extent.is_definite or block.is_opaque:
             return False
         whole = extents.between(numbers.ZERO, block.size)
@@ -166,30 +171,32 @@ class Ledger:
             self.findings.outside_block(_graded(use, extent, whole), block, extent, rule)
         return outside
 
-    def _check_within_mapping(self, state: State, use: Use, block: Block, extent: Extent, verb: str) -> None:
+    def _check_within_mapping(
+        self, state: State, use: ArrayUse, block: Block, extent: ByteRange, verb: str
+    ) -> None:
         status = state.status(block)
         if not status.is_foreign and _surely_outside(extent, status.mapped):
             mapped = extents.hull(status.mapped)
             self.findings.outside_mapping(_graded(use, extent, mapped), block, extent, mapped, verb)
 
-    def check_range(self, state: State, use: Use, block: Block, extent: Extent) -> bool:
+    def check_range(self, state: State, use: ArrayUse, block: Block, extent: ByteRange) -> bool:
         """Whether a range that is about to be mapped or copied is faulty."""
         if where := state.status(block).deallocated_at:
             self.findings.deallocated(use, block, where)
             return True
         return self._check_size(use, block, extent, "range-past-end")
 
-    def is_mapped(self, state: State, block: Block, extent: Extent) -> bool:
+    def is_mapped(self, state: State, block: Block, extent: ByteRange) -> bool:
         return any(extents.covers(each, extent) for each in state.status(block).mapped)
 
-    def require(self, state: State, use: Use, block: Block, extent: Extent | None, verb: str) -> None:
+    def require(self, state: State, use: ArrayUse, block: Block, extent: ByteRange | None, verb: str) -> None:
         status = state.status(block)
         if not status.is_foreign and not status.mapped:
             self.findings.unmapped(use, block, status, verb)
         elif extent:
             self._check_within_mapping(state, use, block, extent, verb)
 
-    def map(self, state: State, use: Use, block: Block, extent: Extent) -> None:
+    def map(self, state: State, use: ArrayUse, block: Block, extent: ByteRange) -> None:
         status = state.status(block)
         if block.is_opaque:
             self.forget(state, [other for other in self.blocks if other.has_escaped and other is not block])
@@ -203,7 +210,7 @@ class Ledger:
         mapped = (extents.hull(mapped),) if len(mapped) > _MOST_FACTS else mapped
         state.statuses[block] = replace(state.status(block), mapped=mapped, unmapped_at=None)
 
-    def copy(self, state: State, use: Use, block: Block, extent: Extent, *, to_device: bool) -> None:
+    def copy(self, state: State, use: ArrayUse, block: Block, extent: ByteRange, *, to_device: bool) -> None:
         """Whatever was wrong with the source is then wrong with the destination."""
         source, becomes, cured = (
             (Defect.HOST_IS_BEHIND, Defect.DEVICE_WAS_OVERWRITTEN, _ON_DEVICE)
@@ -225,7 +232,7 @@ class Ledger:
             self._add(state, block, becomes, part, use.span)
 
     def check_repetition(
-        self, state: State, use: Use, block: Block, extent: Extent, loop: Hashable, *, to_device: bool
+        self, state: State, use: ArrayUse, block: Block, extent: ByteRange, loop: Hashable, *, to_device: bool
     ) -> None:
         """`loop` identifies one run of the innermost loop around a copy."""
         key, status = (loop, use.span, use.calls), state.status(block)
@@ -238,7 +245,7 @@ class Ledger:
             self.findings.repeated(use, reason if is_same else "", to_device=to_device)
         self._last_copies[key] = block, extent, self.tick()
 
-    def unmap(self, state: State, use: Use, block: Block, extent: Extent | None) -> None:
+    def unmap(self, state: State, use: ArrayUse, block: Block, extent: ByteRange | None) -> None:
         """Without an extent, every mapping of the block goes."""
         status = state.status(block)
         # Freeing any part of a mapping drops the whole of it.
@@ -280,7 +287,7 @@ class Ledger:
             state.statuses[block] = Status(True, host_write=now, host_use=now, device_write=now)
 
 
-def _reaches(read: Extent, fact: Fact) -> bool:
+def _reaches(read: ByteRange, fact: Fact) -> bool:
     if fact.is_remnant and not read.is_bounded:
         return False
     # An unknown index may be small enough to stay within the part that was put right.
@@ -295,7 +302,7 @@ def _reaches(read: Extent, fact: Fact) -> bool:
     return extents.overlaps(read, fact.extent)
 
 
-def _surely_outside(extent: Extent, allowed: Sequence[Extent]) -> bool:
+def _surely_outside(extent: ByteRange, allowed: Sequence[ByteRange]) -> bool:
     if not extent.is_definite or not all(each.is_definite for each in allowed):
         return False
     if any(extents.covers(each, extent) for each in allowed):
@@ -306,5 +313,5 @@ def _surely_outside(extent: Extent, allowed: Sequence[Extent]) -> bool:
     return not extent.is_empty and bool(rest)
 
 
-def _graded(use: Use, a: Extent, b: Extent) -> Use:
+def _graded(use: ArrayUse, a: ByteRange, b: ByteRange) -> ArrayUse:
     return use if max(a.grade, b.grade) <= Grade.SYMBOLIC else replace(use, is_certain=False)

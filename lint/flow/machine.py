@@ -7,27 +7,28 @@ from dataclasses import dataclass, field, replace
 
 from pycparser import c_ast, c_parser
 
+from nomp.frontend.lower.context import Context, Knowledge, Reported
+from nomp.frontend.parameters import Outer
+from nomp.frontend.types import types
+from nomp.frontend.types.types import Arithmetic, ArrayOf, CType, Pointer, Record, Refusal
+from nomp.grammar.c.scopes import Function
+from nomp.grammar.c.syntax import Node, extent
+from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import NompError, Span
-from nomp.grammar.scopes import Function
-from nomp.grammar.syntax import Node, extent
-from nomp.grammar.unit import Unit
 from nomp.kernels import ir
-from nomp.kernels.reader import arithmetic, types
-from nomp.kernels.reader.context import Context, Knowledge, Reported
-from nomp.kernels.reader.outer import Outer
-from nomp.kernels.reader.types import Arithmetic, ArrayOf, CType, Pointer, Record, Refusal
+from nomp.kernels.ir import arithmetic
 from nomp.lint.flow import extents, numbers
-from nomp.lint.flow.extents import Extent
-from nomp.lint.flow.findings import Use
+from nomp.lint.flow.extents import ByteRange
+from nomp.lint.flow.findings import ArrayUse
 from nomp.lint.flow.ledger import Ledger, Touch
-from nomp.lint.flow.numbers import Grade, Number, Unknowns
+from nomp.lint.flow.numbers import Grade, SampledInteger, Unknowns
 from nomp.lint.flow.state import (
-    Address,
-    Aggregate,
     Block,
     Decision,
+    KnownMembers,
+    Pointee,
+    PointsTo,
     State,
-    Target,
     Value,
     blocks_in,
     join,
@@ -44,7 +45,7 @@ class Exhausted(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Lvalue:
     """Memory that an expression names. `array` is the expression that an element was reached through."""
 
     type: CType
@@ -53,13 +54,13 @@ class Place:
 
 
 @dataclass(slots=True)
-class Frame:
+class Activation:
     """One call. `depth` counts the decisions made before it."""
 
     function: Function
     calls: tuple[Span, ...] = ()
     depth: int = 0
-    variables: dict[int, Place] = field(default_factory=dict)
+    variables: dict[int, Lvalue] = field(default_factory=dict)
     returns: list[tuple[State, Value]] = field(default_factory=list)
     gotos: dict[str, list[State]] = field(default_factory=dict)
 
@@ -79,15 +80,15 @@ class Machine:
     def __init__(self, unit: Unit, ledger: Ledger, entry: Function, steps: int) -> None:
         self.unit, self.ledger, self.steps = unit, ledger, steps
         self.state: State | None = State()
-        self.frames = [Frame(entry)]
-        self.statics: dict[int, Place] = {}
+        self.frames = [Activation(entry)]
+        self.statics: dict[int, Lvalue] = {}
         self.sweep: Sweep | None = None
         self.loop: Hashable = None
         self.doubts = self.unevaluated = 0
         self.is_any_iteration = False
         self.unknowns = Unknowns()
         self._known = Knowledge()
-        self._lengths: dict[str, Number | None] = {}
+        self._lengths: dict[str, SampledInteger | None] = {}
 
     def step(self) -> None:
         self.steps -= 1
@@ -102,14 +103,14 @@ class Machine:
 
     def length(self, value: Value) -> ir.Expr:
         """An array's length, in the form that types hold."""
-        number = value if isinstance(value, Number) and not value.varies else None
+        number = value if isinstance(value, SampledInteger) and not value.varies else None
         if number and number.constant is not None:
             return arithmetic.long(number.constant)
         name = f"length_{len(self._lengths)}"
         self._lengths[name] = number
         return ir.Ref(ir.Var(name, ir.LONG))
 
-    def size(self, ctype: CType) -> Number | None:
+    def size(self, ctype: CType) -> SampledInteger | None:
         if isinstance(ctype, ArrayOf):
             length = ctype.length
             count = self._lengths.get(length.var.name) if isinstance(length, ir.Ref) else None
@@ -125,13 +126,13 @@ class Machine:
         return (size.constant or 0) if (size := self.size(ctype)) else 0
 
     def new_block(
-        self, name: str, size: Number | None, span: Span | None, is_opaque: bool = False
-    ) -> Address:
+        self, name: str, size: SampledInteger | None, span: Span | None, is_opaque: bool = False
+    ) -> PointsTo:
         block = Block(name, size, span, is_opaque)
         self.ledger.blocks.append(block)
         if self.state:
             self.state.memory[block] = {}
-        return Address((Target(block),))
+        return PointsTo((Pointee(block),))
 
     def unknown(self, ctype: CType) -> Value:
         if isinstance(ctype, Pointer):
@@ -140,11 +141,11 @@ class Machine:
             return self.unknowns.draw(Grade.ITERATION if self.is_any_iteration else Grade.SYMBOLIC)
         return None
 
-    def use(self, name: str, span: Span, unit: int = 0) -> Use:
+    def use(self, name: str, span: Span, unit: int = 0) -> ArrayUse:
         frame = self.frames[-1]
         # A function may keep some of its callers' arrays away from the device by a test.
         is_guarded = bool(frame.calls and self.state and len(self.state.path) > self.frames[1].depth)
-        return Use(name, span, frame.calls, unit, not self.doubts and not is_guarded)
+        return ArrayUse(name, span, frame.calls, unit, not self.doubts and not is_guarded)
 
     # Paths
 
@@ -152,9 +153,13 @@ class Machine:
         """The states in which a condition holds and fails."""
         if not self.state:
             return None, None
-        if isinstance(condition, Number) and condition.constant is not None:
+        if isinstance(condition, SampledInteger) and condition.constant is not None:
             return (self.state, None) if condition.constant else (None, self.state)
-        taken = condition if isinstance(condition, Number) and not condition.varies else self.unknowns.coin()
+        taken = (
+            condition
+            if isinstance(condition, SampledInteger) and not condition.varies
+            else self.unknowns.coin()
+        )
         refused, now = numbers.apply("==", taken, numbers.ZERO), self.ledger.tick()
         assert refused
         return self.state.copy(Decision(now, 0, taken)), self.state.copy(Decision(now, 1, refused))
@@ -167,16 +172,16 @@ class Machine:
 
     # Memory
 
-    def moved(self, address: Value, distance: Number | None) -> Value:
-        if not isinstance(address, Address):
+    def moved(self, address: Value, distance: SampledInteger | None) -> Value:
+        if not isinstance(address, PointsTo):
             return None
         offsets = [numbers.apply("+", each.offset, distance) for each in address.targets]
         pairs = zip(address.targets, offsets, strict=True)
-        return Address(tuple(Target(t.block, at or t.offset, t.is_exact and bool(at)) for t, at in pairs))
+        return PointsTo(tuple(Pointee(t.block, at or t.offset, t.is_exact and bool(at)) for t, at in pairs))
 
-    def places(self, address: Value, length: Number | None) -> tuple[tuple[Block, Extent], ...]:
+    def places(self, address: Value, length: SampledInteger | None) -> tuple[tuple[Block, ByteRange], ...]:
         found = []
-        for target in address.targets if isinstance(address, Address) else ():
+        for target in address.targets if isinstance(address, PointsTo) else ():
             end = numbers.apply("+", target.offset, length)
             if end is None or length is None or not target.is_exact:
                 first = numbers.single(target.offset.low, target.offset.grade)
@@ -188,7 +193,9 @@ class Machine:
             found.append((target.block, reach))
         return tuple(found)
 
-    def touch(self, address: Value, length: Number | None, array: Node, node: Node, *, writes: bool) -> None:
+    def touch(
+        self, address: Value, length: SampledInteger | None, array: Node, node: Node, *, writes: bool
+    ) -> None:
         """The host reads or writes memory."""
         if not self.state or self.unevaluated:
             return
@@ -203,9 +210,9 @@ class Machine:
         else:
             self.ledger.touch(state, [touch], on_device=False, repeats=False)
 
-    def load(self, place: Place) -> Value:
+    def load(self, place: Lvalue) -> Value:
         ctype, address = place.type, place.address
-        if not self.state or not isinstance(address, Address):
+        if not self.state or not isinstance(address, PointsTo):
             return self.unknown(ctype)
         target, *others = address.targets
         cells = self.state.memory.get(target.block, {})
@@ -224,18 +231,18 @@ class Machine:
             start, width = target.offset.constant, self.width(ctype)
             known = [(at.constant, value) for at, value in cells.items()] if start is not None else []
             inside = ((at - (start or 0), value) for at, value in known if at is not None)
-            return Aggregate(tuple((at, value) for at, value in inside if 0 <= at < width))
+            return KnownMembers(tuple((at, value) for at, value in inside if 0 <= at < width))
         value = cells.get(target.offset)
         if value is None and not (self.sweep and target.offset in cells) and (value := self.unknown(ctype)):
             self.state.memory[target.block] = {**cells, target.offset: value}
         is_float = isinstance(ctype, Arithmetic) and not ctype.scalar.is_integer
         return None if is_float else value
 
-    def store(self, place: Place, value: Value) -> None:
+    def store(self, place: Lvalue, value: Value) -> None:
         address, width = place.address, self.width(place.type)
         if not self.state or self.unevaluated:
             return
-        if not isinstance(address, Address):
+        if not isinstance(address, PointsTo):
             lose(value)
             return
         target, *others = address.targets
@@ -250,7 +257,7 @@ class Machine:
         cells = {
             at: each for at, each in old.items() if not at.grade and not start <= at.low[0] < start + width
         }
-        members = value.cells if isinstance(value, Aggregate) else ((0, value),)
+        members = value.cells if isinstance(value, KnownMembers) else ((0, value),)
         if len(cells) < _MOST_CELLS:
             cells.update((numbers.constant(start + at), member) for at, member in members)
         else:
@@ -262,7 +269,7 @@ class Machine:
         for block in list(blocks):
             if self.state and (cells := self.state.memory.get(block)):
                 kept = {
-                    at: each for at, each in cells.items() if keeps_pointers and isinstance(each, Address)
+                    at: each for at, each in cells.items() if keeps_pointers and isinstance(each, PointsTo)
                 }
                 for at in cells.keys() - kept.keys():
                     lose(cells[at])
@@ -288,5 +295,5 @@ class Machine:
                 self.sweep.forgotten += found
 
 
-def _has_pointers(cells: dict[Number, Value]) -> bool:
-    return any(isinstance(value, Address) and not at.grade for at, value in cells.items())
+def _has_pointers(cells: dict[SampledInteger, Value]) -> bool:
+    return any(isinstance(value, PointsTo) and not at.grade for at, value in cells.items())

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
-from nomp.kernels.formula import OPERATIONS
+from nomp.kernels.ir.formula import OPERATIONS
 
 RUNS = 16
 Samples = tuple[int, ...]
@@ -32,7 +32,7 @@ class Grade(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Number:
+class SampledInteger:
     """One value, or those from `low` to `high` in multiples of `step`. `least` holds in every real run."""
 
     low: Samples
@@ -50,12 +50,12 @@ class Number:
         return self.low != self.high
 
 
-def single(samples: Samples, grade: Grade) -> Number:
-    return Number(samples, samples, grade)
+def single(samples: Samples, grade: Grade) -> SampledInteger:
+    return SampledInteger(samples, samples, grade)
 
 
 @lru_cache(maxsize=4096)
-def constant(value: int) -> Number:
+def constant(value: int) -> SampledInteger:
     return single((value,) * RUNS, Grade.CONSTANT)
 
 
@@ -66,7 +66,7 @@ class Unknowns:
     def __init__(self) -> None:
         self._random, self._count = random.Random(0), 0
 
-    def draw(self, grade: Grade = Grade.SYMBOLIC) -> Number:
+    def draw(self, grade: Grade = Grade.SYMBOLIC) -> SampledInteger:
         bits = [4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 20, 24, 30]
         self._random.shuffle(bits)
         # Each unknown has a run in which it outgrows any product of the others.
@@ -74,7 +74,7 @@ class Unknowns:
         self._count += 1
         return single((1, *((1 << each) + self._random.getrandbits(each) for each in bits)), grade)
 
-    def coin(self) -> Number:
+    def coin(self) -> SampledInteger:
         return single(tuple(self._random.getrandbits(1) for _ in range(RUNS)), Grade.GUESSED)
 
 
@@ -107,7 +107,7 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
 _POLYNOMIAL = ("+", "-", "*", "add", "sub", "mul")
 
 
-def apply(op: str, a: Number | None, b: Number | None) -> Number | None:
+def apply(op: str, a: SampledInteger | None, b: SampledInteger | None) -> SampledInteger | None:
     """`op` is one of C's or of a launch formula's. None stands for a value about which nothing is known."""
     if a is None or b is None or op not in _OPERATORS:
         return None
@@ -127,11 +127,11 @@ def apply(op: str, a: Number | None, b: Number | None) -> Number | None:
     return single(samples, grade if op in _POLYNOMIAL else max(grade, Grade.GUESSED))
 
 
-def _over_ranges(op: str, a: Number, b: Number, grade: Grade) -> Number | None:
+def _over_ranges(op: str, a: SampledInteger, b: SampledInteger, grade: Grade) -> SampledInteger | None:
     if op in ("+", "-"):
         function, (first, last) = _OPERATORS[op], (b.low, b.high) if op == "+" else (b.high, b.low)
         ends = tuple(map(function, a.low, first)), tuple(map(function, a.high, last))
-        return Number(*ends, grade, math.gcd(a.step, b.step))
+        return SampledInteger(*ends, grade, math.gcd(a.step, b.step))
     if op == "*" and b.varies:
         a, b = b, a
     if b.varies or op not in ("*", "/", ">>", "<<"):
@@ -139,11 +139,13 @@ def _over_ranges(op: str, a: Number, b: Number, grade: Grade) -> Number | None:
     corners = [tuple(map(_OPERATORS[op], end, b.low)) for end in (a.low, a.high)]
     step = a.step * math.gcd(*b.low) if op == "*" else 1
     if op == "*" and min(b.low) >= 0:  # an empty range stays empty
-        return Number(corners[0], corners[1], grade, step)
-    return Number(tuple(map(min, *corners)), tuple(map(max, *corners)), grade, step)
+        return SampledInteger(corners[0], corners[1], grade, step)
+    return SampledInteger(tuple(map(min, *corners)), tuple(map(max, *corners)), grade, step)
 
 
-def select(condition: Number, a: Number | None, b: Number | None) -> Number | None:
+def select(
+    condition: SampledInteger, a: SampledInteger | None, b: SampledInteger | None
+) -> SampledInteger | None:
     if a is None or b is None or a == b:
         return a if a == b else None
     if a.varies or b.varies or condition.varies:

@@ -7,32 +7,32 @@ from dataclasses import dataclass, field, replace
 
 from pycparser import c_ast
 
-from nomp.grammar import pragmas
+from nomp.frontend.parameters import Root
+from nomp.frontend.program import Program, Site
+from nomp.frontend.region import Region
+from nomp.frontend.types import types
+from nomp.frontend.types.types import Arithmetic, ArrayOf, Pointer, Record
+from nomp.grammar.c.scopes import Declaration, Function
+from nomp.grammar.c.syntax import Directive, Node, descendants, extent
 from nomp.grammar.diagnostics import Diagnostic
-from nomp.grammar.pragmas import Fragment
-from nomp.grammar.scopes import Declaration, Function
-from nomp.grammar.syntax import Directive, Node, descendants, extent
-from nomp.kernels import walk
-from nomp.kernels.reader import types
-from nomp.kernels.reader.outer import Root
-from nomp.kernels.reader.program import Program, Site
-from nomp.kernels.reader.region import Region
-from nomp.kernels.reader.types import Arithmetic, ArrayOf, Pointer, Record
+from nomp.grammar.pragma import pragmas
+from nomp.grammar.pragma.pragmas import Fragment
+from nomp.kernels.ir import walk
 from nomp.lint.flow import extents, numbers
 from nomp.lint.flow.control import Runner
-from nomp.lint.flow.extents import Extent
-from nomp.lint.flow.findings import Use
-from nomp.lint.flow.kernels import Formulas, Reach, reaches
+from nomp.lint.flow.extents import ByteRange
+from nomp.lint.flow.findings import ArrayUse
+from nomp.lint.flow.kernels import Reach, SampledFormulas, reaches
 from nomp.lint.flow.ledger import Ledger, Touch
-from nomp.lint.flow.machine import UNKNOWN_TYPE, UNREADABLE, Exhausted, Place
-from nomp.lint.flow.numbers import Grade, Number
-from nomp.lint.flow.state import Address, Block, State, Value, blocks_in
+from nomp.lint.flow.machine import UNKNOWN_TYPE, UNREADABLE, Exhausted, Lvalue
+from nomp.lint.flow.numbers import Grade, SampledInteger
+from nomp.lint.flow.state import Block, PointsTo, State, Value, blocks_in
 
 MOST_STEPS = 50_000
 
 
 @dataclass(slots=True)
-class Survey:
+class FileAnalysis:
     """What all entries share. `active` names the functions that reach a pragma."""
 
     program: Program
@@ -55,19 +55,19 @@ class Survey:
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class NamedMemory:
     """The memory that a pragma names. With no `extent` it is all that is mapped there."""
 
-    use: Use
+    use: ArrayUse
     block: Block
-    extent: Extent | None
+    extent: ByteRange | None
     is_sure: bool
 
 
 class Host(Runner):
-    def __init__(self, survey: Survey, entry: Function, steps: int) -> None:
-        super().__init__(survey.program.unit, survey.ledger, entry, steps)
-        self.survey, self.followed = survey, survey.followed
+    def __init__(self, analysis: FileAnalysis, entry: Function, steps: int) -> None:
+        super().__init__(analysis.program.unit, analysis.ledger, entry, steps)
+        self.analysis, self.followed = analysis, analysis.followed
         self.exits, self.assignments = [], {}
 
     def start(self) -> None:
@@ -97,11 +97,11 @@ class Host(Runner):
     def _static_variables(self) -> list[Declaration]:
         names = set(
             re.findall(
-                r"\w+", " ".join(self._line(each) for f in self.survey.functions for each in f.directives)
+                r"\w+", " ".join(self._line(each) for f in self.analysis.functions for each in f.directives)
             )
         )
         found: list[Declaration | None] = []
-        for function in self.survey.functions:
+        for function in self.analysis.functions:
             names.update(each.name for each in function.uses.get(None, ()) if isinstance(each, c_ast.ID))
             found += [each for same in function.declared.values() for each in same]
         found += [self.unit.resolve(name, len(self.unit.source.text)) for name in names]
@@ -113,12 +113,12 @@ class Host(Runner):
 
     def has_pragmas(self, node: Node) -> bool:
         return any(
-            isinstance(each, Directive) or (isinstance(each, c_ast.ID) and each.name in self.survey.active)
+            isinstance(each, Directive) or (isinstance(each, c_ast.ID) and each.name in self.analysis.active)
             for each in descendants(node)
         )
 
     def directive(self, node: Directive) -> None:
-        site = self.survey.sites.get(node.start)
+        site = self.analysis.sites.get(node.start)
         if not self.state or node.word == "atomic":
             self.run(node.stmt)
         elif not site or self.sweep:  # it has drawn an error, or is reached through a pointer
@@ -137,25 +137,25 @@ class Host(Runner):
                     self.ledger.unmap(self.state, self.use("", site.pragma.span), block, None)
 
     def parsed(self, text: str, start: int) -> Node | None:
-        if (text, start) not in self.survey.expressions:
+        if (text, start) not in self.analysis.expressions:
             try:
-                self.survey.expressions[text, start] = self.unit.expression(text, start)
+                self.analysis.expressions[text, start] = self.unit.expression(text, start)
             except UNREADABLE:
-                self.survey.expressions[text, start] = None
-        return self.survey.expressions[text, start]
+                self.analysis.expressions[text, start] = None
+        return self.analysis.expressions[text, start]
 
-    def integer(self, fragment: Fragment) -> Number | None:
+    def integer(self, fragment: Fragment) -> SampledInteger | None:
         node = self.parsed(fragment.text, fragment.start)
         return self.number(node) if node else None
 
     def sections(
         self,
         array: Fragment,
-        bounds: tuple[Number | None, Number | None] | None,
+        bounds: tuple[SampledInteger | None, SampledInteger | None] | None,
         is_pointer_itself: bool = False,
-    ) -> list[Section]:
+    ) -> list[NamedMemory]:
         node = self.parsed(array.text, array.start)
-        place = self.place(node) if node else Place(UNKNOWN_TYPE, None)
+        place = self.place(node) if node else Lvalue(UNKNOWN_TYPE, None)
         address = self.load(place) if isinstance(place.type, Pointer) else place.address
         if place.type == UNKNOWN_TYPE or address is None:
             self.abandon(self.ledger.blocks)
@@ -174,18 +174,18 @@ class Host(Runner):
         use = self.use(array.text, array.span, self.width(element))
         places = self.places(address, length)
         return [
-            Section(use, block, reach if bounds or length else None, len(places) == 1)
+            NamedMemory(use, block, reach if bounds or length else None, len(places) == 1)
             for block, reach in places
             if not reach.is_empty
         ]
 
-    def whole(self, state: State, section: Section) -> Extent:
+    def whole(self, state: State, section: NamedMemory) -> ByteRange:
         mapped = state.status(section.block).mapped
         unknown = replace(extents.elements(numbers.ZERO, 1), is_exact=False, is_bounded=False)
         found = section.extent or (mapped[0] if len(mapped) == 1 else unknown)
         return found if section.is_sure else unknown
 
-    def _transfer(self, state: State, direction: str, section: Section) -> None:
+    def _transfer(self, state: State, direction: str, section: NamedMemory) -> None:
         use, block, reach = section.use, section.block, self.whole(state, section)
         if direction != "free" and section.is_sure and self.ledger.check_range(state, use, block, reach):
             self.ledger.forget(state, [block])
@@ -200,7 +200,7 @@ class Host(Runner):
         if direction == "free" and section.is_sure:
             self.ledger.unmap(state, use, block, reach if len(state.status(block).mapped) > 1 else None)
 
-    def copy(self, state: State, section: Section, *, to_device: bool) -> None:
+    def copy(self, state: State, section: NamedMemory, *, to_device: bool) -> None:
         use, block, reach = section.use, section.block, self.whole(state, section)
         self.ledger.copy(state, use, block, reach, to_device=to_device)
         if self.loop:
@@ -208,17 +208,17 @@ class Host(Runner):
         if not to_device:
             self.clobber([block], keeps_pointers=True)
 
-    def _home(self, root: Root, node: Directive) -> Place:
+    def _home(self, root: Root, node: Directive) -> Lvalue:
         """Where the host keeps a parameter."""
         if root.declaration and not root.parent:
-            return self.variable(root.declaration) or Place(UNKNOWN_TYPE, None)
+            return self.variable(root.declaration) or Lvalue(UNKNOWN_TYPE, None)
         parsed = self.parsed(f"({root.var.label})", node.start)
         self.unevaluated += 1
-        place = self.place(parsed) if parsed else Place(UNKNOWN_TYPE, None)
+        place = self.place(parsed) if parsed else Lvalue(UNKNOWN_TYPE, None)
         self.unevaluated -= 1
         return place
 
-    def _scalar(self, root: Root, node: Directive) -> Number | None:
+    def _scalar(self, root: Root, node: Directive) -> SampledInteger | None:
         if root.host.startswith("&(long){sizeof") and not root.declaration:
             array = root.var.label.removesuffix("_length")
             parsed = self.parsed(f"sizeof {array} / sizeof {array}[0]", node.start)
@@ -226,14 +226,14 @@ class Host(Runner):
         place = self._home(root, node)
         is_on_device = self.state and any(self.state.status(b).mapped for b in blocks_in(place.address))
         value = None if is_on_device and root.residence == "field" else self.load(place)
-        return value if isinstance(value, Number) else None
+        return value if isinstance(value, SampledInteger) else None
 
     def launch(self, state: State, node: Directive, region: Region, copies: bool) -> None:
         """With `copies`, arrays that are not mapped go to the device and back by themselves."""
         roots = {root.var.name: root for root in region.roots}
-        evaluate = Formulas(lambda name: self._scalar(roots[name], node))
-        if node.start not in self.survey.reaches:
-            self.survey.reaches[node.start] = reaches(region.kernel)
+        evaluate = SampledFormulas(lambda name: self._scalar(roots[name], node))
+        if node.start not in self.analysis.reaches:
+            self.analysis.reaches[node.start] = reaches(region.kernel)
         addresses: dict[str, Value] = {}
         for name, root in roots.items():
             place = self._home(root, node)
@@ -244,7 +244,7 @@ class Host(Runner):
                 addresses[name] = self.unknown(Pointer(types.VOID))
         residences = {param.var.name: param.residence for param in region.kernel.params}
         touches: dict[bool, list[Touch]] = {False: [], True: []}
-        for reach in self.survey.reaches[node.start]:
+        for reach in self.analysis.reaches[node.start]:
             name = reach.var.name
             if (
                 name in roots
@@ -273,9 +273,9 @@ class Host(Runner):
         self.store(place, self.moved(self.load(place), None) if isinstance(place.type, Pointer) else None)
         self.ledger.forget(state, [block for block in blocks_in(address) if state.status(block).mapped])
 
-    def _touch(self, reach: Reach, address: Value, evaluate: Formulas) -> Touch | None:
+    def _touch(self, reach: Reach, address: Value, evaluate: SampledFormulas) -> Touch | None:
         runs, guard = evaluate(reach.runs), evaluate(reach.guard)
-        if not isinstance(address, Address) or (runs and runs.constant == 0):
+        if not isinstance(address, PointsTo) or (runs and runs.constant == 0):
             return None
         is_doubtful = not guard or guard.constant is None or bool(runs and not any(runs.low))
         first, last = evaluate(reach.first), evaluate(reach.last)
@@ -304,15 +304,15 @@ def check_data_flow(program: Program, host: type[Host]) -> list[Diagnostic]:
         functions = list(program.unit.functions())
     except UNREADABLE:
         return []
-    survey = Survey(program, functions, {site.directive.start: site for site in program.sites})
+    analysis = FileAnalysis(program, functions, {site.directive.start: site for site in program.sites})
     steps = MOST_STEPS
     # Callers come before the functions that they call, which C programs define first.
     for entry in sorted(functions, key=lambda each: (each.name != "main", -extent(each.node.body)[0])):
-        if entry.name in survey.active and entry not in survey.followed:
-            machine = host(survey, entry, steps)
+        if entry.name in analysis.active and entry not in analysis.followed:
+            machine = host(analysis, entry, steps)
             try:
                 machine.start()
             except (Exhausted, RecursionError):
                 break
             steps = machine.steps
-    return survey.ledger.findings.diagnostics()
+    return analysis.ledger.findings.diagnostics()

@@ -12,8 +12,8 @@ from enum import Enum, auto
 
 from nomp.grammar.diagnostics import Span
 from nomp.lint.flow import extents, numbers
-from nomp.lint.flow.extents import Extent
-from nomp.lint.flow.numbers import Number
+from nomp.lint.flow.extents import ByteRange
+from nomp.lint.flow.numbers import SampledInteger
 
 
 @dataclass(eq=False, slots=True)
@@ -21,42 +21,42 @@ class Block:
     """A variable or an allocation. Unseen code made an opaque one, and can reach an escaped one."""
 
     name: str
-    size: Number | None = None
+    size: SampledInteger | None = None
     span: Span | None = None
     is_opaque: bool = False
     has_escaped: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class Pointee:
     """Unless `is_exact`, an unknown amount has been added to the offset."""
 
     block: Block
-    offset: Number = numbers.ZERO
+    offset: SampledInteger = numbers.ZERO
     is_exact: bool = True
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
+class PointsTo:
     """One of these places."""
 
-    targets: tuple[Target, ...]
+    targets: tuple[Pointee, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Aggregate:
+class KnownMembers:
     """A struct's known members, by offset."""
 
     cells: tuple[tuple[int, Value], ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Callee:
+class FunctionPointer:
     name: str
 
 
-Value = Number | Address | Aggregate | Callee | None
-Cells = dict[Number, Value]
+Value = SampledInteger | PointsTo | KnownMembers | FunctionPointer | None
+Cells = dict[SampledInteger, Value]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ class Decision:
 
     time: int
     arm: int
-    taken: Number = field(compare=False)
+    taken: SampledInteger = field(compare=False)
 
 
 Path = tuple[Decision, ...]
@@ -87,7 +87,7 @@ class Fact:
     """
 
     defect: Defect
-    extent: Extent
+    extent: ByteRange
     cause: Span
     time: int
     path: Path
@@ -102,7 +102,7 @@ class Status:
     """
 
     is_foreign: bool = False
-    mapped: tuple[Extent, ...] = ()
+    mapped: tuple[ByteRange, ...] = ()
     facts: tuple[Fact, ...] = ()
     unmapped_at: Span | None = None
     deallocated_at: Span | None = None
@@ -128,9 +128,9 @@ class State:
 
 
 def blocks_in(value: Value) -> Iterator[Block]:
-    if isinstance(value, Address):
+    if isinstance(value, PointsTo):
         yield from (target.block for target in value.targets)
-    elif isinstance(value, Aggregate):
+    elif isinstance(value, KnownMembers):
         for _, member in value.cells:
             yield from blocks_in(member)
 
@@ -141,18 +141,18 @@ def lose(value: Value) -> None:
         block.has_escaped = True
 
 
-def either(condition: Number, a: Value, b: Value) -> Value:
+def either(condition: SampledInteger, a: Value, b: Value) -> Value:
     if a == b:
         return a
-    if isinstance(a, Number) and isinstance(b, Number):
+    if isinstance(a, SampledInteger) and isinstance(b, SampledInteger):
         return numbers.select(condition, a, b)
-    if isinstance(a, Address) and isinstance(b, Address):
-        return Address(tuple(dict.fromkeys(a.targets + b.targets)))
-    if isinstance(a, Aggregate) and isinstance(b, Aggregate):
+    if isinstance(a, PointsTo) and isinstance(b, PointsTo):
+        return PointsTo(tuple(dict.fromkeys(a.targets + b.targets)))
+    if isinstance(a, KnownMembers) and isinstance(b, KnownMembers):
         others = dict(b.cells)
-        return Aggregate(tuple((at, either(condition, each, others.get(at))) for at, each in a.cells))
+        return KnownMembers(tuple((at, either(condition, each, others.get(at))) for at, each in a.cells))
     for pointer, other in ((a, b), (b, a)):
-        if isinstance(pointer, Address) and other == numbers.ZERO:
+        if isinstance(pointer, PointsTo) and other == numbers.ZERO:
             return pointer
         lose(pointer)
     return None
@@ -169,7 +169,7 @@ def fork_of(a: State, b: State) -> tuple[int, Decision | None]:
     return (min(len(a.path), len(b.path)), None) if shared is None else (shared, a.path[shared])
 
 
-def join(a: State | None, b: State | None, coin: Number) -> State | None:
+def join(a: State | None, b: State | None, coin: SampledInteger) -> State | None:
     """None is a point that nothing reaches. `coin` picks between values where no decision does."""
     if a is None or b is None:
         return a or b

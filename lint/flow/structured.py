@@ -6,22 +6,33 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
+from nomp.frontend.directives import declared
+from nomp.frontend.directives.constructs import Action, Item
+from nomp.frontend.directives.sites import Placed
+from nomp.frontend.types.types import ArrayOf
+from nomp.grammar.c.syntax import Directive
+from nomp.grammar.directives import openmp
 from nomp.grammar.directives.syntax import Variable
-from nomp.grammar.syntax import Directive
-from nomp.kernels.reader.directives.constructs import Action, Item
-from nomp.kernels.reader.directives.sites import Placed
-from nomp.kernels.reader.types import ArrayOf
 from nomp.lint.flow import numbers
-from nomp.lint.flow.program import Host, Section
+from nomp.lint.flow.program import Host, NamedMemory
 from nomp.lint.flow.state import State
 
 
 class StructuredHost(Host):
     @cached_property
     def _placed(self) -> dict[int, Placed]:
-        return {each.directive.start: each for each in self.survey.program.directives.placed}
+        return {each.directive.start: each for each in self.analysis.program.directives.placed}
+
+    @cached_property
+    def _has_openmp_data(self) -> bool:
+        return any(
+            each.construct and each.construct.line.name in openmp.DATA for each in self._placed.values()
+        )
 
     def prepare(self) -> None:
+        for variable in declared.of(self.unit).entered:
+            if variable.at_file_scope and (place := self.variable(variable)):
+                self._give_up(place.address)
         for placed in self._placed.values():
             if placed.construct and placed.construct.kind == "declare" and not placed.function:
                 self._give_up_on(placed.construct.items)
@@ -36,7 +47,14 @@ class StructuredHost(Host):
             super().directive(node)
         elif construct.kind in ("loop", "atomic", "hint", "routine", "control"):
             self.run(node.stmt)
-        elif construct.conditions or construct.device_pointers or construct.kind == "declare":
+        elif construct.may_stay_on_host and self._has_openmp_data:
+            self.skip(node)  # it uses the host's copy or the device's, by who mapped it
+        elif (
+            construct.conditions
+            or construct.device
+            or construct.device_pointers
+            or construct.kind == "declare"
+        ):
             self._give_up_on(construct.items)
             if construct.kind == "data" and not construct.device_pointers:
                 self.run(node.stmt)
@@ -50,7 +68,7 @@ class StructuredHost(Host):
     def _give_up_on(self, items: list[Item]) -> None:
         self.abandon([section.block for item in items for section in self._sections(item.variable)])
 
-    def _sections(self, variable: Variable) -> list[Section]:
+    def _sections(self, variable: Variable) -> list[NamedMemory]:
         if not variable.extents:
             return self.sections(variable.base, None, is_pointer_itself=True)
         first = variable.extents[0]
@@ -102,14 +120,14 @@ class StructuredHost(Host):
             assert self.state
             self._exit_clause(self.state, action, section)
 
-    def _update_clause(self, state: State, action: Action, section: Section) -> None:
+    def _update_clause(self, state: State, action: Action, section: NamedMemory) -> None:
         status = state.status(section.block)
         if action & Action.REQUIRED:
             self.ledger.require(state, section.use, section.block, section.extent, "`update` names")
         if status.mapped or status.is_foreign:
             self.copy(state, section, to_device=bool(action & Action.TO))
 
-    def _enter_clause(self, state: State, action: Action, section: Section) -> bool:
+    def _enter_clause(self, state: State, action: Action, section: NamedMemory) -> bool:
         """Whether the clause now holds a reference."""
         use, block, reach = section.use, section.block, self.whole(state, section)
         status = state.status(block)
@@ -129,7 +147,7 @@ class StructuredHost(Host):
         state.statuses[block] = replace(state.status(block), holders=status.holders + 1)
         return True
 
-    def _exit_clause(self, state: State, action: Action, section: Section) -> None:
+    def _exit_clause(self, state: State, action: Action, section: NamedMemory) -> None:
         use, block, status = section.use, section.block, state.status(section.block)
         if status.is_foreign or not status.holders:
             self.ledger.forget(state, [block] if status.is_foreign or status.mapped else [])

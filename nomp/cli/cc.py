@@ -13,7 +13,15 @@ import sys
 from pathlib import Path
 
 from nomp.cli.cc_arguments import CommandLine, Word
-from nomp.grammar.compiler import CompilerError, cannot_run, has_pragmas, host_compiler, run_preprocessor
+from nomp.grammar.c.compiler import (
+    FLAGS_MACRO,
+    CompilerError,
+    cannot_run,
+    flags_value,
+    has_pragmas,
+    host_compiler,
+    run_preprocessor,
+)
 from nomp.runtime.paths import include_dir, link_flags
 
 # Compilers hold these warnings back inside macros and after certain comments, and both are gone by now.
@@ -78,6 +86,7 @@ def _text_to_translate(line: CommandLine, source: Word, own: list[str]) -> bytes
         text = sys.stdin.buffer.read() if source.name == "-" else Path(source.name).read_bytes()
         if line.has_openacc:  # preprocessed text has lost the macro that switches the dialect on
             text += b"\n#define _NOMP_OPENACC run\n"
+        text += f"\n#define {FLAGS_MACRO} {flags_value(line.preprocessor_flags())}\n".encode()
         return text if source.name == "-" or has_pragmas(text, bool(line.dialect_macros)) else None
     flags = ["-dD", *own, *line.preprocessor_flags(), *line.dependency_flags(source.name)]
     done = run_preprocessor([*flags, "-x", "c", source.name])
@@ -91,9 +100,9 @@ def _translate(texts: dict[Word, bytes]) -> dict[Word, bytes]:
     if not texts:
         return {}
     gc.set_threshold(100_000)  # most objects live as long as the process
-    from nomp.codegen.host import rewrite
+    from nomp.codegen.host.rewrite import rewrite
+    from nomp.frontend.driver import analyse_preprocessed
     from nomp.grammar.render import render
-    from nomp.lint.analysis import analyse_preprocessed
 
     analyses = {source: analyse_preprocessed(text, source.name) for source, text in texts.items()}
     for diagnostic in (each for analysis in analyses.values() for each in analysis.diagnostics):

@@ -6,7 +6,7 @@ import argparse
 import dataclasses
 import json
 
-from nomp.runtime.devices import Found, survey
+from nomp.runtime.devices import Found, inventory
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def _describe(found: Found) -> str:
 
 
 def run(options: argparse.Namespace) -> int:
-    seen = survey()
+    seen = inventory()
     if options.json:
         print(json.dumps(dataclasses.asdict(seen), indent=1))
         return 0

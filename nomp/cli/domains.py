@@ -7,11 +7,11 @@ import sys
 import textwrap
 from pathlib import Path
 
-from nomp.annotations import signatures
-from nomp.annotations.lookup import Library, environment_path
-from nomp.annotations.typing_rules import Checker
+from nomp.annotations.language import signatures
+from nomp.annotations.language.lookup import Library, environment_path
+from nomp.annotations.language.typing_rules import Checker
 from nomp.grammar.diagnostics import NOWHERE, Diagnostic, NompError, nearest
-from nomp.grammar.domain_syntax import Definition, Domain
+from nomp.grammar.domain.syntax import Definition, Domain
 from nomp.grammar.render import render
 
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     if options.steps:
-        for name in sorted(signatures.STEP_NAMES):
+        for name in (*sorted(signatures.STEP_NAMES), *sorted(signatures.TRANSFORM_NAMES)):
             step = signatures.of_step(name)
             print(f"{step}\n{textwrap.indent(step.doc, '    ')}")
         return 0

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 import textwrap
 from pathlib import Path
 
-from nomp.annotations.schedule import schedule
-from nomp.codegen.preview import DEVICES, USUAL_JIT_SIZE, USUAL_SIZE, imagined_launch
-from nomp.grammar.compiler import CompilerError
+from nomp.codegen.pipeline import compile_variant
+from nomp.codegen.preview import DEVICES, imagined_launch
+from nomp.codegen.targets.registry import target_for
+from nomp.frontend.driver import analyse_file
+from nomp.grammar.c.compiler import CompilerError
 from nomp.grammar.diagnostics import NompError, nearest
 from nomp.grammar.directives.lines import DIALECT_MACROS
 from nomp.grammar.render import render
-from nomp.kernels import ir
-from nomp.kernels.launch import Settings
-from nomp.kernels.outline import outline
-from nomp.kernels.verdicts import Verdict, analyse
-from nomp.lint.analysis import analyse_file
+from nomp.kernels import ir, typical
+from nomp.kernels.analysis.dependence.verdicts import Verdict, analyse
+from nomp.kernels.ir.outline import outline
+from nomp.runtime import settings
 from nomp.runtime.paths import include_dir
+from nomp.runtime.tuner.preview import tuned_device, tuning_remark
 
 _MEANINGS = {
     "parallel": "parallel",
@@ -39,9 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--backend", choices=DEVICES, default="cpu", help="whose schedule to show (default cpu)"
     )
     parser.add_argument("--kernel", metavar="NAME", help="show only this kernel")
-    usual = f"an integer argument's value (default {USUAL_SIZE}, or {USUAL_JIT_SIZE} under `jit`)"
+    usual = f"an integer argument's value (default {typical.SIZE}, or {typical.JIT_SIZE} under `jit`)"
     parser.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=usual)
     parser.add_argument("--brief", action="store_true", help="show only which loops are parallel")
+    parser.add_argument("--loopy", action="store_true", help="show each nest as a loopy kernel")
     for flag, value in (("-I", "DIR"), ("-D", "NAME[=VALUE]")):
         parser.add_argument(flag, action="append", default=[], metavar=value, help="as for cc")
     for flag in DIALECT_MACROS:
@@ -98,15 +100,6 @@ def _verdict(verdict: Verdict) -> str:
     return f"{subject}: in order, because {'; '.join(causes)}"
 
 
-def _settings() -> Settings:
-    def paths(name: str) -> tuple[str, ...]:
-        return tuple(
-            str(Path(each).absolute()) for each in os.environ.get(name, "").split(os.pathsep) if each
-        )
-
-    return Settings(paths("NOMP_DOMAIN_PATH"), (str(Path.cwd()), *paths("NOMP_SCRIPTS_DIR")))
-
-
 def _explain(kernel: ir.Kernel, options: argparse.Namespace) -> None:
     def section(title: str, text: str) -> None:
         print(f"{title}\n{textwrap.indent(text.rstrip(), '  ')}\n")
@@ -115,11 +108,19 @@ def _explain(kernel: ir.Kernel, options: argparse.Namespace) -> None:
         f"{kernel.span.file}:{kernel.span.line}: kernel `{kernel.name}`",
         "\n".join(map(_verdict, analyse(kernel))),
     )
-    if options.brief:
-        return
-    from nomp.codegen.compiler import generate  # loopy takes most of a second to import
+    launch = imagined_launch(
+        kernel, options.backend, dict(options.set), settings.current(annotated=bool(kernel.annotations))
+    )
+    if options.loopy:
+        from nomp.annotations.loopy.export import listing  # loopy takes most of a second to import
 
-    nest = schedule(kernel, imagined_launch(kernel, options.backend, dict(options.set), _settings()))
-    for position, (title, body) in enumerate(nest.history):
+        section("In loopy:", listing(kernel, launch, target_for(launch.device)))
+    if options.brief or options.loopy:
+        return
+    launch.device = tuned_device(kernel, launch)
+    compiled = compile_variant(kernel, launch)
+    if remark := tuning_remark(kernel, compiled.nest):
+        print(f"{remark}\n")
+    for position, (title, body) in enumerate(compiled.nest.history):
         section(f"After {title}:" if position else "As written:", outline(body))
-    section(f"Code for {nest.launch.device.name}:", generate(nest).source)
+    section(f"Code for {launch.device.name}:", compiled.variant.source)

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nomp.grammar.compiler import CompilerError
+from nomp.grammar.c.compiler import CompilerError
 from nomp.grammar.diagnostics import Diagnostic, nearest
 from nomp.grammar.render import render
 from nomp.lint import build_flags
@@ -154,7 +154,7 @@ def _check(file: str, flags: list[str], rules: Selection, fixes: bool) -> list[D
 
 def _suggest(file: str, flags: list[str]) -> list[Diagnostic]:
     from nomp.lint.checks import from_compiler
-    from nomp.lint.suggest import suggest
+    from nomp.lint.suggest.loops import suggest
 
     try:
         patch, remarks = suggest(file, flags)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from nomp.lint.server import Session
+from nomp.lint.lsp.server import Session
 from nomp.runtime.paths import include_dir
 
 

@@ -12,6 +12,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from nomp.runtime import cache
+
 COMMANDS = {
     "devices": "list the devices that programs can run on",
     "domains": "list the visible domains, or document one",
@@ -25,6 +27,7 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    cache.provide_user_caches()
     parser = argparse.ArgumentParser(prog="nomp", description="Tools around programs built with nomp-cc.")
     subcommands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():

@@ -81,7 +81,7 @@ def _hot_kernels(command: list[str], folder: Path) -> list[Capture]:
 
 
 def _search(captures: list[Capture], options: argparse.Namespace) -> None:
-    journal, start, finished = Journal(options.output), time.monotonic(), True
+    journal, start, finished, stored = Journal(options.output), time.monotonic(), True, False
     with tqdm(
         total=options.budget, bar_format="{desc} {bar} {n:.0f}/{total:.0f} s", leave=False, disable=None
     ) as bar:
@@ -109,13 +109,13 @@ def _search(captures: list[Capture], options: argparse.Namespace) -> None:
             finished &= complete
             if complete:
                 tuning.store(options.output, found[-1])
+                stored = True
             if found:
                 values = ", ".join(f"{key} = {value}" for key, value in found[-1].values.items())
                 bar.write(f"{name}: {found[-1].gain:.2f}x the default, with {values}")
     if finished:
         journal.path.unlink(missing_ok=True)
-    print(
-        f"Tuned values are in {options.output}."
-        if finished
-        else "The budget ran out. Run this again to go on."
-    )
+    if not finished:
+        print("The budget ran out. Run this again to go on.")
+    elif stored:
+        print(f"Tuned values are in {options.output}.")

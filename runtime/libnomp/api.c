@@ -252,7 +252,9 @@ static int run(int id, va_list list) {
   }
   for (size_t k = 0; k < function->kernel->signature.count; k++)
     function->arguments[k] = function->declared[function->declared_for[k]].given;
-  return kernel_launch(function->kernel, function->arguments);
+  int status;
+  ON_A_FIT_BACKEND(status, kernel_launch(function->kernel, function->arguments));
+  return status;
 }
 
 int nomp_run(int id, ...) {
@@ -267,7 +269,7 @@ int nomp_run(int id, ...) {
 int nomp_sync(void) {
   session_lock();
   int status = session_require();
-  return api_leave(status ? status : backend->sync());
+  return api_leave(status ? status : device_sync());
 }
 
 int nomp_get_err_no(unsigned id) {

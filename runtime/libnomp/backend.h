@@ -68,7 +68,17 @@ struct backend {
   int (*run)(const struct call *call);
   int (*sync)(void);
   void *(*queue)(void);
+
+  /* Optional: whether the program has destroyed all that the back end held. From then until the next
+     `open`, `release`, `unload` and `close` do nothing. */
+  bool (*was_reset)(void);
+  /* Optional: the block of device memory that the program allocated around an address. `size` is 0 if
+     there is none. */
+  int (*locate)(uintptr_t address, uintptr_t *start, size_t *size);
 };
+
+/* Stands for a buffer that a reset destroyed. Any use of it is an error. */
+#define LOST_BUFFER ((void *)1)
 
 enum { SHARED_BYTES = 1 << 16 };
 
@@ -78,7 +88,11 @@ extern const struct backend *backend;
 extern struct device device;
 
 int device_open(void);
+/* Open the best back end after the current one, which stays open too. */
+int device_open_next(void);
 void device_describe(struct text *json, const struct device *described);
+/* Whether only a CUDA GPU can reach this address. It loads no driver, and serves any back end. */
+bool is_cuda_device_memory(uintptr_t pointer);
 /* A guess, made without loading any driver, that is false only if there is no OpenCL GPU. */
 bool opencl_may_have_gpu(void);
 

@@ -12,6 +12,9 @@ enum lookup cache_read(const char *name, const struct text *key, struct text *en
 void cache_write(const char *name, const struct text *key, const struct text *entry);
 struct reader entry_plan(const struct text *entry);
 
+/* Append what tells apart the compilers that the environment can pick: nothing if it picks none. */
+void name_compiler(struct text *choice, const char *backend_name);
+
 /* The path of a file with just these bytes, to free, or NULL. */
 char *cache_file_holding(const char *owner, const void *bytes, size_t size);
 

@@ -60,7 +60,7 @@ static int save(const struct kernel *kernel, const char *stem) {
   text_printf(&json, ",\"settings\":");
   settings_describe(&json, true);
   text_printf(&json, ",\"inputs\":[");
-  for (size_t k = 0; k <= kernel->signature.count * INPUTS_PER_PARAMETER; k++)
+  for (size_t k = 0; k < LAUNCH_INPUTS + kernel->signature.count * INPUTS_PER_PARAMETER; k++)
     text_printf(&json, "%s%" PRId64, k ? "," : "", kernel->inputs[k]);
   text_printf(&json, "],\"parameters\":[");
   for (size_t k = 0; k < kernel->signature.count && !status; k++)

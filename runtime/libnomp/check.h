@@ -23,7 +23,7 @@ extern struct running_update {
   size_t element;
 } running_update;
 
-/* An access in the loop. This and `struct hooks` match `codegen/templates/replay.c.j2`.
+/* An access in the loop. This and `struct hooks` match `codegen/targets/check/replay.j2`.
    `layout` has a letter for each byte: f and d start a float and a double, 1, 2, 4 and 8 an integer, and the
    rest are dots. `depth` counts the loops around it whose iterations must be independent. */
 struct access {
@@ -71,7 +71,6 @@ struct shadow {
 };
 
 struct shadow *shadow_of(struct mapping *mapping);
-bool host_is_readable(struct range range);
 /* Whether the host has given these bytes a value that the device's copy lacks. */
 bool host_is_newer(const struct shadow *shadow, size_t at, const void *host, const void *on_device,
                    size_t size);

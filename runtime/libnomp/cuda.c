@@ -15,11 +15,16 @@ enum { CUDA_CONSTANTS(AS_CONSTANT) };
 static struct {
   CUDA_FUNCTIONS(AS_MEMBER)
 } driver;
+static struct {
+  CUDA_12_FUNCTIONS(AS_MEMBER)
+} newer;
+static const char DRIVER[] = "libcuda.so.1";
 
 static struct {
   int device;
   void *context, *stream, *shared, *chunk_copied[STAGING_SLOTS];
   device_address shared_address;
+  unsigned long long context_id; /* a reset changes it, but not the context's handle */
   struct staging staging;
   struct timer {
     void *start, *stop;
@@ -36,8 +41,33 @@ static int check(int status, const char *doing) {
   return fail(NOMP_CUDA_FAILURE, "%s (CUDA error %d in %s)", cause ? cause : "unknown cause", status, doing);
 }
 #define CALL(name, ...) TRY(check(driver.name(__VA_ARGS__), #name))
-/* The context is per thread, and the program may have changed it. */
-#define ENTER() CALL(cuCtxSetCurrent, cuda.context)
+
+/* Make our context current, and return the caller's if it was another. A thread that had none keeps ours,
+   as it does after a call to the CUDA runtime. */
+static void *enter_context(void) {
+  void *callers = NULL;
+  driver.cuCtxGetCurrent(&callers);
+  if (callers == cuda.context)
+    return NULL;
+  driver.cuCtxSetCurrent(cuda.context);
+  return callers;
+}
+
+static void leave_context(void *const *callers) {
+  if (*callers)
+    driver.cuCtxSetCurrent(*callers);
+}
+
+/* Until the end of the block. */
+#define ENTER() void *const callers __attribute__((cleanup(leave_context), unused)) = enter_context()
+
+static int require_intact(struct place place) {
+  if (place.buffer != LOST_BUFFER)
+    return 0;
+  return fail(NOMP_CUDA_FAILURE,
+              "this data was lost when the program reset the CUDA device\nhelp: copy it back "
+              "and end its mapping before `cudaDeviceReset`, and map it again afterwards");
+}
 
 static device_address address(struct place place) {
   return (uintptr_t)place.buffer + (device_address)place.offset;
@@ -45,11 +75,12 @@ static device_address address(struct place place) {
 
 static int cuda_count(int *devices) {
   static void *library;
-  if (!library && !(library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)))
+  if (!library && !(library = dlopen(DRIVER, RTLD_NOW | RTLD_LOCAL)))
     return fail(NOMP_CUDA_FAILURE, "no NVIDIA driver was found (%s)", dlerror());
   const char *missing = bind_symbols(library, CUDA_FUNCTIONS(AS_NAME), &driver);
   if (missing)
     return fail(NOMP_CUDA_FAILURE, "the NVIDIA driver is too old: it lacks %s", missing);
+  bind_symbols(library, CUDA_12_FUNCTIONS(AS_NAME), &newer);
   CALL(cuInit, 0);
   CALL(cuDeviceGetCount, devices);
   return 0;
@@ -83,6 +114,45 @@ static int cuda_open(int index) {
   CALL(cuDevicePrimaryCtxRetain, &cuda.context, cuda.device);
   ENTER();
   CALL(cuStreamCreate, &cuda.stream, CU_STREAM_DEFAULT);
+  if (newer.cuCtxGetId)
+    TRY(check(newer.cuCtxGetId(cuda.context, &cuda.context_id), "cuCtxGetId"));
+  return 0;
+}
+
+/* The old reference to the context is never released: the program may have built on it since. */
+static bool cuda_was_reset(void) {
+  unsigned long long id = cuda.context_id;
+  if (cuda.context && newer.cuCtxGetId &&
+      (newer.cuCtxGetId(cuda.context, &id) == CUDA_ERROR_CONTEXT_IS_DESTROYED || id != cuda.context_id))
+    memset(&cuda, 0, sizeof cuda);
+  return !cuda.context;
+}
+
+bool is_cuda_device_memory(uintptr_t pointer) {
+  void *library = dlopen(DRIVER, RTLD_NOW | RTLD_NOLOAD);
+  int wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED}, type = 0,
+      is_managed = 0;
+  if (library && !bind_symbols(library, CUDA_FUNCTIONS(AS_NAME), &driver))
+    driver.cuPointerGetAttributes(COUNT(wanted), wanted, (void *[]){&type, &is_managed}, pointer);
+  if (library)
+    dlclose(library);
+  return type == CU_MEMORYTYPE_DEVICE && !is_managed;
+}
+
+static int cuda_locate(uintptr_t pointer, uintptr_t *start, size_t *size) {
+  int wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                  CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  int type = 0, is_managed = 0, ordinal = 0;
+  ENTER();
+  CALL(cuPointerGetAttributes, COUNT(wanted), wanted, (void *[]){&type, &is_managed, &ordinal, start, size},
+       pointer);
+  if (!is_managed && type != CU_MEMORYTYPE_DEVICE)
+    *size = 0;
+  else if (!is_managed && ordinal != device.number)
+    return fail(NOMP_USER_MAP_PTR_IS_INVALID,
+                "this memory is on CUDA device %d, but nomp runs on device %d\nhelp: set NOMP_DEVICE=%d",
+                ordinal, device.number, ordinal);
   return 0;
 }
 
@@ -94,7 +164,7 @@ static void destroy_event(void *event) {
 static void cuda_close(void) {
   if (!cuda.context)
     return;
-  driver.cuCtxSetCurrent(cuda.context);
+  ENTER();
   for (size_t k = 0; k < COUNT(cuda.timers); k++) {
     destroy_event(cuda.timers[k].start);
     destroy_event(cuda.timers[k].stop);
@@ -134,20 +204,22 @@ static int cuda_allocate(size_t size, bool zeroed, void **buffer) {
 }
 
 static void cuda_release(void *buffer) {
-  driver.cuCtxSetCurrent(cuda.context);
+  if (!cuda.context)
+    return;
+  ENTER();
   driver.cuStreamSynchronize(cuda.stream);
   driver.cuMemFree_v2((uintptr_t)buffer);
 }
 
 static int start_chunk(int slot, char *chunk, struct place place, size_t size, bool to_device) {
-  TRY(driver.cuCtxSetCurrent(cuda.context));
+  ENTER();
   TRY(to_device ? driver.cuMemcpyHtoDAsync_v2(address(place), chunk, size, cuda.stream)
                 : driver.cuMemcpyDtoHAsync_v2(chunk, address(place), size, cuda.stream));
   return driver.cuEventRecord(cuda.chunk_copied[slot], cuda.stream);
 }
 
 static int finish_chunk(int slot) {
-  TRY(driver.cuCtxSetCurrent(cuda.context));
+  ENTER();
   return driver.cuEventSynchronize(cuda.chunk_copied[slot]);
 }
 
@@ -166,6 +238,7 @@ static bool stages(size_t size) {
 }
 
 static int cuda_write(struct place to, const void *from, size_t size, bool wait) {
+  TRY(require_intact(to));
   ENTER();
   if (stages(size))
     return check(staged_transfer(&cuda.staging, (char *)from, to, size, true), "a copy to the device");
@@ -176,6 +249,7 @@ static int cuda_write(struct place to, const void *from, size_t size, bool wait)
 }
 
 static int cuda_read(void *to, struct place from, size_t size) {
+  TRY(require_intact(from));
   ENTER();
   if (stages(size))
     return check(staged_transfer(&cuda.staging, to, from, size, false), "a copy from the device");
@@ -185,6 +259,8 @@ static int cuda_read(void *to, struct place from, size_t size) {
 }
 
 static int cuda_copy(struct place to, struct place from, size_t size) {
+  TRY(require_intact(to));
+  TRY(require_intact(from));
   ENTER();
   CALL(cuMemcpyDtoDAsync_v2, address(to), address(from), size, cuda.stream);
   return 0;
@@ -208,12 +284,15 @@ static int cuda_load(const struct code *code, void **module) {
 }
 
 static int cuda_function(void *module, const char *name, void **function) {
+  ENTER();
   CALL(cuModuleGetFunction, function, module, name);
   return 0;
 }
 
 static void cuda_unload(void *module) {
-  driver.cuCtxSetCurrent(cuda.context);
+  if (!cuda.context)
+    return;
+  ENTER();
   driver.cuModuleUnload(module);
 }
 
@@ -237,8 +316,10 @@ static int cuda_run(const struct call *call) {
                 groups[0], groups[1], groups[2]);
   for (size_t k = 0; k < call->count; k++) {
     struct argument *argument = &call->arguments[k];
-    if (!argument->bytes)
+    if (!argument->bytes) {
+      TRY(require_intact(argument->place));
       argument->word = address(argument->place);
+    }
     call->pointers[k] = argument->bytes ? (void *)argument->bytes : &argument->word;
   }
   ENTER();
@@ -254,6 +335,7 @@ static int cuda_run(const struct call *call) {
   return 0;
 }
 
+/* The caller is about to work on the stream, and so needs its context. */
 static void *cuda_queue(void) {
   driver.cuCtxSetCurrent(cuda.context);
   return cuda.stream;
@@ -278,4 +360,6 @@ const struct backend cuda_backend = {
     .run = cuda_run,
     .sync = cuda_sync,
     .queue = cuda_queue,
+    .was_reset = cuda_was_reset,
+    .locate = cuda_locate,
 };

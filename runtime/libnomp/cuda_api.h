@@ -16,6 +16,7 @@ typedef unsigned long long device_address;
   X(cuDeviceGetAttribute, int *, int, int)                                                                   \
   X(cuDevicePrimaryCtxRetain, void **, int)                                                                  \
   X(cuDevicePrimaryCtxRelease_v2, int)                                                                       \
+  X(cuCtxGetCurrent, void **)                                                                                \
   X(cuCtxSetCurrent, void *)                                                                                 \
   X(cuStreamCreate, void **, unsigned)                                                                       \
   X(cuStreamSynchronize, void *)                                                                             \
@@ -30,6 +31,7 @@ typedef unsigned long long device_address;
   X(cuMemHostAlloc, void **, size_t, unsigned)                                                               \
   X(cuMemHostGetDevicePointer_v2, device_address *, void *, unsigned)                                        \
   X(cuMemFreeHost, void *)                                                                                   \
+  X(cuPointerGetAttributes, unsigned, int *, void **, device_address)                                        \
   X(cuMemsetD8Async, device_address, unsigned char, size_t, void *)                                          \
   X(cuMemcpyHtoDAsync_v2, device_address, const void *, size_t, void *)                                      \
   X(cuMemcpyDtoHAsync_v2, void *, device_address, size_t, void *)                                            \
@@ -40,12 +42,22 @@ typedef unsigned long long device_address;
   X(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,    \
     void **, void **)
 
+/* Drivers for CUDA 11 lack these. */
+#define CUDA_12_FUNCTIONS(X) X(cuCtxGetId, void *, unsigned long long *)
+
 #define CUDA_CONSTANTS(X)                                                                                    \
   X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)                                                            \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)                                                      \
   X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                            \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                                        \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                                        \
+  X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                                                     \
+  X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                                                      \
+  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                                  \
+  X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                                               \
+  X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                                                     \
+  X(CU_MEMORYTYPE_DEVICE, 2)                                                                                 \
+  X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709)                                                                    \
   X(CU_STREAM_DEFAULT, 0)                                                                                    \
   X(CU_EVENT_DEFAULT, 0)                                                                                     \
   X(CU_EVENT_DISABLE_TIMING, 2)                                                                              \

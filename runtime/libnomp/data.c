@@ -1,7 +1,10 @@
 /* Data clauses: sections, reference counts and attachment, on the one table of mappings.
 
    A directive's items are first cut into contiguous pieces, largest first, so that a struct is mapped
-   before its members and the order of the clauses does not matter. */
+   before its members and the order of the clauses does not matter.
+
+   OpenMP has one reference count, which is kept in `dynamic` and changes once for each directive. There a
+   `structured` reference stands for its infinite count. */
 #include "directives.h"
 
 struct piece {
@@ -54,13 +57,24 @@ static bool take_whole_rows(const struct nomp_extent *extents, int rank) {
   return true;
 }
 
+/* In OpenMP, an empty section stands for the mapping that it lies in, and moves nothing. */
+static void cut_empty_section(struct nomp_region *list, struct piece piece,
+                              const struct nomp_extent *extent) {
+  piece.range = range_from(piece.base + (uintptr_t)extent->start * extent->size, 0, 1);
+  piece.action &= ~(MOVES | nomp_allocates);
+  if (piece.action & nomp_openmp && mapping_holding(piece.range))
+    add_piece(list, piece);
+}
+
 static int cut_section(struct nomp_region *list, struct piece piece, const struct nomp_extent *extents,
                        int rank) {
   if (!piece.base)
     return 0;
   TRY(extent_range(piece.label, piece.base, extents, &piece.range));
-  if (is_empty(piece.range))
+  if (is_empty(piece.range)) {
+    cut_empty_section(list, piece, extents);
     return 0;
+  }
   if (take_whole_rows(extents + 1, rank - 1)) {
     add_piece(list, piece);
     return 0;
@@ -68,7 +82,7 @@ static int cut_section(struct nomp_region *list, struct piece piece, const struc
   /* The rows move one by one. What holds them is only mapped, and pointers to them are never copied back. */
   struct piece outer = piece;
   outer.action &= extents[1].of_pointer ? ~nomp_from : ~MOVES;
-  if (piece.action & nomp_allocates || extents[1].of_pointer)
+  if (piece.action & nomp_allocates || extents[1].of_pointer || mapping_holding(outer.range))
     add_piece(list, outer);
   for (uintptr_t row = outer.range.start; row < outer.range.end; row += extents->size) {
     piece.base = extents[1].of_pointer ? *(const uintptr_t *)row : row;
@@ -101,10 +115,13 @@ static int larger_first(const void *left, const void *right) {
 static int cut(struct nomp_region *list, const struct nomp_item *items, int count) {
   for (const struct nomp_item *item = items; item < items + count; item++) {
     struct piece piece = {.label = item->label, .action = item->action, .base = (uintptr_t)item->base};
+    if (item->action & nomp_openmp && memory_is_unified)
+      piece.action &= ~(nomp_allocates | nomp_required);
     if (item->action & nomp_attaches) {
       add_piece(list, (struct piece){.label = item->label, .holder = piece.base});
     } else if (item->rank) {
       piece.holder = item->extents->of_pointer ? (uintptr_t)item->holder : 0;
+      piece.action &= item->extents->of_pointer ? ~nomp_is_member : ~0;
       TRY(cut_section(list, piece, item->extents, item->rank));
     } else if (item->action & nomp_is_pointer) {
       cut_pointer(list, piece);
@@ -120,6 +137,7 @@ static int cut(struct nomp_region *list, const struct nomp_item *items, int coun
 
 /* Leaves `mapping` null for an absent piece that may be so. */
 static int find_piece(const struct piece *piece, struct mapping **mapping) {
+  mappings_drop_expired(piece->range);
   if ((*mapping = mapping_holding(piece->range)))
     return 0;
   const struct mapping *other = mapping_overlapping(piece->range);
@@ -143,9 +161,50 @@ static int attach(const struct nomp_region *list) {
     struct range range = {piece->holder, piece->holder + sizeof(void *)};
     struct mapping *mapping =
         piece->holder && !(piece->action & nomp_required) ? mapping_holding(range) : NULL;
-    if (mapping)
-      TRY(mapping_transfer(mapping, range, NOMP_TO));
+    if (!mapping)
+      continue;
+    bool is_agreed = mapping->version == mapping->openmp.agreed;
+    TRY(mapping_transfer(mapping, range, NOMP_TO));
+    mapping->openmp.agreed += is_agreed;
+    mapping->openmp.holds_pointers = true;
   }
+  return 0;
+}
+
+static int transfer(const struct nomp_region *list, const struct piece *piece, struct mapping *mapping,
+                    int direction) {
+  if (piece->action & nomp_openmp && direction == NOMP_FROM) {
+    if (is_blank(mapping))
+      return 0;
+    note_device_use(mapping, list->file, list->line, piece->label);
+  }
+  TRY(mapping_transfer(mapping, piece->range, direction));
+  mapping->openmp.agreed = mapping->version;
+  mapping->openmp.host_write = 0;
+  mapping->openmp.declared = NULL;
+  return 0;
+}
+
+static uint64_t directive_number;
+
+static void count_reference(const struct piece *piece, struct mapping *mapping, bool is_structured,
+                            int step) {
+  bool is_openmp = piece->action & nomp_openmp;
+  long *count = is_structured && !is_openmp ? &mapping->structured : &mapping->dynamic;
+  if (!is_openmp || mapping->openmp.counted != directive_number) {
+    *count = MAX(*count + step, 0);
+    mapping->openmp.regions += is_openmp && is_structured ? step : 0;
+  }
+  mapping->openmp.counted = directive_number;
+  if (step < 0 && piece->action & nomp_finalizes)
+    *count = 0;
+}
+
+static int create(const struct piece *piece, struct mapping **mapping) {
+  TRY(mapping_create(piece->label, piece->range, !(piece->action & nomp_to), mapping));
+  members_are_mapped |= (*mapping)->is_member = piece->action & nomp_is_member;
+  if (piece->action & nomp_openmp)
+    openmp_owns(*mapping);
   return 0;
 }
 
@@ -155,20 +214,19 @@ static int enter_pieces(struct nomp_region *list, bool is_structured) {
     struct mapping *mapping;
     TRY(find_piece(piece, &mapping));
     if (!mapping && piece->action & nomp_allocates)
-      TRY(mapping_create(piece->label, piece->range, !(piece->action & nomp_to), &mapping));
+      TRY(create(piece, &mapping));
     if (!mapping)
       continue;
     piece->is_held = true;
     piece->is_new = !mapping->structured && !mapping->dynamic;
     mapping_link(mapping, piece->base);
     if (piece->action & nomp_to && (piece->is_new || piece->action & nomp_always))
-      TRY(mapping_transfer(mapping, piece->range, NOMP_TO));
+      TRY(transfer(list, piece, mapping, NOMP_TO));
   }
+  directive_number++;
   for (struct piece *piece = list->pieces; piece < end; piece++)
-    if (piece->is_held) {
-      struct mapping *mapping = mapping_holding(piece->range);
-      ++*(is_structured ? &mapping->structured : &mapping->dynamic);
-    }
+    if (piece->is_held)
+      count_reference(piece, mapping_holding(piece->range), is_structured, 1);
   return attach(list);
 }
 
@@ -176,17 +234,26 @@ static int exit_pieces(struct nomp_region *list, bool is_structured) {
   struct piece *end = list->pieces + list->count;
   struct mapping *mapping;
   TRY(attach(list));
+  directive_number++;
   for (struct piece *piece = list->pieces; piece < end; piece++) {
+    if (is_structured && piece->action & nomp_openmp && !mapping_holding(piece->range)) {
+      piece->is_held = false; /* `exit data` has ended it */
+      continue;
+    }
     TRY(find_piece(piece, &mapping));
     if (!(piece->is_held = mapping && (piece->is_held || !is_structured)))
       continue;
-    long *count = is_structured ? &mapping->structured : &mapping->dynamic;
-    *count = piece->action & nomp_finalizes ? 0 : MAX(*count - 1, 0);
+    count_reference(piece, mapping, is_structured, -1);
+    if (mapping->openmp.regions > 0 && !mapping->dynamic && !mapping->structured)
+      warn_once(list->file, list->line,
+                formatted("this ends the mapping of `%s`, which a `target data` region made\n"
+                          "help: OpenMP has one reference count; pair each `exit data` with an `enter data`",
+                          piece->label));
   }
   for (struct piece *piece = list->pieces; piece < end; piece++)
     if (piece->is_held && piece->action & nomp_from && (mapping = mapping_holding(piece->range)) &&
         (piece->action & nomp_always || !(mapping->structured || mapping->dynamic)))
-      TRY(mapping_transfer(mapping, piece->range, NOMP_FROM));
+      TRY(transfer(list, piece, mapping, NOMP_FROM));
   for (struct piece *piece = list->pieces; piece < end; piece++)
     if (piece->is_held && (mapping = mapping_holding(piece->range)) && !mapping->structured &&
         !mapping->dynamic)
@@ -200,37 +267,42 @@ static int update_pieces(struct nomp_region *list, bool is_structured) {
     struct mapping *mapping;
     TRY(find_piece(piece, &mapping));
     if (mapping && piece->action & MOVES)
-      TRY(mapping_transfer(mapping, piece->range, piece->action & nomp_to ? NOMP_TO : NOMP_FROM));
+      TRY(transfer(list, piece, mapping, piece->action & nomp_to ? NOMP_TO : NOMP_FROM));
   }
   return 0;
 }
 
-static int unstructured(int (*apply)(struct nomp_region *, bool), const struct nomp_item *items, int count) {
-  struct nomp_region list = {0};
+static int unstructured(int (*apply)(struct nomp_region *, bool), const char *file, int line,
+                        const struct nomp_item *items, int count) {
+  struct nomp_region list = {.file = file, .line = line};
   int status = cut(&list, items, count);
   status = status ? status : apply(&list, false);
   free(list.pieces);
   return status;
 }
 
-int data_enter(const struct nomp_item *items, int count) { return unstructured(enter_pieces, items, count); }
+int data_enter(const struct nomp_item *items, int count) {
+  return unstructured(enter_pieces, "", 0, items, count);
+}
 
-int data_exit(const struct nomp_item *items, int count) { return unstructured(exit_pieces, items, count); }
+int data_exit(const struct nomp_item *items, int count) {
+  return unstructured(exit_pieces, "", 0, items, count);
+}
 
 int data_update(const struct nomp_item *items, int count) {
-  return unstructured(update_pieces, items, count);
+  return unstructured(update_pieces, "", 0, items, count);
 }
 
 void nomp_data_enter(const char *file, int line, const struct nomp_item *items, int count) {
-  IN_SESSION(file, line, data_enter(items, count));
+  IN_TURN(file, line, unstructured(enter_pieces, file, line, items, count));
 }
 
 void nomp_data_exit(const char *file, int line, const struct nomp_item *items, int count) {
-  IN_SESSION(file, line, data_exit(items, count));
+  IN_TURN(file, line, unstructured(exit_pieces, file, line, items, count));
 }
 
 void nomp_data_update(const char *file, int line, const struct nomp_item *items, int count) {
-  IN_SESSION(file, line, data_update(items, count));
+  IN_TURN(file, line, unstructured(update_pieces, file, line, items, count));
 }
 
 static int begin_region(struct nomp_region *region, const struct nomp_item *items, int count) {
@@ -242,8 +314,15 @@ struct nomp_region *nomp_data_begin(const char *file, int line, const struct nom
   struct nomp_region *region = allocate(1, sizeof *region);
   region->file = file;
   region->line = line;
-  IN_SESSION(file, line, begin_region(region, items, count));
+  IN_TURN(file, line, begin_region(region, items, count));
   return region;
+}
+
+bool region_piece(const struct nomp_region *region, size_t k, struct range *range) {
+  if (!region || k >= region->count)
+    return false;
+  *range = region->pieces[k].action & nomp_is_pointer ? (struct range){0, 0} : region->pieces[k].range;
+  return true;
 }
 
 static int end_region(struct nomp_region *region) {
@@ -259,7 +338,7 @@ static int end_region(struct nomp_region *region) {
 void nomp_data_end(struct nomp_region **region) {
   if (!*region)
     return;
-  IN_SESSION((*region)->file, (*region)->line, end_region(*region));
+  IN_TURN((*region)->file, (*region)->line, end_region(*region));
   free((*region)->pieces);
   free(*region);
 }

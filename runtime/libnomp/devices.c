@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "backend.h"
+#include "python.h"
 #include "settings.h"
 
 const struct backend *backend;
@@ -87,10 +88,19 @@ static bool has_gpu(const struct backend *from) {
   return found;
 }
 
-static const struct backend *best_backend(void) {
-  if (has_gpu(&cuda_backend))
-    return &cuda_backend;
+static const struct backend *best_without_cuda(void) {
   return opencl_may_have_gpu() && has_gpu(&opencl_backend) ? &opencl_backend : &cpu_backend;
+}
+
+static const struct backend *best_backend(void) {
+  return has_gpu(&cuda_backend) ? &cuda_backend : best_without_cuda();
+}
+
+int device_open_next(void) {
+  const struct backend *next = backend == &cuda_backend ? best_without_cuda() : &cpu_backend;
+  if (next == &cpu_backend) /* the number was a GPU's */
+    settings.device = -1;
+  return open_backend(next);
 }
 
 int device_open(void) {
@@ -119,8 +129,7 @@ void device_describe(struct text *json, const struct device *described) {
               described->has_double ? "true" : "false");
 }
 
-/* For `nomp devices`, which calls it outside any session. The JSON lasts until the next call. */
-__attribute__((visibility("default"))) const char *nomp_describe_devices(void) {
+const char *nomp_describe_devices(void) {
   static struct text json;
   json.size = 0;
   text_printf(&json, "{\"default\":\"%s\",\"backends\":{", best_backend()->name);

@@ -6,11 +6,13 @@ void *nomp_device_buffer(const void *host, ptrdiff_t *offset) {
   struct place place = {0};
   bool ambiguous = false;
   session_lock();
+  if (backend)
+    device_was_reset();
   uintptr_t pointer = (uintptr_t)host;
   struct mapping *mapping = mapping_holding(range_from(pointer, 0, 1));
   if (!mapping)
     mapping = mapping_for(pointer, (struct range){0, 0}, &ambiguous);
-  if (mapping && !ambiguous) {
+  if (mapping && !ambiguous && mapping->first.buffer != LOST_BUFFER) {
     mapping->exposed = true;
     place = place_of(mapping, pointer);
   }
@@ -39,6 +41,7 @@ const char *nomp_backend(void) {
   session_lock();
   int status = session_require();
   const char *name = status ? NULL : backend->name;
+  backend_is_exposed = true;
   api_leave(status);
   return name;
 }
@@ -47,6 +50,7 @@ static void *queue_of(const struct backend *wanted) {
   session_lock();
   int status = session_require();
   void *queue = !status && backend == wanted ? backend->queue() : NULL;
+  backend_is_exposed = true;
   api_leave(status);
   return queue;
 }

@@ -1,12 +1,14 @@
 /* Find signatures and variants: in memory, else in the cache, else from the worker.
 
    A kernel's variants for one device and one set of `jit` values are numbered from 0 in the cache. The
-   search paths are in each entry and not in its name, so that a frozen cache can be used elsewhere. */
+   search paths and the compiler are in each entry and not in its name, so that a cache can be used
+   where they are absent. */
 #include "kernels.h"
 
 #include <inttypes.h>
 
 #include "cache.h"
+#include "recovery.h"
 #include "settings.h"
 #include "worker.h"
 
@@ -86,26 +88,45 @@ static int load_signature(struct kernel *kernel) {
   TRY(status);
   if (!signature_decode(signature, entry_plan(&signature->entry)))
     return report_mismatch();
-  kernel->inputs = allocate(1 + signature->count * INPUTS_PER_PARAMETER, sizeof *kernel->inputs);
+  kernel->inputs = allocate(LAUNCH_INPUTS + signature->count * INPUTS_PER_PARAMETER, sizeof *kernel->inputs);
   kernel->bindings = allocate(signature->count, sizeof *kernel->bindings);
-  for (size_t k = 0; k < signature->count; k++)
+  for (size_t k = 0; k < signature->count; k++) {
     kernel->bindings[k].value = allocate(signature->parameters[k].size, 1);
+    kernel->bindings[k].stores = allocate(signature->parameters[k].store_count, sizeof(struct reach));
+  }
   kernel->record =
       profile_record(kernel->owner, signature->name, kernel->site ? kernel->site->file : "", kernel->line);
   return 0;
 }
 
-static void kernel_free(struct kernel *kernel) {
+static void kernel_unload(struct kernel *kernel) {
   for (size_t k = 0; kernel->bindings && k < kernel->signature.count; k++) {
     struct binding *binding = &kernel->bindings[k];
     if (binding->constant_buffer)
       backend->release(binding->constant_buffer);
+    binding->constant_buffer = NULL;
     text_free(&binding->constant);
-    free(binding->value);
   }
   for (struct variant *variant = kernel->variants, *next; variant; variant = next) {
     next = variant->next;
     variant_free(variant);
+  }
+  kernel->variants = kernel->variant = NULL;
+  kernel->jit_values = 0;
+}
+
+void kernels_unload(void) {
+  for (size_t k = 0; k < COUNT(table); k++)
+    for (struct kernel *kernel = table[k]; kernel; kernel = kernel->next)
+      kernel_unload(kernel);
+}
+
+static void kernel_free(struct kernel *kernel) {
+  kernel_unload(kernel);
+  for (size_t k = 0; kernel->bindings && k < kernel->signature.count; k++) {
+    free(kernel->bindings[k].value);
+    free(kernel->bindings[k].stores);
+    free(kernel->bindings[k].current);
   }
   signature_free(&kernel->signature);
   text_free(&kernel->function);
@@ -187,10 +208,12 @@ static bool has_same_jit(const struct kernel *kernel, const struct variant *vari
   return true;
 }
 
-/* One search of the cache. `vacancy` is the number under which a new variant would go. */
+/* One search of the cache. `vacancy` is the number under which a new variant would go. `origin` is the
+   search paths, the driver's major version, and from `compiler_at` on the compiler. */
 struct search {
   struct kernel *kernel;
-  struct text jit, key, paths;
+  struct text jit, key, paths, origin;
+  size_t compiler_at;
   size_t vacancy;
 };
 
@@ -211,6 +234,10 @@ static void begin_search(struct search *search) {
   text_json(&search->key, kernel->signature.annotated ? settings.annotations_script : "");
   text_hex(&search->key, search->jit.data, search->jit.size);
   settings_describe(&search->paths, kernel->signature.annotated);
+  text_printf(&search->origin, "%s %d\n", search->paths.data,
+              backend == &cuda_backend ? atoi(device.driver) : 0);
+  search->compiler_at = search->origin.size;
+  name_compiler(&search->origin, backend->name);
 }
 
 static char *variant_name(const struct search *search, size_t number) {
@@ -218,12 +245,12 @@ static char *variant_name(const struct search *search, size_t number) {
                    hash_of(search->key.data, search->key.size).hex, number);
 }
 
-/* Takes the entry. Its plan is the search paths that it was made with, and then the variant. */
-static struct variant *decode(struct text entry, const char **paths) {
+/* Takes the entry. Its plan is its origin, and then the variant. */
+static struct variant *decode(struct text entry, const char **origin) {
   struct variant *variant = allocate(1, sizeof *variant);
   variant->entry = entry;
   struct reader reader = entry_plan(&entry);
-  *paths = read_blob(&reader).at;
+  *origin = read_blob(&reader).at;
   if (settings.check)
     variant->replay_plan = read_blob(&reader);
   if (variant_decode(variant, reader))
@@ -232,16 +259,17 @@ static struct variant *decode(struct text entry, const char **paths) {
   return NULL;
 }
 
-static struct variant *scan(struct search *search, bool any_paths) {
+/* The first `compared` bytes of the entry's origin must be this run's. */
+static struct variant *scan(struct search *search, size_t compared) {
   search->vacancy = SIZE_MAX;
   for (size_t number = 0;; number++) {
     char *name = variant_name(search, number);
     struct text entry = {0};
     enum lookup outcome = cache_read(name, &search->key, &entry);
     free(name);
-    const char *paths;
-    struct variant *variant = outcome == FOUND ? decode(entry, &paths) : NULL;
-    if (variant && (any_paths || !strcmp(paths, search->paths.data)) && guard_holds(search->kernel, variant))
+    const char *origin;
+    struct variant *variant = outcome == FOUND ? decode(entry, &origin) : NULL;
+    if (variant && !strncmp(origin, search->origin.data, compared) && guard_holds(search->kernel, variant))
       return variant;
     if (variant)
       variant_free(variant);
@@ -252,25 +280,59 @@ static struct variant *scan(struct search *search, bool any_paths) {
   }
 }
 
+static bool may_fall_back(void) { return !settings.backend && !backend->on_host; }
+
+static char *refusal_name(const struct search *search) {
+  return formatted("%s.%s.refusal", search->kernel->owner.hex,
+                   hash_of(search->key.data, search->key.size).hex);
+}
+
+/* A refusal says that this back end cannot compile the kernel. Its plan is its origin, and the cause. */
+static int check_refusal(const struct search *search, const struct text *entry) {
+  struct reader reader = entry_plan(entry);
+  if (strcmp(read_blob(&reader).at, search->origin.data) && !settings.frozen)
+    return 0;
+  device_is_unfit = true;
+  return fail(backend->failure, "%s", read_blob(&reader).at);
+}
+
+static int check_cached_refusal(const struct search *search) {
+  char *name = refusal_name(search);
+  struct text entry = {0};
+  int status = cache_read(name, &search->key, &entry) == FOUND ? check_refusal(search, &entry) : 0;
+  text_free(&entry);
+  free(name);
+  return status;
+}
+
 static int compile_variant(const struct search *search, struct variant **variant) {
   struct kernel *kernel = search->kernel;
   struct text request = {0}, entry = {0};
   say(INFORMATION, "nomp: compiling `%s`", kernel->signature.name);
   begin_request(&request, kernel, "variant");
   text_printf(&request, ",\"settings\":%s,\"paths\":", search->paths.data);
-  text_json(&request, search->paths.data);
+  text_json(&request, search->origin.data);
   text_printf(&request, ",\"check\":%d,\"jit\":\"", settings.check);
   text_hex(&request, search->jit.data, search->jit.size);
   text_printf(&request, "\",\"inputs\":[");
-  for (size_t k = 0; k <= kernel->signature.count * INPUTS_PER_PARAMETER; k++)
+  for (size_t k = 0; k < LAUNCH_INPUTS + kernel->signature.count * INPUTS_PER_PARAMETER; k++)
     text_printf(&request, "%s%" PRId64, k ? "," : "", kernel->inputs[k]);
   text_printf(&request, "]}");
   int status = worker_ask(&request, &entry);
   text_free(&request);
-  TRY(status);
+  if (status && entry.size && may_fall_back()) {
+    char *name = refusal_name(search);
+    cache_write(name, &search->key, &entry);
+    free(name);
+    status = check_refusal(search, &entry);
+  }
+  if (status) {
+    text_free(&entry);
+    return status;
+  }
   kernel->missed = true;
-  const char *paths;
-  if (!(*variant = decode(entry, &paths)) || !guard_holds(kernel, *variant))
+  const char *origin;
+  if (!(*variant = decode(entry, &origin)) || !guard_holds(kernel, *variant))
     return report_mismatch();
   char *name = variant_name(search, search->vacancy);
   cache_write(name, &search->key, &entry);
@@ -279,12 +341,18 @@ static int compile_variant(const struct search *search, struct variant **variant
 }
 
 static int find_variant(struct search *search, struct variant **variant) {
-  if ((*variant = scan(search, false)))
+  /* Where the environment picks no compiler, any compiler's code will do. */
+  size_t compared = search->origin.size + (search->origin.size > search->compiler_at);
+  if ((*variant = scan(search, compared)))
     return 0;
+  if (settings.frozen && (*variant = scan(search, 0)))
+    return 0;
+  if (may_fall_back())
+    TRY(check_cached_refusal(search));
   if (settings.frozen)
-    return (*variant = scan(search, true)) ? 0 : report_frozen_miss(search->kernel);
+    return report_frozen_miss(search->kernel);
   cache_lock(search->kernel->owner.hex);
-  return (*variant = scan(search, false)) ? 0 : compile_variant(search, variant);
+  return (*variant = scan(search, compared)) ? 0 : compile_variant(search, variant);
 }
 
 static int load_code(const struct kernel *kernel, struct variant *variant) {
@@ -293,7 +361,7 @@ static int load_code(const struct kernel *kernel, struct variant *variant) {
   TRY(backend->load(&variant->code, &module));
   variant->module = module;
   for (struct step *step = variant->steps; step < variant->steps + variant->step_count; step++)
-    if (!step->repeats)
+    if (step->kind == STEP_RUN)
       TRY(backend->function(module, step->function, &step->call.function));
   return 0;
 }
@@ -329,5 +397,6 @@ int kernel_choose_variant(struct kernel *kernel) {
   }
   text_free(&search.key);
   text_free(&search.paths);
+  text_free(&search.origin);
   return status;
 }

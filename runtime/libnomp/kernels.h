@@ -4,6 +4,7 @@
 #include "mappings.h"
 #include "plan.h"
 #include "profile.h"
+#include "writes.h"
 
 enum { MAX_JIT_VALUES = 256 };
 
@@ -13,12 +14,16 @@ struct binding {
   char *value; /* `size` bytes */
   struct mapping *mapping;
   struct place place;
+  struct reach *stores; /* one for each of the parameter's, if it has a mapping */
   struct range staged; /* the host bytes of a constant or result that is not mapped */
   char *shared;        /* where the host sees a result that is staged in pinned memory */
   /* A constant's copy on the device, and the bytes that were put there. */
   void *constant_buffer;
   struct text constant;
   uint64_t field_version;
+  /* A value was at `pointer`, clear of every mapping, at this epoch. */
+  uint64_t unmapped_epoch;
+  char *current; /* room to bring a value or a constant up to date; see writes.h */
 };
 
 struct kernel {
@@ -31,6 +36,8 @@ struct kernel {
   struct signature signature;
   struct variant *variants;
   size_t jit_values;
+  bool follows_device; /* its values may have been changed there */
+  size_t fault_word;
   bool missed, stayed_on_host;
 
   struct binding *bindings;
@@ -55,16 +62,22 @@ int kernel_choose_variant(struct kernel *kernel);
 /* After the last of those calls: let other processes compile the kernel, and count a miss. */
 void kernel_end_lookup(struct kernel *kernel);
 void kernels_free(void);
+/* Release all that kernels hold on the device. Their next launches load it again. */
+void kernels_unload(void);
 
 /* Read the arguments and, if anything that matters has changed, resolve them and clear `variant`. */
 int kernel_bind(struct kernel *kernel, const void *const *arguments);
 /* Only work out the signature's ranges for these arguments. */
-int kernel_survey(struct kernel *kernel, const void *const *arguments);
+int kernel_derive_ranges(struct kernel *kernel, const void *const *arguments);
+/* After `kernel_bind`: the host bytes that a use of parameter `k` may reach. */
+struct reach reach_of(const struct kernel *kernel, size_t k, const struct use *use);
+/* Bring `copy` of a parameter's host bytes up to date with what kernels have written. */
+int follow_device(const struct kernel *kernel, size_t k, struct range range, char *copy, bool *found);
 int kernel_launch(struct kernel *kernel, const void *const *arguments);
 void workspace_free(void);
 /* After `kernel_bind`: save the launch for the tuner, if it is much the largest so far. */
 int capture_launch(struct kernel *kernel);
 
 static inline int64_t *inputs_of(const struct kernel *kernel, size_t parameter) {
-  return kernel->inputs + 1 + parameter * INPUTS_PER_PARAMETER;
+  return kernel->inputs + LAUNCH_INPUTS + parameter * INPUTS_PER_PARAMETER;
 }

@@ -3,6 +3,7 @@
    All launches share one workspace on the device, which the in-order queue makes safe. It holds a
    variant's scratch buffers and then its staged results. */
 #include "check.h"
+#include "floating.h"
 #include "kernels.h"
 #include "settings.h"
 
@@ -14,6 +15,7 @@ static struct {
 } workspace;
 
 void workspace_free(void) {
+  faults_free();
   if (workspace.buffer)
     backend->release(workspace.buffer);
   if (workspace.ticket)
@@ -76,8 +78,28 @@ static struct place first_staged(const struct binding *binding) {
                             (int64_t)(binding->staged.start - (uintptr_t)binding->pointer)};
 }
 
-static int stage_constant(struct binding *binding) {
-  const void *host = (const void *)binding->staged.start;
+/* A constant that is mapped only in part has its latest bytes in two places. */
+static int current_bytes(const struct kernel *kernel, size_t k, const void **bytes) {
+  struct binding *binding = &kernel->bindings[k];
+  bool found = false;
+  *bytes = (const void *)binding->staged.start;
+  if (!kernel->follows_device || !mapping_overlapping(binding->staged))
+    return 0;
+  free(binding->current);
+  binding->current = memcpy(allocate(staged_size(binding), 1), *bytes, staged_size(binding));
+  TRY(follow_device(kernel, k, binding->staged, binding->current, &found));
+  *bytes = found ? binding->current : *bytes;
+  return 0;
+}
+
+static int stage_constant(const struct kernel *kernel, size_t k) {
+  struct binding *binding = &kernel->bindings[k];
+  const void *host;
+  TRY(current_bytes(kernel, k, &host));
+  if (backend->on_host) {
+    binding->place = (struct place){(void *)binding->pointer, (int64_t)((uintptr_t)host - binding->staged.start)};
+    return 0;
+  }
   size_t size = staged_size(binding);
   if (size && (size != binding->constant.size || memcmp(host, binding->constant.data, size))) {
     if (size != binding->constant.size) {
@@ -101,7 +123,7 @@ static int stage_result(struct binding *binding, bool direct, size_t *used, size
   struct place first = {workspace.buffer, (int64_t)*used};
   *used += slot;
   binding->shared = NULL;
-  if (size && direct && backend->shared && size <= LARGEST_DIRECT && *shared_used + slot <= SHARED_BYTES) {
+  if (size && direct && backend->shared && size <= LARGEST_DIRECT && *shared_used + slot <= SHARED_BYTES - FAULT_BYTES) {
     TRY(backend->shared(&binding->shared, &first));
     binding->shared += *shared_used;
     first.offset += (int64_t)*shared_used;
@@ -124,11 +146,12 @@ static int stage(struct kernel *kernel, size_t used) {
       continue;
     if (is_result && overlap(binding->staged, range_from((uintptr_t)binding->pointer, 0, 1)))
       memcpy(binding->value, binding->pointer, MIN(parameter->size, staged_size(binding)));
-    if (backend->on_host)
+    if (!is_result)
+      TRY(stage_constant(kernel, k));
+    else if (backend->on_host)
       binding->place = (struct place){(void *)binding->pointer, 0};
     else
-      TRY(is_result ? stage_result(binding, parameter->direct, &used, &shared_used)
-                    : stage_constant(binding));
+      TRY(stage_result(binding, parameter->direct, &used, &shared_used));
   }
   return 0;
 }
@@ -142,9 +165,9 @@ static int collect_results(const struct kernel *kernel) {
     void *host = (void *)binding->staged.start;
     bool written = kernel->signature.parameters[k].written;
     if (written && !binding->shared)
-      TRY(backend->read(host, first_staged(binding), staged_size(binding)));
+      TRY(device_read(host, first_staged(binding), staged_size(binding)));
     else if (!waited)
-      TRY(backend->sync());
+      TRY(device_sync());
     waited = true;
     if (written && binding->shared)
       memcpy(host, binding->shared, staged_size(binding));
@@ -152,7 +175,13 @@ static int collect_results(const struct kernel *kernel) {
   return 0;
 }
 
-static int fill_argument(const struct kernel *kernel, struct operand operand, struct argument *argument) {
+static int check_size(const struct kernel *kernel, size_t k) {
+  if (kernel->variant->sizes.exact[k] == OVERFLOWED)
+    return fail(NOMP_USER_INPUT_IS_INVALID, "its sizes overflow 128 bits");
+  return 0;
+}
+
+static int fill_argument(struct kernel *kernel, struct operand operand, struct argument *argument) {
   const struct variant *variant = kernel->variant;
   switch ((enum source)operand.source) {
   case FROM_BUFFER:
@@ -163,7 +192,8 @@ static int fill_argument(const struct kernel *kernel, struct operand operand, st
     argument->size = (size_t)operand.size;
     break;
   case FROM_NUMBER:
-    argument->word = (uint64_t)variant->sizes.registers[operand.index];
+    TRY(check_size(kernel, (size_t)operand.index));
+    argument->word = (uint64_t)variant->sizes.exact[operand.index]; /* wraps, as addresses do */
     if (operand.size == 4)
       memcpy(&argument->word, &(uint32_t){(uint32_t)argument->word}, 4);
     argument->bytes = &argument->word;
@@ -177,15 +207,19 @@ static int fill_argument(const struct kernel *kernel, struct operand operand, st
       TRY(backend->allocate(16, true, &workspace.ticket));
     argument->place = (struct place){workspace.ticket, 0};
     break;
+  case FROM_FAULT:
+    return fault_word(kernel, &argument->place);
   }
   return 0;
 }
 
-static int run(const struct kernel *kernel, struct step *step) {
+static int run(struct kernel *kernel, struct step *step) {
   struct call *call = &step->call;
-  for (int axis = 0; axis < 3; axis++)
+  for (int axis = 0; axis < 3; axis++) {
+    TRY(check_size(kernel, step->groups[axis]));
     if ((call->groups[axis] = kernel->variant->sizes.registers[step->groups[axis]]) < 1)
       return 0;
+  }
   for (size_t k = 0; k < call->count; k++)
     TRY(fill_argument(kernel, step->operands[k], &call->arguments[k]));
   call->seconds = profiling ? &kernel->record->seconds : NULL;
@@ -193,17 +227,20 @@ static int run(const struct kernel *kernel, struct step *step) {
     memcpy(kernel->record->groups, call->groups, sizeof call->groups);
     memcpy(kernel->record->local, call->local, sizeof call->local);
   }
+  kernel->record->device_launches++;
   return backend->run(call);
 }
 
-static int perform(const struct kernel *kernel, struct step *steps, size_t count) {
+static int perform(struct kernel *kernel, struct step *steps, size_t count) {
   const struct variant *variant = kernel->variant;
   const int64_t *registers = variant->sizes.registers;
   for (struct step *step = steps; step < steps + count; step += 1 + step->length) {
-    if (!step->repeats) {
+    if (step->kind == STEP_RUN) {
       TRY(run(kernel, step));
       continue;
     }
+    TRY(check_size(kernel, step->start));
+    TRY(check_size(kernel, step->stop));
     for (int64_t turn = registers[step->start], stop = registers[step->stop]; turn < stop; turn++) {
       variant->counters[step->counter] = turn;
       evaluate(&variant->sizes, variant->sizes.steady, kernel->inputs, variant->counters);
@@ -213,8 +250,21 @@ static int perform(const struct kernel *kernel, struct step *steps, size_t count
   return 0;
 }
 
+/* Before the launch, so that whoever waits for it can read why. */
+static void note_not_parallel(struct record *record, const struct variant *variant) {
+  record->ran_in_order = true;
+  for (size_t k = 0; k < variant->slowdown_count && !record->was_called_slow; k++)
+    if (variant->sizes.registers[variant->slowdowns[k].when]) {
+      say(WARNINGS, "%s", variant->slowdowns[k].warning);
+      record->was_called_slow = true;
+    }
+}
+
 static int launch(struct kernel *kernel) {
   const struct variant *variant = kernel->variant;
+  bool is_rerun = false;
+  if (variant->rerun_start < variant->step_count)
+    TRY(recall_launch(kernel, &is_rerun));
   if (kernel->workspace > workspace.capacity)
     TRY(grow_workspace(kernel));
   size_t used = 0;
@@ -226,19 +276,25 @@ static int launch(struct kernel *kernel) {
     TRY(stage(kernel, used));
   for (size_t k = 0; k < kernel->signature.count; k++) {
     const struct parameter *parameter = &kernel->signature.parameters[k];
-    if (parameter->written && parameter->residence >= MAPPED && kernel->bindings[k].mapping)
-      kernel->bindings[k].mapping->version++;
+    struct mapping *mapping = kernel->bindings[k].mapping;
+    if (!parameter->written || parameter->residence < MAPPED || !mapping)
+      continue;
+    mapping->version++;
+    for (size_t j = 0; j < parameter->store_count && kernel->site && !mapping->expired; j++)
+      writes_record(mapping, &kernel->bindings[k].stores[j]);
   }
   kernel->record->launches++;
   kernel->record->bytes += (double)kernel->bytes_touched;
-  kernel->record->ran_in_order |= !variant->parallel;
-  int status = perform(kernel, variant->steps, variant->step_count);
+  if (!variant->sizes.registers[variant->parallel])
+    note_not_parallel(kernel->record, variant);
+  size_t first = is_rerun ? variant->rerun_start : 0, end = is_rerun ? variant->step_count : variant->rerun_start;
+  int status = perform(kernel, variant->steps + first, end - first);
   if (status)
     return fail(status, "kernel `%s` failed: %s", kernel->signature.name, failure.message.data);
-  return kernel->stages && !backend->on_host ? collect_results(kernel) : 0;
+  return backend->on_host ? device_sync() : kernel->stages ? collect_results(kernel) : 0;
 }
 
-int kernel_launch(struct kernel *kernel, const void *const *arguments) {
+static int bind_and_launch(struct kernel *kernel, const void *const *arguments) {
   int status = kernel_bind(kernel, arguments);
   if (!kernel->variant) {
     status = status ? status : prepare(kernel);
@@ -248,4 +304,17 @@ int kernel_launch(struct kernel *kernel, const void *const *arguments) {
   if (settings.capture_dir)
     TRY(capture_launch(kernel));
   return settings.check ? check_launch(kernel, launch) : launch(kernel);
+}
+
+int kernel_launch(struct kernel *kernel, const void *const *arguments) {
+  struct floating_mode mode = floating_mode();
+  if (kernel->inputs[ROUNDS] != mode.rounds || kernel->inputs[TRAPS] != mode.traps)
+    kernel->variant = NULL;
+  kernel->inputs[ROUNDS] = mode.rounds;
+  kernel->inputs[TRAPS] = mode.traps;
+  if (backend->on_host || !(mode.rounds || mode.traps))
+    return bind_and_launch(kernel, arguments);
+  int status;
+  IN_DEFAULT_MODE(status = bind_and_launch(kernel, arguments));
+  return status;
 }

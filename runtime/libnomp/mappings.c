@@ -2,13 +2,18 @@
    `update`s were written with, and a link joins a base to each of its mappings. */
 #include "mappings.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <search.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "check.h"
 #include "profile.h"
+#include "recovery.h"
 #include "settings.h"
+#include "writes.h"
 
 struct base {
   struct range host; /* the pointer's own byte, so that both trees compare alike */
@@ -42,8 +47,29 @@ struct range range_from(uintptr_t base, int64_t start, int64_t end) {
 }
 
 size_t overlap(struct range a, struct range b) {
-  struct range both = {MAX(a.start, b.start), MIN(a.end, b.end)};
+  struct range both = common(a, b);
   return is_empty(both) ? 0 : both.end - both.start;
+}
+
+/* `msync` finds holes, but passes a stack's guard page. Linux reads the mask of `rt_sigprocmask` before it
+   refuses a bad operation, so the error says whether the page can be read. */
+bool host_has(struct range range) {
+  uintptr_t size = (uintptr_t)sysconf(_SC_PAGESIZE), first = range.start & -size;
+  if (msync((void *)first, range.end - first, MS_ASYNC))
+    return false;
+  for (uintptr_t page = first; page < range.end; page += size)
+    if (syscall(SYS_rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) && errno == EFAULT)
+      return false;
+  return true;
+}
+
+bool may_read(struct range range) {
+  enum { PAGE = 4096 };
+  static uintptr_t seen[256];
+  uintptr_t page = (range.end - 1) / PAGE, *slot = &seen[page % COUNT(seen)];
+  if (page && *slot != page && host_has(range))
+    *slot = page;
+  return page && *slot == page;
 }
 
 static bool holds(const struct mapping *mapping, struct range range) {
@@ -120,12 +146,20 @@ bool is_empty_base(uintptr_t pointer) {
   return base && base->was_empty;
 }
 
+static _Atomic bool *mark_of(uintptr_t pointer) {
+  static _Atomic bool marks[1 << 16];
+  return &marks[pointer * 0x9e3779b97f4a7c15u >> 48];
+}
+
+bool may_be_base(uintptr_t pointer) { return *mark_of(pointer); }
+
 static struct base *record_base(uintptr_t pointer) {
   struct base *base = find(&bases, byte_at(pointer));
   if (!base) {
     base = allocate(1, sizeof *base);
     base->host = byte_at(pointer);
     insert(&bases, base);
+    *mark_of(pointer) = true;
   }
   return base;
 }
@@ -159,7 +193,7 @@ static void link_base(struct base *base, struct mapping *mapping) {
   mappings_epoch++;
 }
 
-void mapping_drop(struct mapping *mapping) {
+static void unlink_bases(struct mapping *mapping) {
   for (struct link *link = mapping->links, *next; link; link = next) {
     next = link->next_of_mapping;
     *link->previous_of_base = link->next_of_base;
@@ -168,9 +202,39 @@ void mapping_drop(struct mapping *mapping) {
     drop_base_if_unused(link->base);
     free(link);
   }
+  mapping->links = NULL;
+}
+
+void mapping_hide(struct mapping *mapping, struct hidden **list) {
+  size_t count = 0;
+  for (const struct link *link = mapping->links; link; link = link->next_of_mapping)
+    count++;
+  struct hidden *hidden = allocate(1, sizeof *hidden + count * sizeof *hidden->bases);
+  hidden->next = *list;
+  hidden->mapping = mapping;
+  for (const struct link *link = mapping->links; link; link = link->next_of_mapping)
+    hidden->bases[hidden->count++] = link->base->host.start;
+  *list = hidden;
+  unlink_bases(mapping);
+  tdelete(mapping, &mappings, compare);
+  mappings_epoch++;
+}
+
+void mappings_reveal(struct hidden *list) {
+  for (struct hidden *hidden; (hidden = list); free(hidden)) {
+    insert(&mappings, hidden->mapping);
+    while (hidden->count)
+      mapping_link(hidden->mapping, hidden->bases[--hidden->count]);
+    list = hidden->next;
+  }
+}
+
+void mapping_drop(struct mapping *mapping) {
+  unlink_bases(mapping);
   if (mapping->shadow)
     check_drop(mapping);
   tdelete(mapping, &mappings, compare);
+  writes_forget(mapping, mapping->host);
   if (!mapping->adopted)
     backend->release(mapping->first.buffer);
   mapped_bytes -= mapping->capacity;
@@ -187,9 +251,9 @@ static struct range merged_range(struct range range, uintptr_t pointer) {
   const struct base *base = find(&bases, byte_at(pointer));
   struct mapping *below = mapping_overlapping(byte_at(range.start));
   struct mapping *above = mapping_overlapping(byte_at(range.end - 1));
-  if (!below && !is_linked(base, below = mapping_overlapping(byte_at(range.start - 1))))
+  if (!below && (!is_linked(base, below = mapping_overlapping(byte_at(range.start - 1))) || below->expired))
     below = NULL;
-  if (!above && !is_linked(base, above = mapping_overlapping(byte_at(range.end))))
+  if (!above && (!is_linked(base, above = mapping_overlapping(byte_at(range.end))) || above->expired))
     above = NULL;
   return (struct range){below ? below->host.start : range.start, above ? above->host.end : range.end};
 }
@@ -201,6 +265,7 @@ static int absorb(struct mapping *into, struct range range) {
       check_merge(into, part);
     for (const struct link *link = part->links; link; link = link->next_of_mapping)
       link_base(link->base, into);
+    writes_move(into, part);
     into->structured += part->structured;
     into->dynamic = MAX(into->dynamic, part->dynamic);
     mapping_drop(part);
@@ -208,7 +273,9 @@ static int absorb(struct mapping *into, struct range range) {
   return 0;
 }
 
-static int grow(const char *label, uintptr_t base, struct range range, bool zeroed, struct mapping **result) {
+/* The data starts `skew` bytes into a new buffer. */
+static int grow(const char *label, uintptr_t base, struct range range, bool zeroed, size_t skew,
+                struct mapping **result) {
   struct range whole = merged_range(range, base), rest = whole;
   size_t size = whole.end - whole.start;
   struct mapping *lowest = mapping_lowest(whole);
@@ -225,16 +292,17 @@ static int grow(const char *label, uintptr_t base, struct range range, bool zero
     return 0;
   }
   /* Room to spare keeps mapping an array row by row from copying it once per row. */
-  size_t capacity = round_up(size + (appends ? size / 32 : 0), 16);
+  size_t capacity = round_up(skew + size + (appends ? size / 32 : 0), 16);
   void *buffer;
   int status = backend->allocate(capacity, zeroed || lowest, &buffer);
   if (status)
     return fail(status, "cannot allocate %zu bytes of device memory for `%s`: %s", size, label,
                 failure.message.data);
   struct mapping *mapping = *result = allocate(1, sizeof *mapping);
-  *mapping = (struct mapping){.host = whole, .first = {buffer, 0}, .capacity = capacity, .dynamic = 1};
+  *mapping = (struct mapping){.host = whole, .first = {buffer, (int64_t)skew}, .capacity = capacity, .dynamic = 1};
   mapped_bytes += capacity;
   if ((status = absorb(mapping, whole))) {
+    writes_forget(mapping, whole);
     mapping->host = (struct range){0, 0}; /* it is not in the tree, and must match nothing there */
     mapping_drop(mapping);
     return status;
@@ -250,11 +318,14 @@ int mapping_transfer(struct mapping *mapping, struct range range, int direction)
   if (settings.check)
     TRY(check_transfer(mapping, range, upload));
   if (profiling) /* so that earlier kernels do not count as transfer time */
-    TRY(backend->sync());
+    TRY(device_sync());
   double start = profiling ? now() : 0;
   mapping->version += upload;
+  mappings_epoch += upload && mapping->expired;
+  mapping->expired &= !upload;
+  writes_forget(mapping, range);
   TRY(upload ? backend->write(place, (const void *)range.start, size, true)
-             : backend->read((void *)range.start, place, size));
+             : device_read((void *)range.start, place, size));
   if (profiling)
     profile_transfer(upload, size, now() - start);
   return 0;
@@ -309,6 +380,30 @@ static int report_unmapped(const char *label, uintptr_t base, int64_t start, int
   return status;
 }
 
+void mappings_drop_expired(struct range range) {
+  for (struct mapping *mapping; (mapping = mapping_lowest(range));) {
+    range.start = mapping->host.end;
+    if (mapping->expired)
+      mapping_drop(mapping);
+  }
+}
+
+/* An expired mapping that fits is used again, which saves a function that maps a local an allocation a call. */
+static int replace_expired(struct range range, int direction) {
+  static char zeros[1 << 16];
+  struct mapping *mapping = mapping_holding(range);
+  size_t size = range.end - range.start;
+  bool fits = mapping && mapping->host.start == range.start && mapping->host.end == range.end;
+  if (!fits || !mapping->expired || settings.check || (direction == NOMP_ALLOC && size > sizeof zeros)) {
+    mappings_drop_expired(range);
+    return 0;
+  }
+  mapping->expired = false;
+  mapping->version++;
+  mappings_epoch++;
+  return direction == NOMP_ALLOC ? backend->write(mapping->first, zeros, size, false) : 0;
+}
+
 int mappings_update(const char *label, uintptr_t base, int64_t start, int64_t end, uint64_t size,
                     int direction) {
   if (!size)
@@ -325,14 +420,19 @@ int mappings_update(const char *label, uintptr_t base, int64_t start, int64_t en
     return fail(NOMP_USER_INPUT_IS_INVALID, "`%s[%" PRId64 ", %" PRId64 "]` is larger than any memory", label,
                 start, end);
   struct range range = range_from(base, first, last);
+  if (direction == NOMP_TO || direction == NOMP_ALLOC)
+    forget_lost_mappings(range);
+  if (direction == NOMP_TO || direction == NOMP_ALLOC)
+    TRY(replace_expired(range, direction));
   struct mapping *mapping = mapping_holding(range);
   if (direction == NOMP_FROM || direction == NOMP_FREE) {
     if (!mapping)
       return report_unmapped(label, base, start, end, (int64_t)size, mapping_overlapping(range), direction);
   } else {
     if (!mapping)
-      TRY(grow(label, base, range, direction == NOMP_ALLOC, &mapping));
+      TRY(grow(label, base, range, direction == NOMP_ALLOC, 0, &mapping));
     link_base(record_base(base), mapping);
+    mapping->openmp.is_owner = false;
   }
   return update_mapped(mapping, range, direction);
 }
@@ -347,10 +447,18 @@ int mappings_adopt(uintptr_t host, size_t size, struct place place) {
   return 0;
 }
 
-int mapping_create(const char *label, struct range range, bool zeroed, struct mapping **result) {
-  TRY(grow(label, 0, range, zeroed, result)); /* nothing is linked to the null base */
+static int create(const char *label, struct range range, bool zeroed, size_t skew, struct mapping **result) {
+  TRY(grow(label, 0, range, zeroed, skew, result)); /* nothing is linked to the null base */
   (*result)->dynamic = 0;
   return 0;
+}
+
+int mapping_create(const char *label, struct range range, bool zeroed, struct mapping **result) {
+  return create(label, range, zeroed, 0, result);
+}
+
+int mapping_create_mixed(const char *label, struct range range, struct mapping **result) {
+  return create(label, range, false, range.start % 8, result);
 }
 
 struct mapping *mapping_adopt(struct range range, struct place place) {
@@ -363,6 +471,30 @@ struct mapping *mapping_adopt(struct range range, struct place place) {
 void mapping_link(struct mapping *mapping, uintptr_t base) { link_base(record_base(base), mapping); }
 
 bool mapping_has_base(uintptr_t pointer) { return find(&bases, byte_at(pointer)); }
+
+bool mapping_is_of(const struct mapping *mapping, struct range range) {
+  for (const struct link *link = mapping->links; link; link = link->next_of_mapping)
+    if (overlap(link->base->host, range))
+      return true;
+  return range.start <= mapping->host.start && mapping->host.end <= range.end;
+}
+
+void mappings_expire(struct range range) {
+  for (struct mapping *mapping; (mapping = mapping_lowest(range));) {
+    if (mapping->host.start >= range.start && !mapping->exposed && !mapping->window && !mapping->structured) {
+      mapping->expired = true;
+      writes_forget(mapping, mapping->host);
+      mappings_epoch++;
+    }
+    range.start = mapping->host.end;
+  }
+}
+
+void mappings_expire_block(uintptr_t pointer) {
+  const struct base *base = find(&bases, byte_at(pointer));
+  for (const struct link *link = base ? base->links : NULL; link; link = link->next_of_base)
+    mappings_expire(link->mapping->host);
+}
 
 void mappings_free(void) {
   struct range rest = {0, UINTPTR_MAX};

@@ -100,7 +100,7 @@ static int shut_down(int type) {
     if (!each->structured)
       mapping_drop(each);
   }
-  return backend->sync();
+  return device_sync();
 }
 
 void nomp_acc_shutdown(const char *file, int line, int type) { IN_SESSION(file, line, shut_down(type)); }
@@ -125,7 +125,7 @@ int acc_get_default_async(void) { return default_queue; }
 
 void acc_set_default_async(int queue) { nomp_acc_default_async(queue); }
 
-void acc_wait_all(void) { IN_SESSION("acc_wait", 0, backend->sync()); }
+void acc_wait_all(void) { IN_SESSION("acc_wait", 0, device_sync()); }
 
 int acc_async_test_all(void) {
   acc_wait_all();

@@ -58,6 +58,7 @@ static void *open_pyopencl_loader(void) {
 }
 
 int opencl_bind(struct opencl_functions *functions) {
+  provide_pocl_cache();
   if (has_platform(RTLD_DEFAULT, functions))
     return 0;
   void *library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);

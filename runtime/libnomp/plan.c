@@ -1,70 +1,92 @@
 #include "plan.h"
 
-enum op {
-  LITERAL,
-  INPUT,
-  COUNTER,
-  ADD,
-  SUB,
-  MUL,
-  FLOOR_DIV,
-  DIV,
-  SHIFT_LEFT,
-  BIT_AND,
-  BIT_OR,
-  BIT_XOR,
-  LEAST,
-  GREATEST,
-  LESS,
-  EQUAL,
-  SELECT,
-};
+static bool fits(wide value) { return value == (int64_t)value; }
 
-static int64_t extreme(bool negative) { return negative ? INT64_MIN : INT64_MAX; }
+/* A division of 128 bits is a library call. */
+static wide quotient(wide a, wide b) {
+  if (b > 0 && fits(a) && fits(b))
+    return (int64_t)a / (int64_t)b;
+  return b ? a / b : 0;
+}
 
-/* Exactly `nomp.kernels.formula.apply`: results saturate, and dividing by zero gives zero. */
-static int64_t apply(enum op op, int64_t a, int64_t b) {
-  int64_t result;
+/* Exactly `nomp.kernels.ir.formula.compute`. */
+static wide apply(enum op op, wide a, wide b) {
+  wide result;
+  if (op == OP_OR_ELSE)
+    return a == OVERFLOWED ? b : a;
+  if (a == OVERFLOWED || b == OVERFLOWED)
+    return OVERFLOWED;
   switch (op) {
-  case ADD:
-    return __builtin_add_overflow(a, b, &result) ? extreme(a < 0) : result;
-  case SUB:
-    return __builtin_sub_overflow(a, b, &result) ? extreme(a < 0) : result;
-  case MUL:
-    return __builtin_mul_overflow(a, b, &result) ? extreme((a < 0) != (b < 0)) : result;
-  case FLOOR_DIV:
-  case DIV:
-    if (b == 0 || (a == INT64_MIN && b == -1))
-      return b ? INT64_MAX : 0;
-    return a / b - (op == FLOOR_DIV && a % b && (a < 0) != (b < 0));
-  case SHIFT_LEFT:
-    return __builtin_mul_overflow(a, (uint64_t)1 << MIN(MAX(b, 0), 63), &result) ? extreme(a < 0) : result;
-  case BIT_AND:
+  case OP_ADD:
+    return __builtin_add_overflow(a, b, &result) ? OVERFLOWED : result;
+  case OP_SUB:
+    return __builtin_sub_overflow(a, b, &result) ? OVERFLOWED : result;
+  case OP_SHIFT_LEFT:
+    b = (wide)1 << MIN(MAX(b, 0), 63);
+    /* fall through */
+  case OP_MUL:
+    return __builtin_mul_overflow(a, b, &result) ? OVERFLOWED : result;
+  case OP_FLOOR_DIV:
+  case OP_DIV:
+    result = quotient(a, b);
+    return result - (op == OP_FLOOR_DIV && b && result * b != a && (a < 0) != (b < 0));
+  case OP_BIT_AND:
     return a & b;
-  case BIT_OR:
+  case OP_BIT_OR:
     return a | b;
-  case BIT_XOR:
+  case OP_BIT_XOR:
     return a ^ b;
-  case LEAST:
+  case OP_MIN:
     return MIN(a, b);
-  case GREATEST:
+  case OP_MAX:
     return MAX(a, b);
-  case LESS:
+  case OP_LESS:
     return a < b;
   default:
     return a == b;
   }
 }
 
+static wide execute(struct instruction next, const wide *exact, const int64_t *inputs,
+                    const int64_t *counters) {
+  switch (next.op) {
+  case OP_LITERAL:
+    return (wide)next.b * ((wide)1 << 64) + (uint64_t)next.a;
+  case OP_INPUT:
+    return inputs[next.a];
+  case OP_COUNTER:
+    return counters[next.a];
+  case OP_SELECT:
+    return exact[next.a] == OVERFLOWED ? OVERFLOWED : exact[exact[next.a] ? next.b : next.c];
+  default:
+    return apply((enum op)next.op, exact[next.a], exact[next.b]);
+  }
+}
+
+static int64_t nearest_that_fits(wide value) {
+  if (__builtin_expect(fits(value), true))
+    return (int64_t)value;
+  return value == OVERFLOWED ? 0 : value < 0 ? INT64_MIN : INT64_MAX;
+}
+
+/* The instructions before the first input that has changed keep their results. */
+static size_t first_changed(const struct program *program, size_t k, const int64_t *inputs,
+                            const int64_t *counters) {
+  for (; k < program->count; k++) {
+    const struct instruction *next = &program->code[k];
+    if (next->op == OP_INPUT ? inputs[next->a] != program->registers[k]
+                             : next->op == OP_COUNTER && counters[next->a] != program->registers[k])
+      break;
+  }
+  return k;
+}
+
 void evaluate(const struct program *program, size_t from, const int64_t *inputs, const int64_t *counters) {
-  int64_t *registers = program->registers;
-  for (size_t k = from; k < program->count; k++) {
-    struct instruction next = program->code[k];
-    registers[k] = next.op == LITERAL   ? next.a
-                   : next.op == INPUT   ? inputs[next.a]
-                   : next.op == COUNTER ? counters[next.a]
-                   : next.op == SELECT  ? registers[registers[next.a] ? next.b : next.c]
-                                        : apply((enum op)next.op, registers[next.a], registers[next.b]);
+  const struct program own = *program; /* the stores below cannot change a copy, so it stays in registers */
+  bool has_results = own.exact[0] != OVERFLOWED;
+  for (size_t k = has_results ? first_changed(program, from, inputs, counters) : from; k < own.count; k++) {
+    own.exact[k] = execute(own.code[k], own.exact, inputs, counters);
+    own.registers[k] = nearest_that_fits(own.exact[k]);
   }
 }
 
@@ -100,87 +122,84 @@ void append_blob(struct text *text, const void *bytes, size_t size) {
   text_append(text, &(int64_t){0}, 8 - size % 8);
 }
 
-static struct program read_program(struct reader *reader) {
-  struct program program;
-  program.steady = read_size(reader);
-  program.count = read_size(reader);
-  program.code = read_items(reader, &program.count, sizeof *program.code);
-  program.registers = allocate(program.count, sizeof *program.registers);
-  return program;
+/* Each *_FIELDS list expands to these, which read from `reader` to the members of `into`. */
+#define WORD(member) into->member = read_word(reader);
+#define WORDS(member, length)                                                                                \
+  _Static_assert(COUNT(into->member) == length, #member);                                                    \
+  for (size_t k = 0; k < length; k++)                                                                        \
+    WORD(member[k])
+#define TEXT(member) into->member = read_blob(reader).at;
+#define BYTES(member, size)                                                                                  \
+  {                                                                                                          \
+    struct reader blob = read_blob(reader);                                                                  \
+    into->member = blob.at;                                                                                  \
+    into->size = bytes_left(blob);                                                                           \
+  }
+#define TABLE(member, count, width)                                                                          \
+  WORD(count)                                                                                                \
+  into->member = read_items(reader, &into->count, width * sizeof(int64_t));
+#define RECORD(member, record) read_##record(reader, &into->member);
+#define RECORDS(member, count, record)                                                                       \
+  WORD(count)                                                                                                \
+  into->member = allocate(into->count, sizeof *into->member);                                                \
+  for (size_t k = 0; k < into->count; k++)                                                                   \
+    RECORD(member[k], record)
+
+static void read_program(struct reader *reader, struct program *into) {
+  PROGRAM_FIELDS
+  into->registers = allocate(into->count, sizeof *into->registers);
+  into->exact = allocate(into->count, sizeof *into->exact);
+  into->exact[0] = OVERFLOWED; /* marks the program as not yet evaluated */
 }
 
-static void read_parameter(struct reader *reader, struct parameter *parameter) {
-  parameter->label = read_blob(reader).at;
-  parameter->line = (int)read_word(reader);
-  parameter->residence = (enum residence)read_word(reader);
-  parameter->size = read_size(reader);
-  parameter->integer = (enum integer)read_word(reader);
-  parameter->jit = read_word(reader);
-  parameter->read = read_word(reader);
-  parameter->written = read_word(reader);
-  parameter->direct = read_word(reader);
-  parameter->derived = read_size(reader);
-  for (int k = 0; k < 2; k++)
-    parameter->possible[k] = read_size(reader);
-  for (int k = 0; k < 2; k++)
-    parameter->certain[k] = read_size(reader);
+static void program_free(struct program *program) {
+  free(program->registers);
+  free(program->exact);
 }
+
+static void read_use(struct reader *reader, struct use *into) { USE_FIELDS }
+
+static void read_parameter(struct reader *reader, struct parameter *into) { PARAMETER_FIELDS }
+
+static void read_signature(struct reader *reader, struct signature *into) { SIGNATURE_FIELDS }
 
 bool signature_decode(struct signature *signature, struct reader reader) {
-  signature->name = read_blob(&reader).at;
-  signature->annotated = read_word(&reader);
-  signature->ranges = read_program(&reader);
-  signature->count = read_size(&reader);
-  signature->parameters = allocate(signature->count, sizeof *signature->parameters);
-  for (size_t k = 0; k < signature->count; k++)
-    read_parameter(&reader, &signature->parameters[k]);
+  read_signature(&reader, signature);
   return !reader.broken && !bytes_left(reader);
 }
 
 void signature_free(struct signature *signature) {
   text_free(&signature->entry);
-  free(signature->ranges.registers);
+  program_free(&signature->ranges);
+  for (size_t k = 0; k < signature->count; k++)
+    free(signature->parameters[k].stores);
   free(signature->parameters);
   *signature = (struct signature){0};
 }
 
-static void read_step(struct reader *reader, struct step *step) {
-  if ((step->repeats = read_word(reader))) {
-    step->counter = read_size(reader);
-    step->start = read_size(reader);
-    step->stop = read_size(reader);
-    step->length = read_size(reader);
-    return;
+static void read_step(struct reader *reader, struct step *into) {
+  WORD(kind)
+  switch (into->kind) {
+  case STEP_REPEAT:
+    REPEAT_FIELDS
+    break;
+  case STEP_RUN:
+    RUN_FIELDS
+    into->call.arguments = allocate(into->call.count, sizeof *into->call.arguments);
+    into->call.pointers = allocate(into->call.count, sizeof *into->call.pointers);
   }
-  step->function = read_blob(reader).at;
-  step->auxiliary = read_word(reader);
-  for (int axis = 0; axis < 3; axis++)
-    step->groups[axis] = read_size(reader);
-  for (int axis = 0; axis < 3; axis++)
-    step->call.local[axis] = read_word(reader);
-  step->call.count = read_size(reader);
-  step->operands = read_items(reader, &step->call.count, sizeof *step->operands);
-  step->call.arguments = allocate(step->call.count, sizeof *step->call.arguments);
-  step->call.pointers = allocate(step->call.count, sizeof *step->call.pointers);
+}
+
+static void read_slowdown(struct reader *reader, struct slowdown *into) { SLOWDOWN_FIELDS }
+
+static void read_variant(struct reader *reader, struct variant *into) {
+  VARIANT_FIELDS
+  into->counters = allocate(into->counter_count, sizeof *into->counters);
+  into->scratch = allocate(into->scratch_count, sizeof *into->scratch);
 }
 
 bool variant_decode(struct variant *variant, struct reader reader) {
-  variant->guard = read_program(&reader);
-  variant->guard_register = read_size(&reader);
-  variant->sizes = read_program(&reader);
-  variant->parallel = read_word(&reader);
-  variant->counters = allocate(read_size(&reader), sizeof *variant->counters);
-  variant->scratch_count = read_size(&reader);
-  variant->scratch_sizes = read_items(&reader, &variant->scratch_count, sizeof *variant->scratch_sizes);
-  variant->scratch = allocate(variant->scratch_count, sizeof *variant->scratch);
-  variant->step_count = read_size(&reader);
-  variant->steps = allocate(variant->step_count, sizeof *variant->steps);
-  for (size_t k = 0; k < variant->step_count; k++)
-    read_step(&reader, &variant->steps[k]);
-  variant->code.options = read_blob(&reader).at;
-  struct reader code = read_blob(&reader);
-  variant->code.bytes = code.at;
-  variant->code.size = bytes_left(code);
+  read_variant(&reader, variant);
   return !reader.broken && !bytes_left(reader);
 }
 
@@ -195,8 +214,9 @@ void variant_free(struct variant *variant) {
   }
   text_free(&variant->entry);
   text_free(&variant->jit);
-  free(variant->guard.registers);
-  free(variant->sizes.registers);
+  program_free(&variant->guard);
+  program_free(&variant->sizes);
+  free(variant->slowdowns);
   free(variant->counters);
   free(variant->scratch);
   free(variant->steps);

@@ -1,8 +1,10 @@
-/* Launch plans in the form that `nomp.runtime.encoding` writes; `nomp.codegen.plan` says what they mean.
-   Decoded plans point into the bytes that they were read from. */
+/* Launch plans as `nomp.runtime.plan_format` lays them out; `nomp.codegen.plan` says what they mean.
+   The build generates plan_format.h from the former: the enums, and which of the members below are read in
+   what order. Decoded plans point into the bytes that they were read from. */
 #pragma once
 
 #include "backend.h"
+#include "plan_format.h"
 
 /* Words are 64 bits. A blob is its size, its bytes and at least one NUL, up to a whole word. */
 struct reader {
@@ -14,21 +16,27 @@ struct reader read_blob(struct reader *reader);
 static inline size_t bytes_left(struct reader reader) { return (size_t)(reader.end - reader.at); }
 void append_blob(struct text *text, const void *bytes, size_t size);
 
-/* Instruction k sets register k. Those from `steady` on depend on a host loop's counter. */
+__extension__ typedef __int128 wide;
+#define OVERFLOWED (-((wide)1 << 126) * 2)
+
+/* Instruction k sets `exact[k]`, and `registers[k]` to the nearest that fits, or to 0 if it overflowed.
+   Those from `steady` on depend on a host loop's counter. */
 struct program {
-  const struct instruction {
-    int64_t op, a, b, c;
-  } *code;
+  const struct instruction *code;
   size_t count, steady;
+  wide *exact;
   int64_t *registers;
 };
 
-/* A kernel's inputs are the thread count, and then these for each parameter. */
-enum input { VALUE, ADDRESS, IS_MAPPED, MAPPING_START, MAPPING_END, INPUTS_PER_PARAMETER };
+/* `inputs` holds each `launch_input`, and then each `input` of each parameter. */
 void evaluate(const struct program *program, size_t from, const int64_t *inputs, const int64_t *counters);
 
-enum residence { BY_VALUE, FIELD, MAPPED, CONSTANT, RESULT };
-enum integer { NOT_INTEGER, SIGNED, UNSIGNED };
+/* Where some of the accesses to a parameter go. */
+struct use {
+  size_t derived, possible[2], certain[2]; /* registers */
+  size_t part_count;
+  const int64_t *parts; /* pairs */
+};
 
 struct parameter {
   const char *label;
@@ -37,7 +45,11 @@ struct parameter {
   size_t size;
   enum integer integer;
   bool jit, read, written, direct;
-  size_t derived, possible[2], certain[2]; /* registers */
+  bool is_array, has_storage;
+  int64_t storage[2];
+  size_t declared, holder;
+  struct use touched, *stores;
+  size_t store_count;
 };
 
 struct signature {
@@ -49,19 +61,15 @@ struct signature {
   size_t count;
 };
 
-enum source { FROM_BUFFER, FROM_VALUE, FROM_NUMBER, FROM_SCRATCH, FROM_TICKET };
-
 struct step {
-  bool repeats;
+  enum step_kind kind;
   /* A repeat, whose body is the `length` steps after it. `start` and `stop` are registers. */
   size_t counter, start, stop, length;
-  /* A run. `index` is a parameter, a register or a scratch buffer. */
+  /* A run. An operand's `index` is a parameter, a register or a scratch buffer. */
   const char *function;
   bool auxiliary;
   size_t groups[3];
-  const struct operand {
-    int64_t source, index, size;
-  } *operands;
+  const struct operand *operands;
   struct call call;
 };
 
@@ -69,12 +77,24 @@ struct variant {
   struct text entry, jit;
   struct program guard, sizes;
   size_t guard_register;
-  bool parallel;
+  size_t parallel; /* a register of `sizes`, as is each `when` */
+  struct slowdown {
+    size_t when;
+    const char *warning;
+  } * slowdowns;
+  size_t slowdown_count;
   const int64_t *scratch_sizes; /* registers */
-  size_t scratch_count, step_count;
+  size_t scratch_count, counter_count, step_count;
   struct place *scratch;
   int64_t *counters;
   struct step *steps;
+  /* The steps from `rerun_start` on are a `Rerun`'s. `steering` holds its parameters. */
+  size_t rerun_start, steering_count;
+  const int64_t *steering;
+  struct cleared {
+    uint64_t launch;
+    bool is_confirmed;
+  } cleared[16];
   struct code code;
   void *module;
   /* Under NOMP_CHECK: the loop for the host to run, encoded and then loaded. */

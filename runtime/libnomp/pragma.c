@@ -4,8 +4,7 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "kernels.h"
-#include "session.h"
+#include "directives.h"
 
 int pragma_enter(void) {
   int saved = errno;
@@ -53,19 +52,42 @@ void nomp_pragma_update(const char *file, int line, const char *label, const vol
 
 static int launch(const struct nomp_site *site, const void *const *arguments) {
   struct kernel *kernel;
-  TRY(session_require());
+  TRY(fill_blank_copies());
   TRY(kernel_at(site, &kernel));
+  kernel->follows_device = true;
+  if (openmp_has_mappings)
+    note_reads(kernel, arguments);
   return kernel_launch(kernel, arguments);
 }
 
 void nomp_pragma_launch(const struct nomp_site *site, const volatile void *const *arguments) {
+  IN_SESSION(site->file, site->line, launch(site, (const void *const *)arguments));
+}
+
+unsigned long nomp_pragma_load(const volatile void *address, unsigned long size, unsigned long holder) {
+  unsigned long value = 0;
+  if (address)
+    IN_SESSION("nomp", 0, load_word(range_from((uintptr_t)address, 0, (int64_t)size), holder, false, &value));
+  return value;
+}
+
+void nomp_pragma_scope_end(const struct nomp_scope *scope) {
   int saved = pragma_enter();
-  pragma_leave(launch(site, (const void *const *)arguments), site->file, site->line, saved);
+  mappings_expire(range_from((uintptr_t)scope->variable, 0, (int64_t)scope->size));
+  pragma_leave(0, "nomp", 0, saved);
+}
+
+void nomp_pragma_release(unsigned long block) {
+  if (!may_be_base(block))
+    return;
+  int saved = pragma_enter();
+  mappings_expire_block(block);
+  pragma_leave(0, "nomp", 0, saved);
 }
 
 void nomp_pragma_sync(const char *file, int line) {
   int saved = pragma_enter(), status = session_require();
-  pragma_leave(status ? status : backend->sync(), file, line, saved);
+  pragma_leave(status ? status : device_sync(), file, line, saved);
 }
 
 void nomp_pragma_finalize(const char *file, int line) {

@@ -66,13 +66,16 @@ void profile_transfer(bool to_device, size_t bytes, double seconds) {
 
 void profile_compiled(void) { profile.compiled++; }
 
+static bool is_parallel(const struct record *record) { return record->launches && !record->ran_in_order; }
+
 static void describe_record(struct text *json, const struct record *record) {
   text_printf(json, "{\"name\": ");
   text_json(json, record->name);
   /* Whole nanoseconds, since %g would follow the program's locale. */
   text_printf(json, ", \"line\": %d, \"launches\": %" PRIu64 ", \"seconds\": %.0fe-9, \"parallel\": %s, ",
               record->line, record->launches, 1e9 * record->seconds,
-              record->launches && !record->ran_in_order ? "true" : "false");
+              is_parallel(record) ? "true" : "false");
+  text_printf(json, "\"device_launches\": %" PRIu64 ", ", record->device_launches);
   text_printf(json, "\"groups\": [%ld, %ld, %ld], \"local\": [%ld, %ld, %ld]}", record->groups[0],
               record->groups[1], record->groups[2], record->local[0], record->local[1], record->local[2]);
 }
@@ -112,7 +115,7 @@ static void write_json(void) {
 
 static void add_row(struct text *table, const char *what, const char *where, uint64_t count, double seconds,
                     double bytes) {
-  text_printf(table, "%-24s %-24s %10" PRIu64 " %12.3f %10.1f\n", what, where, count, 1e3 * seconds,
+  text_printf(table, "%-24s %-24s %10" PRIu64 " %12.3f %10.1f", what, where, count, 1e3 * seconds,
               seconds > 0 ? 1e-9 * bytes / seconds : 0);
 }
 
@@ -120,10 +123,12 @@ static void print_table(void) {
   struct text table = {0};
   text_printf(&table, "nomp profile: %s (%s), %" PRIu64 " compiled\n", device.name, device.backend,
               profile.compiled);
-  text_printf(&table, "%-24s %-24s %10s %12s %10s\n", "kernel", "source", "launches", "ms", "GB/s");
+  text_printf(&table, "%-24s %-24s %10s %12s %10s %16s %9s\n", "kernel", "source", "launches", "ms", "GB/s",
+              "device_launches", "parallel");
   for (const struct record *record = profile.first; record; record = record->next) {
     char *source = record->line ? formatted("%s:%d", basename(record->file), record->line) : formatted("-");
     add_row(&table, record->name, source, record->launches, record->seconds, record->bytes);
+    text_printf(&table, " %16" PRIu64 " %9s\n", record->device_launches, is_parallel(record) ? "yes" : "no");
     free(source);
   }
   text_printf(&table, "%-24s %-24s %10s %12s %10s\n", "transfer", "bytes", "copies", "ms", "GB/s");
@@ -132,6 +137,7 @@ static void print_table(void) {
     char *bytes = formatted("%" PRIu64, total->bytes);
     add_row(&table, k ? "from the device" : "to the device", bytes, total->count, total->seconds,
             (double)total->bytes);
+    text_printf(&table, "\n");
     free(bytes);
   }
   fputs(table.data, stderr);

@@ -7,9 +7,9 @@ struct record {
   struct hash kernel;
   char *name, *file;
   int line;
-  uint64_t launches;
+  uint64_t launches, device_launches;
   double seconds, bytes;
-  bool ran_in_order;
+  bool ran_in_order, was_called_slow;
   long groups[3], local[3];
   struct record *next;
 };

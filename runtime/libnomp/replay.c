@@ -75,7 +75,7 @@ static void fetch(struct region *region, size_t block) {
   if (region->before)
     memcpy(region->before + at, region->bytes + at, size);
   struct range host = {region->host.start + at, region->host.start + at + size};
-  region->blocks[block] = region->shadow && host_is_readable(host) ? FETCHED_WITH_HOST : FETCHED;
+  region->blocks[block] = region->shadow && host_has(host) ? FETCHED_WITH_HOST : FETCHED;
 }
 
 static _Noreturn void report_outside(const struct access *access, uintptr_t host, const char *verb) {
@@ -269,7 +269,7 @@ static int perform(struct step *step, enum purpose purpose) {
   for (size_t k = 0; k < step->call.count; k++) {
     struct operand operand = step->operands[k];
     step->call.pointers[k] = operand.source == FROM_NUMBER
-                                 ? &kernel->variant->replay->sizes.registers[operand.index]
+                                 ? (void *)&kernel->variant->replay->sizes.exact[operand.index]
                              : operand.source == FROM_VALUE ? kernel->bindings[operand.index].value
                                                             : (void *)kernel->bindings[operand.index].pointer;
   }

@@ -25,21 +25,63 @@ static inline bool assign(void *to, const void *from, size_t size) {
   return true;
 }
 
+/* The lowest mapping in the range that can be the parameter's. */
+static struct mapping *own_mapping(const struct kernel *kernel, size_t k, struct range range) {
+  const struct parameter *parameter = &kernel->signature.parameters[k];
+  struct range storage =
+      range_from((uintptr_t)kernel->bindings[k].pointer, parameter->storage[0], parameter->storage[1]);
+  if (parameter->has_storage && is_empty(storage))
+    return NULL;
+  for (struct mapping *mapping; (mapping = mapping_lowest(range)); range.start = mapping->host.end)
+    if (!mapping->expired && (!parameter->has_storage || mapping_is_of(mapping, storage)))
+      return mapping;
+  return NULL;
+}
+
+static size_t holder_of(const struct parameter *parameter) { return parameter->is_array ? 1 : parameter->holder; }
+
+int follow_device(const struct kernel *kernel, size_t k, struct range range, char *copy, bool *found) {
+  struct range rest = range;
+  for (struct mapping *mapping; (mapping = own_mapping(kernel, k, rest)); rest.start = mapping->host.end)
+    TRY(writes_apply(mapping, range, holder_of(&kernel->signature.parameters[k]), copy, found));
+  return 0;
+}
+
+static int read_value(const struct kernel *kernel, size_t k, const void *pointer, bool *changed) {
+  struct binding *binding = &kernel->bindings[k];
+  size_t size = kernel->signature.parameters[k].size;
+  struct range range = {(uintptr_t)pointer, (uintptr_t)pointer + size};
+  if (kernel->follows_device && (binding->pointer != pointer || binding->unmapped_epoch != mappings_epoch)) {
+    binding->pointer = pointer;
+    binding->mapping = own_mapping(kernel, k, range);
+    binding->unmapped_epoch = binding->mapping ? 0 : mappings_epoch;
+  }
+  if (binding->mapping) {
+    bool found;
+    binding->current = memcpy(binding->current ? binding->current : allocate(size, 1), pointer, size);
+    TRY(follow_device(kernel, k, range, binding->current, &found));
+    pointer = binding->current;
+  }
+  *changed = assign(binding->value, pointer, size);
+  return 0;
+}
+
 /* Reading from the device waits for it, so a field is read again only if it may have changed. */
 static int read_field(const struct kernel *kernel, struct binding *binding, const void *pointer, size_t size,
                       bool *changed) {
   bool same_place = kernel->epoch == mappings_epoch && binding->pointer == pointer;
-  if (!same_place)
-    binding->mapping = mapping_holding(range_from((uintptr_t)pointer, 0, (int64_t)size));
+  struct range range = range_from((uintptr_t)pointer, 0, (int64_t)size);
+  if (!same_place && (binding->mapping = mapping_holding(range)) && binding->mapping->expired)
+    binding->mapping = NULL;
   binding->pointer = pointer;
   const struct mapping *mapping = binding->mapping;
   *changed = !same_place;
-  if (!pointer) {
+  if (!mapping && !may_read(range)) {
     memset(binding->value, 0, size);
   } else if (!mapping) {
     *changed |= assign(binding->value, pointer, size);
   } else if (!same_place || mapping->exposed || mapping->version != binding->field_version) {
-    TRY(backend->read(binding->value, place_of(mapping, (uintptr_t)pointer), size));
+    TRY(device_read(binding->value, place_of(mapping, (uintptr_t)pointer), size));
     binding->field_version = mapping->version;
     *changed = true;
   }
@@ -52,7 +94,9 @@ static int read_arguments(struct kernel *kernel, const void *const *arguments, b
     struct binding *binding = &kernel->bindings[k];
     bool changed;
     if (parameter->residence == BY_VALUE) {
-      changed = assign(binding->value, arguments[k], parameter->size);
+      const void *before = binding->pointer;
+      TRY(read_value(kernel, k, arguments[k], &changed));
+      *stale |= binding->mapping && binding->pointer != before;
     } else if (parameter->residence == FIELD) {
       TRY(read_field(kernel, binding, arguments[k], parameter->size, &changed));
     } else {
@@ -130,27 +174,50 @@ static int resolve_array(struct kernel *kernel, size_t k, struct range certain, 
 
 static int resolve_staged(struct kernel *kernel, size_t k, struct range range) {
   struct binding *binding = &kernel->bindings[k];
-  if ((binding->mapping = mapping_holding(range)))
+  struct mapping *mapping = own_mapping(kernel, k, range);
+  if (mapping && mapping == mapping_holding(range)) {
+    binding->mapping = mapping;
     return 0;
+  }
   bool is_result = kernel->signature.parameters[k].residence == RESULT;
-  if (!is_empty(range) && (!binding->pointer || (is_result && mapping_overlapping(range))))
+  if (!is_empty(range) && (!binding->pointer || (is_result && mapping)))
     return report_unmapped(kernel, k, range);
   binding->staged = range;
   kernel->stages = true;
   return 0;
 }
 
+static struct range range_in(const struct kernel *kernel, size_t k, const size_t ends[2]) {
+  const int64_t *registers = kernel->signature.ranges.registers;
+  return range_from((uintptr_t)kernel->bindings[k].pointer, registers[ends[0]], registers[ends[1]]);
+}
+
+struct reach reach_of(const struct kernel *kernel, size_t k, const struct use *use) {
+  const struct parameter *parameter = &kernel->signature.parameters[k];
+  const struct binding *binding = &kernel->bindings[k];
+  uintptr_t pointer = (uintptr_t)binding->pointer;
+  bool derived = kernel->signature.ranges.registers[use->derived];
+  struct range range = derived ? range_in(kernel, k, use->possible) : ALL_MEMORY;
+  /* Of plain numbers with no known range or length, only the first is more than a guess. */
+  if (parameter->declared)
+    range = common(range, range_from(pointer, 0, (int64_t)parameter->declared));
+  else if (!derived)
+    range = (struct range){pointer, use->part_count ? UINTPTR_MAX : pointer + parameter->size};
+  if (binding->mapping)
+    range = common(range, binding->mapping->host);
+  /* A struct with a flexible member has no neighbours. */
+  size_t last = use->part_count ? (size_t)use->parts[2 * use->part_count - 1] : 0;
+  size_t element = last > parameter->size ? 2 * last : parameter->size;
+  return (struct reach){range, range_in(kernel, k, use->certain), pointer, element, use->part_count, use->parts};
+}
+
 static int resolve(struct kernel *kernel, size_t k) {
   const struct parameter *parameter = &kernel->signature.parameters[k];
-  const int64_t *registers = kernel->signature.ranges.registers;
   struct binding *binding = &kernel->bindings[k];
   uintptr_t pointer = (uintptr_t)binding->pointer;
-  bool derived = registers[parameter->derived] || parameter->residence != MAPPED;
-  struct range certain =
-      range_from(pointer, registers[parameter->certain[0]], registers[parameter->certain[1]]);
-  struct range possible = {0, 0};
-  if (derived)
-    possible = range_from(pointer, registers[parameter->possible[0]], registers[parameter->possible[1]]);
+  bool derived = kernel->signature.ranges.registers[parameter->touched.derived] || parameter->residence != MAPPED;
+  struct range certain = range_in(kernel, k, parameter->touched.certain);
+  struct range possible = derived ? range_in(kernel, k, parameter->touched.possible) : (struct range){0, 0};
   binding->mapping = NULL;
   binding->staged = (struct range){0, 0};
   TRY(parameter->residence == MAPPED ? resolve_array(kernel, k, certain, possible, derived)
@@ -167,35 +234,62 @@ static int resolve(struct kernel *kernel, size_t k) {
                              (size_t)(parameter->read + parameter->written);
   if (mapping && parameter->residence == RESULT)
     memset(binding->value, 0, parameter->size);
+  for (size_t j = 0; mapping && j < parameter->store_count; j++)
+    binding->stores[j] = reach_of(kernel, k, &parameter->stores[j]);
   return 0;
 }
 
-int kernel_survey(struct kernel *kernel, const void *const *arguments) {
+int kernel_derive_ranges(struct kernel *kernel, const void *const *arguments) {
   bool stale = true;
   int status = read_arguments(kernel, arguments, &stale);
   kernel->epoch = 0;
-  kernel->inputs[0] = settings.threads;
+  kernel->inputs[THREADS] = settings.threads;
   evaluate(&kernel->signature.ranges, 0, kernel->inputs, NULL);
   return status;
 }
 
-/* A field is read once, at launch, so the kernel must not change it through another pointer. */
-static int check_fields(const struct kernel *kernel) {
+/* Whether parameter `m` may reach some of `bytes`, which are those of parameter `k`. */
+static bool may_reach(const struct kernel *kernel, size_t m, const struct use *use, size_t k, struct range bytes) {
+  const struct parameter *one = &kernel->signature.parameters[k], *other = &kernel->signature.parameters[m];
+  const struct mapping *mapping = kernel->bindings[m].mapping;
+  struct reach reach = reach_of(kernel, m, use);
+  /* A range is only an upper bound, and C lets no type but `char` alias a number of another size. */
+  size_t size = bytes.end - bytes.start;
+  if (!reach.part_count && size <= 8 && other->size != size && other->size != 1)
+    return false;
+  if (one->is_array && !reach_meets(reach_of(kernel, k, &one->touched), reach.range))
+    return false;
+  /* A temporary mapping was made from that bound, so it may cover the array's neighbours. */
+  if (mapping && mapping->is_temporary)
+    return !one->is_array && reach_meets_value(reach, bytes, 0);
+  if (mapping && one->residence != FIELD && !own_mapping(kernel, k, bytes))
+    return false;
+  return reach_meets_value(reach, bytes, holder_of(one));
+}
+
+/* The compiler allows for mapped arrays that overlap. Anything else it takes to have one name. */
+static int check_aliases(const struct kernel *kernel) {
   const struct signature *signature = &kernel->signature;
   for (size_t k = 0; k < signature->count; k++) {
-    const struct parameter *field = &signature->parameters[k];
-    struct range bytes = range_from((uintptr_t)kernel->bindings[k].pointer, 0, (int64_t)field->size);
-    for (size_t m = 0; field->residence == FIELD && m < signature->count; m++) {
-      const struct parameter *array = &signature->parameters[m];
-      const int64_t *registers = signature->ranges.registers;
-      if (array->residence < MAPPED || !array->written || array->size != field->size)
+    const struct parameter *one = &signature->parameters[k];
+    const struct binding *binding = &kernel->bindings[k];
+    bool is_value = one->residence < MAPPED, is_written = one->written && !is_value;
+    if (one->residence == MAPPED || (!is_value && one->is_array && binding->mapping) || !binding->pointer)
+      continue;
+    struct range bytes = is_value ? range_from((uintptr_t)binding->pointer, 0, (int64_t)one->size)
+                                  : reach_of(kernel, k, &one->touched).range;
+    for (size_t m = 0; m < signature->count; m++) {
+      const struct parameter *other = &signature->parameters[m];
+      if (m == k || other->residence < MAPPED)
         continue;
-      uintptr_t pointer = (uintptr_t)kernel->bindings[m].pointer;
-      if (registers[array->derived] &&
-          overlap(bytes, range_from(pointer, registers[array->possible[0]], registers[array->possible[1]])))
+      bool meets = is_written && may_reach(kernel, m, &other->touched, k, bytes);
+      for (size_t j = 0; j < other->store_count; j++)
+        meets |= may_reach(kernel, m, &other->stores[j], k, bytes);
+      if (meets)
         return fail(NOMP_USER_MAP_PTR_IS_INVALID,
-                    "kernel `%s` reads `%s` once, but may change it through `%s`\nhelp: use one name for it",
-                    signature->name, field->label, array->label);
+                    "kernel `%s` %s `%s`%s, but may %s it through `%s`\nhelp: use one name for it",
+                    signature->name, is_written ? "changes" : "reads", one->label, is_written ? "" : " once",
+                    is_written ? "also use" : "change", other->label);
     }
   }
   return 0;
@@ -211,12 +305,12 @@ int kernel_bind(struct kernel *kernel, const void *const *arguments) {
   TRY(status);
   kernel->stages = false;
   kernel->bytes_touched = 0;
-  kernel->inputs[0] = settings.threads;
+  kernel->inputs[THREADS] = settings.threads;
   evaluate(&kernel->signature.ranges, 0, kernel->inputs, NULL);
   for (size_t k = 0; k < kernel->signature.count; k++)
     if (kernel->signature.parameters[k].residence >= MAPPED)
       TRY(resolve(kernel, k));
-  TRY(check_fields(kernel));
+  TRY(check_aliases(kernel));
   kernel->epoch = mappings_epoch;
   return 0;
 }

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "check.h"
+#include "floating.h"
 #include "kernels.h"
 #include "settings.h"
 #include "worker.h"
@@ -35,7 +36,7 @@ static bool lock_at_exit(void) {
 static void drain_at_exit(void) {
   if (!backend || forked_with_driver || !lock_at_exit())
     return;
-  if (backend && backend->sync())
+  if (backend && !device_was_reset() && device_sync())
     say(ERRORS, "nomp: error: a kernel failed after its launch: %s", failure.message.data);
   session_unlock();
 }
@@ -71,7 +72,9 @@ int session_begin(int argc, const char *const *argv) {
   TRY(settings_read(argc, argv));
   if (forked)
     settings.threads = 1;
-  TRY(device_open());
+  int status;
+  IN_DEFAULT_MODE(status = device_open());
+  TRY(status);
   profile_begin_session();
   if (!backend->on_host && !drains_at_exit)
     drains_at_exit = !atexit(drain_at_exit);
@@ -79,13 +82,13 @@ int session_begin(int argc, const char *const *argv) {
 }
 
 int session_require(void) {
-  return !backend ? session_begin(0, NULL) : forked_with_driver ? report_forked() : 0;
+  return !backend ? session_begin(0, NULL) : forked_with_driver ? report_forked() : device_recover();
 }
 
 int session_end(void) {
   if (!backend || forked_with_driver)
     return 0;
-  int status = backend->sync();
+  int status = device_was_reset() ? 0 : device_sync();
   api_forget();
   kernels_free();
   workspace_free();
@@ -93,5 +96,6 @@ int session_end(void) {
   check_end_session();
   backend->close();
   backend = NULL;
+  backend_is_exposed = false;
   return status;
 }

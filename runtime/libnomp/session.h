@@ -1,7 +1,7 @@
 /* A session runs from initialising to finalizing. One lock guards all of libnomp's state. */
 #pragma once
 
-#include "support.h"
+#include "recovery.h"
 
 void session_lock(void);
 void session_unlock(void);
@@ -16,11 +16,18 @@ int pragma_enter(void);
 /* Unlock, or end the program if the status is a failure. */
 void pragma_leave(int status, const char *file, int line, int saved_errno);
 
+/* Set `status` from `call`, which is repeated on the next back end if this one cannot compile its kernel. */
+#define ON_A_FIT_BACKEND(status, call)                                                                       \
+  while (((status) = (call)) && backend_fell_back())                                                         \
+  continue
+
 /* Run `call` under the lock in a live session. */
 #define IN_SESSION(file, line, call)                                                                         \
   do {                                                                                                       \
     int saved_errno = pragma_enter(), session_status = session_require();                                    \
-    pragma_leave(session_status ? session_status : (call), file, line, saved_errno);                         \
+    if (!session_status)                                                                                     \
+      ON_A_FIT_BACKEND(session_status, call);                                                                \
+    pragma_leave(session_status, file, line, saved_errno);                                                   \
   } while (0)
 
 /* Drop the C API's kernel ids and error records. */

@@ -17,6 +17,9 @@ void settings_free(void);
 /* The search paths as JSON. Only a kernel with annotations depends on where scripts are. */
 void settings_describe(struct text *json, bool annotated);
 
+/* PoCL offers no device unless it can write its cache, which is in the home folder by default. */
+void provide_pocl_cache(void);
+
 /* Both return a string to free. */
 char *installed_python(void);
 char *installed_packages(void);

@@ -2,12 +2,10 @@
 
    Nothing shows the host reading an array, so a result counts as lost only if no part of it ever got there:
    not by `update(from)`, not through an array that later kernels made of it, and not through a reduction. */
-#include <errno.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -63,12 +61,6 @@ struct shadow *shadow_of(struct mapping *mapping) {
     *mapping->shadow = (struct shadow){allocate(size, 1), allocate(size, 1), flow};
   }
   return mapping->shadow;
-}
-
-/* A program may free an array that lives on only on the device. */
-bool host_is_readable(struct range range) {
-  uintptr_t start = range.start & -(uintptr_t)sysconf(_SC_PAGESIZE);
-  return !msync((void *)start, range.end - start, MS_ASYNC) || errno != ENOMEM;
 }
 
 bool host_is_newer(const struct shadow *shadow, size_t at, const void *host, const void *on_device,

@@ -36,9 +36,118 @@ static struct mapping *mapping_at(uintptr_t pointer) {
   return mapping ? mapping : mapping_for(pointer, (struct range){0, 0}, &ambiguous);
 }
 
+static struct {
+  struct mapping **windows;
+  size_t count;
+} borrowed;
+
+/* `pointer` itself may lie outside the memory that holds `address`. */
+static int borrow(uintptr_t pointer, uintptr_t address) {
+  uintptr_t start;
+  size_t size;
+  struct mapping *window = mapping_holding(range_from(address, 0, 1));
+  for (size_t k = 0; k < borrowed.count; k++)
+    if (window == borrowed.windows[k])
+      mapping_link(window, pointer);
+  if (window)
+    return 0;
+  TRY(backend->locate(address, &start, &size));
+  if (!size)
+    return 0;
+  /* A data clause may have mapped other parts of a block of managed memory. */
+  struct range range = {start, start + size};
+  for (const struct mapping *other; (other = mapping_overlapping(range));)
+    range = other->host.end <= address ? (struct range){other->host.end, range.end}
+                                       : (struct range){range.start, other->host.start};
+  TRY(open_window((struct place){(void *)range.start, 0}, range.end - range.start, &window));
+  mapping_link(window, pointer);
+  backend_is_exposed = true;
+  borrowed.windows = reallocate(borrowed.windows, borrowed.count + 1, sizeof *borrowed.windows);
+  borrowed.windows[borrowed.count++] = window;
+  return 0;
+}
+
+static bool is_unknown_array(const struct parameter *parameter, const void *pointer) {
+  return parameter->residence == MAPPED && pointer && !mapping_has_base((uintptr_t)pointer) &&
+         !mapping_holding(range_from((uintptr_t)pointer, 0, 1));
+}
+
+static int refuse_cuda_memory(const struct kernel *kernel, const void *const *arguments) {
+  for (size_t k = 0; k < kernel->signature.count; k++) {
+    const struct parameter *parameter = &kernel->signature.parameters[k];
+    if (parameter->residence != BY_VALUE && is_cuda_device_memory((uintptr_t)arguments[k]))
+      return fail(NOMP_USER_MAP_PTR_IS_INVALID,
+                  "`%s` is in CUDA device memory, but nomp runs on the %s back end\n"
+                  "help: set NOMP_BACKEND=cuda",
+                  parameter->label, backend->name);
+  }
+  return 0;
+}
+
+int borrow_device_memory(struct kernel *kernel, const void *const *arguments) {
+  if (!backend->locate) /* asking takes too long to do at every launch */
+    return kernel->variants ? 0 : refuse_cuda_memory(kernel, arguments);
+  const struct signature *signature = &kernel->signature;
+  bool has_unknown = false;
+  /* Fields come first, since the arrays' ranges depend on them. */
+  for (size_t k = 0; k < signature->count; k++) {
+    const struct parameter *parameter = &signature->parameters[k];
+    /* Borrowing changes the epoch, so what is still bound from the last launch needed none. */
+    if (parameter->residence == BY_VALUE ||
+        (kernel->epoch == mappings_epoch && kernel->bindings[k].pointer == arguments[k]))
+      continue;
+    if (parameter->residence != MAPPED && arguments[k])
+      TRY(borrow((uintptr_t)arguments[k], (uintptr_t)arguments[k]));
+    has_unknown |= is_unknown_array(parameter, arguments[k]);
+  }
+  if (!has_unknown)
+    return 0;
+  TRY(kernel_derive_ranges(kernel, arguments));
+  const int64_t *registers = signature->ranges.registers;
+  for (size_t k = 0; k < signature->count; k++) {
+    const struct parameter *parameter = &signature->parameters[k];
+    uintptr_t pointer = (uintptr_t)arguments[k];
+    struct range certain =
+        range_from(pointer, registers[parameter->touched.certain[0]], registers[parameter->touched.certain[1]]);
+    if (is_unknown_array(parameter, arguments[k]))
+      TRY(borrow(pointer, is_empty(certain) ? pointer : certain.start));
+  }
+  return 0;
+}
+
+void return_device_memory(void) {
+  while (borrowed.count)
+    mapping_drop(borrowed.windows[--borrowed.count]);
+}
+
+int load_word(struct range range, size_t holder, bool may_be_borrowed, unsigned long *value) {
+  const struct mapping *mapping = mapping_holding(range);
+  uintptr_t start;
+  size_t size = range.end - range.start, borrowed_size = 0;
+  if (!mapping && may_be_borrowed && backend->locate)
+    TRY(backend->locate(range.start, &start, &borrowed_size));
+  if (borrowed_size)
+    return device_read(value, (struct place){(void *)range.start, 0}, size);
+  if (mapping && is_window(mapping))
+    return device_read(value, place_of(mapping, range.start), size);
+  if (!may_read(range))
+    return 0;
+  memcpy(value, (const void *)range.start, size);
+  return mapping ? writes_load(mapping, range, holder, (char *)value) : 0;
+}
+
+unsigned long nomp_directive_load(const volatile void *address, unsigned long size, unsigned long holder) {
+  unsigned long value = 0;
+  if (address)
+    IN_SESSION("nomp", 0, load_word(range_from((uintptr_t)address, 0, (int64_t)size), holder, true, &value));
+  return value;
+}
+
 int window_address(uintptr_t host, uintptr_t *address) {
   struct mapping *mapping = host ? mapping_at(host) : NULL;
   *address = mapping ? host + mapping->shift : 0;
+  if (mapping && mapping->first.buffer == LOST_BUFFER)
+    return fail(NOMP_CUDA_FAILURE, "this data was lost when the program reset the CUDA device");
   if (!mapping || mapping->shift)
     return 0;
   if (!mapping->window) {
@@ -57,7 +166,7 @@ static int hand_out(const char *label, uintptr_t host, bool required, uintptr_t 
   if (!*address && host && required)
     return fail(NOMP_USER_MAP_PTR_IS_INVALID,
                 "`%s` is not present on the device\nhelp: map it first, or add `if_present`", label);
-  return backend->sync();
+  return device_sync();
 }
 
 void *nomp_data_device(const char *file, int line, const char *label, const volatile void *host,
@@ -125,6 +234,14 @@ void acc_free(void *address) {
 
 static int find_place(const void *pointer, size_t bytes, struct place *place) {
   struct mapping *mapping = mapping_holding(range_from((uintptr_t)pointer, 0, (int64_t)bytes));
+  uintptr_t start = 0;
+  size_t size = 0;
+  if (!mapping && backend->locate)
+    TRY(backend->locate((uintptr_t)pointer, &start, &size));
+  if (size && bytes <= start + size - (uintptr_t)pointer) {
+    *place = (struct place){(void *)pointer, 0};
+    return 0;
+  }
   if (!mapping)
     return fail(NOMP_USER_MAP_PTR_IS_INVALID, "these %zu bytes are not in one block of device memory", bytes);
   mapping->version++;
@@ -134,7 +251,7 @@ static int find_place(const void *pointer, size_t bytes, struct place *place) {
 
 static int map_data(uintptr_t host, void *address, size_t bytes) {
   struct place place = {address, 0};
-  /* On CUDA the memory may come from `cudaMalloc`. */
+  /* On CUDA the memory may be the program's own, pinned host memory included. */
   if (backend != &cuda_backend || mapping_at((uintptr_t)address))
     TRY(find_place(address, bytes, &place));
   TRY(mappings_adopt(host, bytes, place));
@@ -169,7 +286,7 @@ static int copy(void *to, bool to_device, const void *from, bool from_device, si
     TRY(find_place(from, bytes, &source));
   if (to_device && from_device)
     return to == from ? 0 : backend->copy(target, source, bytes);
-  return to_device ? backend->write(target, from, bytes, true) : backend->read(to, source, bytes);
+  return to_device ? backend->write(target, from, bytes, true) : device_read(to, source, bytes);
 }
 
 #define COPY_ROUTINE(name, to_device, from_device)                                                           \

@@ -156,10 +156,10 @@ static int read_reply(const struct text *reply, struct text *entry) {
   int status = (int)read_word(&reader);
   bool located = read_word(&reader);
   const char *message = read_blob(&reader).at;
+  text_append(entry, reader.at, bytes_left(reader));
   if (status)
     return located ? fail_located(status, "%s", message) : fail(status, "%s", message);
   say(WARNINGS, "%s", message);
-  text_append(entry, reader.at, bytes_left(reader));
   return 0;
 }
 

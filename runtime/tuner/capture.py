@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nomp.kernels import ir, serial
+from nomp.kernels import ir
+from nomp.kernels.ir import serial
 
 
 @dataclass(frozen=True, slots=True)
-class Memory:
+class CapturedArray:
     """A parameter's pointer, and the addresses [start, end) of the bytes that it stands for."""
 
     pointer: int
@@ -26,7 +27,7 @@ class Capture:
         self.fields: dict[str, Any] = json.loads(path.read_text(errors="surrogateescape"))
         self.text = "".join(self.fields["kernel"])
         self.kernel: ir.Kernel = serial.loads(self.text)
-        self.memory = [Memory(*each) for each in self.fields["parameters"]]
+        self.memory = [CapturedArray(*each) for each in self.fields["parameters"]]
 
-    def contents(self, memory: Memory) -> Path:
+    def contents(self, memory: CapturedArray) -> Path:
         return self.path.with_suffix(f".{memory.start}")

@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from nomp.kernels import ir, walk
+from nomp.kernels import ir
+from nomp.kernels.ir import walk
 from nomp.runtime import paths
-from nomp.runtime.tuner.capture import Capture, Memory
+from nomp.runtime.tuner.capture import Capture, CapturedArray
 from nomp.runtime.tuner.energy import EnergyCounter
 
 Bytes = npt.NDArray[np.uint8]
@@ -58,7 +59,7 @@ class Replay:
         )
         self.arguments = (ctypes.c_void_p * len(capture.memory))(*pointers)
 
-    def _update(self, memory: Memory, direction: int) -> None:
+    def _update(self, memory: CapturedArray, direction: int) -> None:
         if memory.mapped:
             buffer = self.buffers[memory.start]
             sizes = map(ctypes.c_longlong, (0, buffer.size, 1))

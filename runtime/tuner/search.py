@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -17,8 +18,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from nomp.annotations import tuning
-from nomp.annotations.schedule import schedule
-from nomp.codegen import compiler
+from nomp.codegen import pipeline
+from nomp.codegen.signature import signature_of
 from nomp.grammar.diagnostics import NompError
 from nomp.runtime import requests
 from nomp.runtime.tuner.capture import Capture
@@ -26,6 +27,7 @@ from nomp.runtime.tuner.capture import Capture
 Values = dict[str, int]
 # A gain smaller than this is noise.
 _WORTH_KEEPING = 1.03
+_ROUNDS = 3
 _PATIENCE = 4
 _LEAST_TIMEOUT = 20
 
@@ -58,9 +60,9 @@ class Search:
         kernel = capture.kernel
         pairs = zip(kernel.params, capture.memory, strict=True)
         jit = b"".join(capture.contents(memory).read_bytes() for param, memory in pairs if param.jit)
-        launch = requests.launch_of({**capture.fields, "jit": jit.hex()}, compiler.signature(kernel))
+        launch = requests.launch_of({**capture.fields, "jit": jit.hex()}, signature_of(kernel))
         launch.settings = replace(launch.settings, tuning_file="")
-        nest = schedule(kernel, launch)
+        nest = pipeline.compile_variant(kernel, launch).nest
         self.space = {key: values for key, values in nest.choices.items() if len(values) > 1}
         size = tuning.size_class(launch.peek(nest.iterations))
         self.entry = tuning.Entry(
@@ -70,10 +72,10 @@ class Search:
         self.timeout: float | None = None
 
     def run(self, deadline: float, keep: Callable[[tuning.Entry], None]) -> bool:
-        """Calls `keep` with each improvement. Returns whether the search finished in time."""
-        best = {key: values[0] for key, values in self.space.items()}
+        """Calls `keep` with each confirmed improvement. Returns whether the search finished in time."""
+        best = default = {key: values[0] for key, values in self.space.items()}
         started = time.monotonic()
-        default = lowest = self._measure(best)
+        lowest, gain = self._measure(default), 1.0
         self.timeout = max(_LEAST_TIMEOUT, _PATIENCE * (time.monotonic() - started))
         keep(replace(self.entry, values=best))
         tried = [best]
@@ -81,10 +83,25 @@ class Search:
             if time.monotonic() > deadline:
                 return False
             tried.append(candidate := pending[0])
-            if (cost := self._cost(candidate)) is not None and cost * _WORTH_KEEPING < lowest:
-                best, lowest = candidate, cost
-                keep(replace(self.entry, values=best, gain=round(default / lowest, 2)))
+            if (cost := self._cost(candidate)) is None or cost * _WORTH_KEEPING >= lowest:
+                continue
+            if not (rounds := self._alternate(default, candidate)):
+                continue
+            # Noise only adds to a cost, so the default at its best is set against the candidate's median.
+            base, typical = min(each for each, _ in rounds), statistics.median(each for _, each in rounds)
+            lowest = min(lowest, base)
+            if all(tuned < plain for plain, tuned in rounds) and base / typical > gain * _WORTH_KEEPING:
+                best, lowest, gain = candidate, typical, base / typical
+                keep(replace(self.entry, values=best, gain=round(gain, 2)))
         return True
+
+    def _alternate(self, default: Values, candidate: Values) -> list[tuple[float, float]]:
+        """Fresh costs of both, taken in turns so that they meet the same load. Empty if a run fails."""
+        try:
+            return [(self._measure(default), self._measure(candidate)) for _ in range(_ROUNDS)]
+        except Failed as error:
+            self.report(f"{self.entry.name}: rejected {candidate}: {error}")
+            return []
 
     def _neighbours(self, best: Values) -> list[Values]:
         return [{**best, key: value} for key, values in self.space.items() for value in values]

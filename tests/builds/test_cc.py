@@ -156,7 +156,7 @@ def test_the_host_compilers_errors_point_at_the_users_line(project):
 
 def test_a_layout_that_nomp_does_not_foresee_is_an_error(tmp_path):
     source = ROOT / "tests/frontend/programs/layouts.c"
-    done = run("nomp-cc", "-fpack-struct", "-c", source, cwd=tmp_path, status=1)
+    done = run("nomp-cc", "-fsingle-precision-constant", "-c", source, cwd=tmp_path, status=1)
     assert "disagree on the type or layout" in done.stderr
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import support
+from manual import DOCS, follow
 
 HERE = Path(__file__).parent
 CHECKED = {"NOMP_CHECK": 1}
@@ -69,8 +70,4 @@ int main(void) {
 
 
 def test_the_manuals_example_prints_what_it_shows(tmp_path):
-    page = (support.ROOT / "docs" / "checking.md").read_text()
-    (tmp_path / "scale.c").write_text(re.search(r"```c\n(.*?)```", page, re.S)[1])
-    support.run("nomp-cc", "scale.c", "-o", "scale", cwd=tmp_path)
-    done = support.run(tmp_path / "scale", env=CHECKED, status=1)
-    assert done.stderr == re.search(r"```text\n(.*?)```", page, re.S)[1]
+    assert follow(DOCS / "checking.md", tmp_path)

@@ -1,27 +1,60 @@
-"""Whole programs: each prints what plain C does, and its `// parallel:` kernels run in parallel."""
+"""Whole programs: each prints what plain C does. Comment lines say more:
 
+// parallel: NAMES     these kernels run in parallel
+// flags: FLAGS        go to both compilers, but for the dialects'
+// second-unit: FLAG   the file is also compiled apart with this flag, and linked in
+// may-refuse: WORDS   an error that names one of them passes too
+// refuses: WORDS      only such an error passes
+
+A file NAME.small.out stands in for what plain C prints.
+"""
+
+import json
 import re
 from pathlib import Path
 
 import pytest
 import support
 
-CASES = sorted(Path(__file__).with_name("cases").glob("*.c"))
-PROGRAMS = sorted((support.ROOT / "benchmarks" / "programs").glob("*.c"))
+PROGRAMS = [
+    *sorted(Path(__file__).parent.glob("*/*.c")),
+    *sorted(support.ROOT.glob("benchmarks/programs/*.c")),
+]
+DIALECTS = ("-fopenacc", "-fnomp-openmp")
 
 
 def marked(source, key):
     return " ".join(re.findall(rf"// {key}: (.*)", source.read_text())).split()
 
 
-@pytest.mark.parametrize("source", CASES + PROGRAMS, ids=lambda source: source.stem)
+def run_program(source, compiler, binary, env=None):
+    """The first of the build's commands that fails, or else the run."""
+    flags = [flag for flag in marked(source, "flags") if compiler != "cc" or flag not in DIALECTS]
+    command = [compiler, "-O2", *flags, source]
+    commands = [[*command, "-o", binary, "-lm"], [binary]]
+    if second := marked(source, "second-unit"):
+        commands[0].append(unit := binary.with_suffix(".o"))
+        commands.insert(0, [*command, *second, "-c", "-o", unit])
+    for each in commands:
+        if (done := support.run(*each, env=env, status=None)).returncode:
+            break
+    return done
+
+
+@pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
 def test_program(source, backend, tmp_path):
+    report = tmp_path / "profile.json"
+    env = {"NOMP_BACKEND": backend, "NOMP_PROFILE_JSON": report}
+    done = run_program(source, "nomp-cc", tmp_path / "program", env)
+    if done.returncode or marked(source, "refuses"):
+        message = re.sub(r"(?m)^\s*\d+ \|.*$|\S+\.c\b", "", done.stderr)
+        assert done.returncode == 1 and "error" in message, done.stderr
+        words = marked(source, "may-refuse") + marked(source, "refuses")
+        assert any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", message) for word in words), done.stderr
+        return
     stored = source.with_suffix(".small.out")
-    if stored.exists():
-        outcome = support.execute(support.build(source, tmp_path / "program"), backend)
-        assert outcome.stdout == stored.read_text()
-    else:
-        tolerance = float(next(iter(marked(source, "tolerance")), 1e-6))
-        outcome = support.check_against_cc(source, tmp_path, backend, tolerance=tolerance)
+    want = stored.read_text() if stored.exists() else run_program(source, "cc", tmp_path / "plain").stdout
+    support.assert_same_output(want, done.stdout, float(next(iter(marked(source, "tolerance")), 1e-6)))
+    outcome = support.Outcome(done.stdout, done.stderr, json.loads(report.read_text()))
     assert outcome.profile["backend"] == backend
     assert outcome.parallel >= set(marked(source, "parallel"))

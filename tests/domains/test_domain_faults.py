@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nomp.annotations.checking import check_annotations
+from nomp.annotations.language.checking import check_annotations
 from nomp.grammar.diagnostics import Span
 from nomp.kernels import ir
 

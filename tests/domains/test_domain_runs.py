@@ -1,10 +1,10 @@
 """Annotations in running programs."""
 
-import re
 import sys
 
 import pytest
 import support
+from manual import DOCS, follow
 
 import nomp.testing
 
@@ -126,21 +126,14 @@ def test_the_pytest_helper_notices_a_wrong_answer():
         nomp.testing.check(stale, sizes=[9], backend="cpu")
 
 
-def extract(page, folder):
-    """Save each code block that starts with a comment naming its file."""
-    for text, name in re.findall(
-        r"```\w+\n((?://|#) (\w+\.\w+)\n.*?)```", (support.ROOT / page).read_text(), re.S
-    ):
-        (folder / name).write_text(text)
-
-
 def test_the_tutorial_passes_its_own_test(tmp_path):
-    extract("docs/domains.md", tmp_path)
+    follow(DOCS / "domains.md", tmp_path)
     assert (
         "1 passed" in support.run(sys.executable, "-m", "pytest", "-q", "test_blocks.py", cwd=tmp_path).stdout
     )
 
 
-def test_the_manuals_script_runs(tmp_path):
-    extract("docs/scripts.md", tmp_path)
+def test_the_manuals_loopy_steps_kernel_and_script_run(tmp_path):
+    assert len(follow(DOCS / "loopy.md", tmp_path)) > 4
+    assert support.check_against_cc(tmp_path / "blur.c", tmp_path).parallel == {"blur"}
     assert support.check_against_cc(tmp_path / "scale.c", tmp_path).parallel == {"scale"}

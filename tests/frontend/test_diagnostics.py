@@ -5,8 +5,8 @@ import re
 import pytest
 from support import run
 
+from nomp.frontend.driver import analyse_file
 from nomp.grammar.render import render
-from nomp.lint.analysis import analyse_file
 
 FOR = "#pragma nomp for"
 LOOP = "for (int i = 0; i < n; i++)"

@@ -2,9 +2,10 @@
 
 import pytest
 
+from nomp.frontend.function import read_function
 from nomp.grammar.diagnostics import NompError
-from nomp.kernels import ir, serial, walk
-from nomp.kernels.reader.function import read_function
+from nomp.kernels import ir
+from nomp.kernels.ir import serial, walk
 
 
 def kinds(text):

@@ -7,13 +7,13 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nomp.codegen.host import rewrite
-from nomp.grammar.preprocess import preprocess
+from nomp.codegen.host.rewrite import rewrite
+from nomp.frontend.program import read_program
+from nomp.grammar.c.preprocess import preprocess
+from nomp.grammar.c.source import Source
+from nomp.grammar.c.tokens import LEXEME
+from nomp.grammar.c.unit import Unit
 from nomp.grammar.render import render
-from nomp.grammar.source import Source
-from nomp.grammar.tokens import LEXEME
-from nomp.grammar.unit import Unit
-from nomp.kernels.reader.program import read_program
 
 PROGRAMS = sorted((Path(__file__).parent / "programs").glob("*.c"))
 PRAGMA_WORDS = re.findall(

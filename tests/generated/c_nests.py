@@ -1,4 +1,4 @@
-"""A Hypothesis strategy for C loop nests, each with the code that sets up its data and hashes its results.
+"""Random loop nests of any statements, each with the code that sets up its data and shows its results.
 
 Every subscript's interval is known, and buffers are sized afterwards to hold them all.
 """
@@ -6,23 +6,13 @@ Every subscript's interval is known, and buffers are sized afterwards to hold th
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from generated.c_programs import Program, make, show, show_array
 from generated.c_values import FLOATS, INTEGERS, TYPES, Expressions, Value, anything
-from hypothesis import HealthCheck, Phase, given, seed, settings
-from hypothesis import strategies as st
 
 COUNTERS = "ijk"
+HISTOGRAM = "hist[0, 16]"
 # The largest bound, by the depth of the nest.
 LARGEST = {1: 601, 2: 37, 3: 11}
-
-
-@dataclass(frozen=True)
-class Nest:
-    """In the texts, `@` stands for the nest's number in its program."""
-
-    code: str
-    loops: tuple[str, ...]
-    arrays: tuple[str, ...]
-    recipe: str = ""
 
 
 @dataclass
@@ -58,7 +48,9 @@ def linear(terms, constant=0):
 
 
 class NestWriter(Expressions):
-    def __init__(self, random, plain):
+    refusal = ""
+
+    def __init__(self, random, plain=False):
         """A `plain` nest keeps to what schedules accept, so that random recipes are not all refused."""
         super().__init__(random)
         self.plain = plain
@@ -245,7 +237,7 @@ class NestWriter(Expressions):
             ("mask", "^", lambda: f"mask ^= {self.integer()};"),
             ("product", "*", lambda: f"product *= (unsigned){self.integer()} | 1;"),
             ("all", "&&", lambda: f"all = all && {self.condition(0)};"),
-            ("hist[0, 16]", "+", lambda: f"hist[{self.integer(1)} & 15]++;"),
+            (HISTOGRAM, "+", lambda: f"hist[{self.integer(1)} & 15]++;"),
         )
         self.reductions[name] = op
         self.emit(statement())
@@ -313,13 +305,19 @@ class NestWriter(Expressions):
                     del lengths[other.name]
         return places, lengths
 
-    def write(self):
+    def schedule(self, loops, arrays):
+        """A recipe's text, and the clause that applies it."""
+        return "", ""
+
+    def program(self):
         if self.one_in(3):
             self.arrays[2].type, self.arrays[2].layout = self.arrays[0].type, self.arrays[0].layout
         self.loop()
         clauses = [f'reduce({name}, "{op}")' for name, op in self.reductions.items()]
         clauses += [f"jit({self.pick('n', 'm', 'ld')})"] if self.one_in(8) and not self.plain else []
         clauses = [each for each in clauses if "jit" not in each or f" {each[4:-1]};" in "".join(self.lines)]
+        used = [a.name for a in self.arrays if any(f"{a.name}[" in line for line in self.lines)]
+        recipe, clause = self.schedule(list(dict.fromkeys(self.loop_names)), used)
         places, lengths = self.buffers()
         types = {array.name: array.type for array in self.arrays} | {"at": "int", "bins": self.atomic_type}
         lengths |= {"at": 64, "bins": 16}
@@ -340,53 +338,29 @@ class NestWriter(Expressions):
         extents = (self.largest, self.largest - 1, self.largest // 2, 8, 5, 2, 1, 0)
         runs = [[self.pick(*extents[:count]) for _ in "nmp"] for count in (4, 8)]
         calls = [f"{n}, {m}, {p}, {max(m, p) + self.pick(0, 3)}" for n, m, p in runs]
-        kinds = {name: "cell" if type == "struct cell" else "number" for name, type in types.items()}
         lines = [
             f"static void kernel_@(int n, int m, int p, int ld, double alpha, unsigned seed, const int *at, "
             f"{self.atomic_type} *bins, {', '.join(parameters)}) {{",
             "  double sum = 0.5, most = -3; long count = 2; int least = 9, all = 1, hist[16] = {1};",
             "  unsigned mask = 5, product = 3;",
-            f'#pragma nomp for name("nest_@") {" ".join(clauses)} /*schedule*/',
+            f'#pragma nomp for name("kernel_@") {" ".join(clauses)} {clause}',
             *("  " + line for line in self.lines),
-            "  SEE(sum); SEE(most); SEE(count); SEE(least); SEE(all); SEE(mask); SEE(product);",
-            "  for (int q = 0; q < 16; q++) SEE(hist[q]);",
+            *(f"  {show('double', name)}" for name in ("sum", "most") if name in self.reductions),
+            *(
+                f"  {show('long', name)}"
+                for name in self.reductions
+                if name not in ("sum", "most", HISTOGRAM)
+            ),
+            *[f"  {show_array('int', 'hist', 16)}"] * (HISTOGRAM in self.reductions),
             "}",
-            "static void nest_@(void) {",
-            *(f"  MAKE({kinds[name]}, {types[name]}, {name}, {length});" for name, length in lengths.items()),
+            "static void program_@(void) {",
+            *(f"  {make(types[name], name, length)}" for name, length in lengths.items()),
             "  for (int q = 0; q < 64; q++) at[q] &= 15;",
             f"#pragma nomp update(to: {ranges})",
             *(f"  kernel_@({sizes}, 1.25, 77u, at, bins, {', '.join(arguments)});" for sizes in calls),
             f"#pragma nomp update(from: {ranges})",
             f"#pragma nomp update(free: {ranges})",
-            *(f"  DROP({kinds[name]}, {name}, {length});" for name, length in lengths.items()),
+            *(f"  {show_array(types[name], name, length)}" for name, length in lengths.items()),
             "}",
         ]
-        used = tuple(a.name for a in self.arrays if any(f"{a.name}[" in line for line in self.lines))
-        return Nest("\n".join(lines) + "\n", tuple(dict.fromkeys(self.loop_names)), used)
-
-
-@st.composite
-def nests(draw, plain=False):
-    return NestWriter(draw(st.randoms(use_true_random=False)), plain).write()
-
-
-def sample(strategy, count, random_seed):
-    """Distinct examples, gathered so that one C program can hold them all."""
-    found = {}
-
-    @seed(random_seed)
-    @settings(
-        max_examples=8 * count + 40,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(strategy)
-    def gather(example):
-        found[example] = None
-
-    gather()
-    # Hypothesis starts with the simplest examples, and follows each with near copies of it.
-    examples = list(found)[::-1]
-    return examples[:: max(len(examples) * 3 // (4 * count), 1)][:count]
+        return Program("\n".join(lines) + "\n", recipe, self.refusal)

@@ -1,19 +1,24 @@
 """Random recipes for generated nests. Many are illegal, and must then be refused."""
 
-from dataclasses import replace
 from itertools import pairwise
 
-from generated.c_nests import nests
-from hypothesis import strategies as st
+from generated.c_nests import NestWriter
+from generated.c_programs import RECIPE_REFUSAL, annotation
 
 
-@st.composite
-def scheduled_nests(draw):
-    def pick(*choices):
-        return draw(st.sampled_from(choices))
+class ScheduledNestWriter(NestWriter):
+    # Folding constants may take away an array's only use.
+    refusal = rf"{RECIPE_REFUSAL}|error\[unknown-array\]"
 
-    nest = draw(nests(plain=pick(True, True, True, False)))
-    loops, mapped, steps = list(nest.loops), set(), []
+    def __init__(self, random):
+        super().__init__(random, plain=random.random() < 0.75)
+
+    def schedule(self, loops, arrays):
+        return annotation(loops, arrays, random_steps(self.pick, list(loops), arrays))
+
+
+def random_steps(pick, loops, arrays):
+    mapped, steps = set(), []
     axes = {level: [0, 1, 2] for level in ("group", "local")}
     constant = set()  # loops whose extent suits a local axis
 
@@ -45,7 +50,7 @@ def scheduled_nests(draw):
             "assume",
         ]
         kind = pick(
-            *kinds, *["tile", "reorder", "reorder", "fuse"] * bool(pairs), *["cache"] * 2 * bool(nest.arrays)
+            *kinds, *["tile", "reorder", "reorder", "fuse"] * bool(pairs), *["cache"] * 2 * bool(arrays)
         )
         if kind in ("split", "spread"):
             outer, inner = f"{loop}o", f"{loop}n"
@@ -69,11 +74,9 @@ def scheduled_nests(draw):
             a, b = pick(*pairs)
             steps.append(f"fuse({a}, {b})" + exchange([a, b], [f"{a}_{b}"]))
         elif kind == "cache":
-            steps.append(f"cache({pick(*nest.arrays)}, {pick('local', 'private')}, at={pick(*loops)})")
+            steps.append(f"cache({pick(*arrays)}, {pick('local', 'private')}, at={pick(*loops)})")
         elif kind == "assume":
             steps.append(f"on has_extent({loop}) {{ assume(extent({loop}) % 4 == 0) }}")
         else:
             steps.append(f"{kind}({loop})")
-    parameters = [f"{name}: loop" for name in nest.loops] + [f"{name}: array" for name in nest.arrays]
-    body = "".join(f"  {step}\n" for step in steps)
-    return replace(nest, recipe=f"annotation schedule_@({', '.join(parameters)}) {{\n{body}}}\n")
+    return steps

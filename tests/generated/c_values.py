@@ -21,15 +21,6 @@ FLOATS = ("float", "double")
 TYPES = ("double", "int", "float", "unsigned", "double", "int", *INTEGERS)
 _RANK = ("int", "unsigned", "long", "unsigned long", "float", "double")
 
-HELPERS = """\
-static inline int clamp(int v, int lo, int hi) { if (v < lo) return lo; if (v > hi) return hi; return v; }
-static inline unsigned mix(unsigned v) { v ^= v >> 7; v *= 2654435761u; return v ^ (v >> 11); }
-static inline int bits(unsigned v) { int count = 0; while (v) { count += v & 1; v >>= 1; } return count; }
-static inline double lower(double a, double b) { return a < b ? a : b; }
-static inline void order(int *a, int *b) { if (*a <= *b) return; int t = *a; *a = *b; *b = t; }
-struct cell { char tag; double v[2]; int k; };
-"""
-
 
 @dataclass(frozen=True)
 class Value:

@@ -1,8 +1,8 @@
-"""Compare nomp with cc on generated nests.
+"""Compare nomp with cc on generated programs.
 
-    PYTHONPATH=tests python -m generated.compare --count 1000 --backend opencl --wrapper oclgrind
+    PYTHONPATH=tests python -m generated.compare --count 1000 --backend opencl --jobs 2
 
-Each nest that fails is saved as a program of its own.
+Each program that fails is saved in a folder named for its family, seed and number.
 """
 
 import argparse
@@ -10,175 +10,220 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import sys
 import tempfile
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+import time
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from itertools import accumulate, zip_longest
 from pathlib import Path
 
 import support
-from generated.c_nests import nests, sample
-from generated.c_recipes import scheduled_nests
-from generated.c_values import HELPERS
+from generated.families import FAMILIES, generate, share_out
+from generated.shared_worker import shared_worker
 
-PRELUDE = f"""\
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-{HELPERS}
-static unsigned long hash, state;
-static int draw(void) {{
-  state = state * 6364136223846793005UL + 1442695040888963407UL;
-  return (int)(state >> 56) - 100;
-}}
-static void see(double value, unsigned long low) {{
-  unsigned long pattern = 1;
-  if (value == value) {{ value += 0.0; memcpy(&pattern, &value, 8); }}
-  hash = (hash ^ pattern ^ (pattern >> 32) ^ low << 1) * 1099511628211UL;
-}}
-#define SEE(v) see((double)(v), _Generic((v), long: (v), unsigned long: (v), default: 0))
-#define FILL_number(v) v = draw()
-#define FILL_cell(c) c.tag = 1, c.k = draw(), c.v[0] = draw() / 4.0, c.v[1] = draw()
-#define SEE_number(v) SEE(v)
-#define SEE_cell(c) SEE(c.tag), SEE(c.k), SEE(c.v[0]), SEE(c.v[1])
-#define MAKE(kind, T, a, n) T *a = calloc(n, sizeof(T)); for (int q = 0; q < n; q++) FILL_##kind(a[q])
-#define DROP(kind, a, n) for (int q = 0; q < n; q++) SEE_##kind(a[q]); free(a)
-"""
-MAIN = """\
-int main(int argc, char **argv) {
-  for (int k = argc > 1 ? atoi(argv[1]) : 0; k < (int)(sizeof nests / sizeof *nests); k++) {
-    hash = state = 1;
-    nests[k]();
-    printf("nest %d %lx\\n", k, hash);
-    fflush(stdout);
-    fprintf(stderr, "nest done\\n");
-  }
-  // Oclgrind cannot be called once the program has begun to exit.
-#pragma nomp finalize
-  return 0;
-}
-"""
+HARNESS, DRIVER = (Path(__file__).with_name(name).read_text() for name in ("harness.h", "driver.h"))
+SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 # What oclgrind and compute-sanitizer print when they find something.
 FINDING = re.compile(r"Invalid (read|write|__)|data race|divergence|Race reported|Barrier error")
+NO_REFUSAL = re.compile(r"Traceback|internal|fault in nomp|cannot compile the kernel")
+DIAGNOSTIC = re.compile(r"^(?=\S+:\d+(?::\d+)?: (?:error|warning))", re.MULTILINE)
+LOCATED_ERROR = re.compile(r"\S*programs\.c:(\d+)(?::\d+)?: error")
+STEP_ERROR = re.compile(r"\S*random\.nomp:\d+:\d+: error.*programs\.c:\d+", re.DOTALL)
 
 
 @dataclass
 class Verdict:
-    """`kind` is `right`, `refused` (a recipe, with a located diagnostic) or `failed`."""
+    """`kind` is `right`, `refused` (with the located error that the program allows) or `failed`."""
 
-    nest: object
     kind: str
     detail: str = ""
     parallel: bool = False
 
 
-def write_program(batch, folder):
+def write_source(programs, folder):
+    """Put numbered programs in one file. Returns it, and the line on which each program starts."""
     folder.mkdir(parents=True, exist_ok=True)
-    parts = [PRELUDE]
-    recipes = ["domain random\n"]
-    for number, nest in enumerate(batch):
-        arguments = ", ".join(nest.loops + nest.arrays)
-        clause = f"random.schedule_{number}({arguments})" if nest.recipe else ""
-        parts.append(nest.code.replace("/*schedule*/", clause).replace("@", str(number)))
-        recipes.append(nest.recipe.replace("@", str(number)))
-    parts.append(f"static void (*nests[])(void) = {{{', '.join(f'nest_{k}' for k in range(len(batch)))}}};")
-    (folder / "nests.c").write_text("\n".join([*parts, MAIN]))
-    if any(recipes[1:]):
-        (folder / "random.nomp").write_text("\n".join(recipes))
-    return folder / "nests.c"
+    parts = [HARNESS, *(each.code.replace("@", str(number)) for number, each in programs.items())]
+    table = (
+        f"static void (*programs[])(void) = {{{''.join(f'program_{number}, ' for number in programs)}0}};\n"
+    )
+    (folder / "programs.c").write_text("".join([*parts, table, DRIVER]))
+    if recipes := "".join(each.recipe.replace("@", str(number)) for number, each in programs.items()):
+        (folder / "random.nomp").write_text(f"domain random\n{recipes}")
+    return folder / "programs.c", [1 + lines for lines in accumulate(part.count("\n") for part in parts)]
 
 
-def hashes(output):
-    return re.findall(r"^nest \d+ (\w+)$", output, re.MULTILINE)
+def results(output):
+    """What each program that ran to its end has printed."""
+    return re.findall(r"^program(.*) ended$", output, re.MULTILINE)
 
 
-def stopped(nest, messages):
-    refusal = re.search(r"nests\.c:\d+.*error\[(?!internal)", messages) and "random.nomp:" in messages
-    refusal = refusal or "error[unknown-array]" in messages  # constants folded the array's only use away
-    refusal = refusal and "Traceback" not in messages and "internal" not in messages
-    return Verdict(nest, "refused" if nest.recipe and refusal else "failed", messages[-3000:])
+def reference(family, programs, folder, checks=()):
+    source, _ = write_source(programs, folder)
+    support.run(
+        "cc", "-w", "-ffp-contract=off", *family.flags, *checks, source, "-o", folder / "plain", "-lm"
+    )
+    output = support.run(folder / "plain", env={"ASAN_OPTIONS": "detect_leaks=0"}).stdout
+    return dict(zip(programs, results(output), strict=True))
 
 
-def compare(batch, folder, backend, wrapper=()):
-    """A verdict on each nest. A run that stops is resumed at the next nest."""
-    source = write_program(batch, folder)
-    built = support.run("nomp-cc", "-O1", "-w", source, "-o", folder / "nomp", "-lm", status=None)
-    if built.returncode and len(batch) == 1:
-        return [stopped(batch[0], built.stderr)]
-    if built.returncode:
-        halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
-        return [verdict for half in halves for verdict in compare(half, folder, backend, wrapper)]
-    support.run("cc", "-w", "-ffp-contract=off", source, "-o", folder / "plain", "-lm")
-    wanted = hashes(support.run(folder / "plain").stdout)
-    verdicts = []
-    while len(verdicts) < len(batch):
-        report = folder / "profile.json"
-        report.unlink(missing_ok=True)
-        env = {"NOMP_BACKEND": backend, "NOMP_PROFILE_JSON": report}
-        try:
-            done = support.run(*wrapper, folder / "nomp", len(verdicts), env=env, status=None, timeout=900)
-            output, messages = done.stdout, done.stderr
-        except subprocess.TimeoutExpired as error:
-            output, messages = (error.stdout or b"").decode(), "timed out"
-        kernels = json.loads(report.read_text())["kernels"] if report.exists() else []
-        parallel = {kernel["name"] for kernel in kernels if kernel["parallel"]}
-        for found in hashes(output):
-            number = len(verdicts)
-            said, _, messages = messages.partition("nest done\n")
-            if found != wanted[number] or FINDING.search(said):
-                verdicts.append(
-                    Verdict(batch[number], "failed", f"cc {wanted[number]}, nomp {found}\n{said}")
-                )
-            else:
-                verdicts.append(Verdict(batch[number], "right", parallel=f"nest_{number}" in parallel))
-        if len(verdicts) < len(batch):
-            verdicts.append(stopped(batch[len(verdicts)], messages))
-        elif FINDING.search(output):
-            verdicts[-1] = Verdict(
-                batch[-1], "failed", f"the wrapper's finding in this batch:\n{output[-3000:]}"
-            )
+def stopped(program, messages):
+    diagnostics = DIAGNOSTIC.split(messages)
+    errors = "".join(each for each in diagnostics if LOCATED_ERROR.match(each) or STEP_ERROR.match(each))
+    # The quoted source is left out, since it may hold any word.
+    said = re.sub(r"^ *\d* \|.*", "", errors, flags=re.MULTILINE)
+    is_allowed = program.refusal and re.search(program.refusal, said) and not NO_REFUSAL.search(messages)
+    return Verdict("refused" if is_allowed else "failed", (errors or messages)[-3000:])
+
+
+def build(family, programs, folder):
+    """Build all the programs that nomp-cc takes. Returns a verdict on each of the others."""
+    verdicts = {}
+    while rest := {number: each for number, each in programs.items() if number not in verdicts}:
+        source, starts = write_source(rest, folder)
+        flags = (*family.flags, *family.dialect)
+        built = support.run(
+            "nomp-cc", "-w", *flags, source, "-o", folder / "nomp", "-lm", status=None, timeout=900
+        )
+        if not built.returncode:
+            break
+        blamed = defaultdict(str)
+        for diagnostic in DIAGNOSTIC.split(built.stderr):
+            if (error := LOCATED_ERROR.match(diagnostic)) and starts[0] <= int(error[1]) < starts[-1]:
+                blamed[list(rest)[bisect_right(starts, int(error[1])) - 1]] += diagnostic
+        if not blamed and len(rest) > 1:  # a crash names no line
+            halves = (dict(list(rest.items())[start::2]) for start in (0, 1))
+            found = {number: each for half in halves for number, each in build(family, half, folder).items()}
+            verdicts |= found or dict.fromkeys(rest, Verdict("failed", built.stderr[-3000:]))
+        else:
+            blamed = blamed or dict.fromkeys(rest, built.stderr)
+            verdicts |= {number: stopped(rest[number], messages) for number, messages in blamed.items()}
     return verdicts
 
 
-def save(verdict, folder):
-    """Write the nest as a program of its own, with what went wrong beside it."""
-    source = write_program([verdict.nest], folder)
-    (folder / "failure.txt").write_text(verdict.detail)
+def judge(wanted, found, messages, is_parallel):
+    if found == wanted and not FINDING.search(messages):
+        return Verdict("right", parallel=is_parallel)
+    pairs = zip_longest(wanted.split(), found.split())
+    return Verdict("failed", "".join(f"cc {a}, nomp {b}\n" for a, b in pairs if a != b) + messages[-3000:])
+
+
+def run_from(first, folder, backend, wrapper, worker):
+    """Run the binary's programs from an index on. Returns the process, and the parallel programs' numbers."""
+    (python, descriptor), report = worker, folder / "profile.json"
+    report.unlink(missing_ok=True)
+    env = {
+        "NOMP_BACKEND": backend,
+        "NOMP_PYTHON": python,
+        "NOMP_PROFILE_JSON": report,
+        "NOMP_CACHE_DIR": folder / "cache",
+        "POCL_CACHE_DIR": folder / "pocl",
+        "OMP_WAIT_POLICY": "passive",  # idle threads would spin on the cores that compile
+    }
+    done = support.run(
+        *wrapper, folder / "nomp", first, env=env, status=None, timeout=None, pass_fds=[descriptor]
+    )
+    kernels = json.loads(report.read_text())["kernels"] if report.exists() else []
+    return done, {int(kernel["name"].split("_")[1]) for kernel in kernels if kernel["parallel"]}
+
+
+def compare(family, programs, folder, backend, wrapper=(), checks=()):
+    """A verdict on each numbered program. A run that stops is resumed at the next program."""
+    wanted = reference(family, programs, folder, checks)
+    verdicts = build(family, programs, folder)
+    built = [number for number in programs if number not in verdicts]
+    status = -1
+    with ExitStack() as stack:
+        while pending := [number for number in built if number not in verdicts]:
+            if status < 0:  # a signal may have come in the middle of a request
+                stack.close()
+                worker = stack.enter_context(shared_worker(folder))
+            done, parallel = run_from(built.index(pending[0]), folder, backend, wrapper, worker)
+            status, ended = done.returncode, results(done.stdout)
+            *said, rest = f"{done.stderr}exit status {status}".split("end of program\n")
+            for number, found, messages in zip(pending, ended, said, strict=False):
+                verdicts[number] = judge(wanted[number], found, messages, number in parallel)
+            if len(ended) < len(pending):
+                number = pending[len(ended)]
+                is_clean = status == 1 and wanted[number].startswith(done.stdout.rpartition("program")[2])
+                verdicts[number] = (
+                    stopped(programs[number], rest) if is_clean else Verdict("failed", rest[-3000:])
+                )
+            elif status or FINDING.search(done.stdout):
+                verdicts[pending[-1]] = Verdict(
+                    "failed", f"somewhere in this batch:\n{done.stdout[-3000:]}{rest}"
+                )
+    return verdicts
+
+
+def save(family, number, program, verdict, folder):
+    """Write the program in a file of its own, with what went wrong beside it."""
+    source, _ = write_source({number: program}, folder)
+    flags = " ".join([*family.flags, *family.dialect])
+    (folder / "failure.txt").write_text(f"flags: {flags}\n" * bool(flags) + verdict.detail)
     return source
 
 
-def run_batch(options, seed):
-    batch = sample(scheduled_nests() if options.recipes else nests(), options.batch, seed)
+def batches(options):
+    """The run's programs in even batches of one family each, with the families mixed."""
+    found = []
+    for name, count in share_out(options.count, options.family or list(FAMILIES)).items():
+        numbered, parts = list(generate(name, count, options.seed).items()), -(-count // options.batch)
+        found += [(part / parts, name, dict(numbered[part::parts])) for part in range(parts)]
+    return [(name, programs) for _, name, programs in sorted(found, key=lambda each: each[0])]
+
+
+def run_batch(options, name, programs):
+    began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["NOMP_CACHE_DIR"] = f"{folder}/cache"
-        return compare(batch, Path(folder), options.backend, shlex.split(options.wrapper))
+        wrapper, checks = shlex.split(options.wrapper), SANITIZERS * options.sanitize
+        verdicts = compare(FAMILIES[name], programs, Path(folder), options.backend, wrapper, checks)
+    return name, programs, verdicts, time.monotonic() - began
+
+
+def print_totals(totals):
+    columns = ("programs", "right", "parallel", "refused", "failed")
+    print(f"{'family':10}", *(f"{column:>9}" for column in columns), " seconds each")
+    for name, counts in (*totals.items(), ("all", sum(totals.values(), Counter()))):
+        each = counts["seconds"] / max(counts["programs"], 1)
+        print(f"{name:10}", *(f"{counts[column]:9}" for column in columns), f"{each:13.2f}")
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--family", action="append", choices=FAMILIES, help="only this one; may be repeated")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--backend", default="cpu", choices=["cpu", "opencl", "cuda"])
+    parser.add_argument("--batch", type=int, default=100, help="the most programs in one binary")
+    parser.add_argument("--wrapper", default="", help="a command to run the binary under")
+    parser.add_argument("--sanitize", action="store_true", help="also check that the C is well defined")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--failures", type=Path, default=Path("build/failed-programs"))
+    return parser.parse_args()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--batch", type=int, default=25, help="nests in one program")
-    parser.add_argument("--seed", type=int, default=0, help="of the first batch; each takes the next")
-    parser.add_argument("--backend", default="cpu", choices=["cpu", "opencl", "cuda"])
-    parser.add_argument("--recipes", action="store_true", help="give each nest a random recipe")
-    parser.add_argument("--wrapper", default="", help="a command to run the program under")
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--failures", type=Path, default=Path("build/failed-nests"))
-    options = parser.parse_args()
-    seeds = range(options.seed, options.seed + -(-options.count // options.batch))
-    totals = Counter()
+    options = parse_options()
+    os.environ.setdefault("OMP_NUM_THREADS", "4")  # races need threads, however few the cores
+    totals = {name: Counter() for name in options.family or FAMILIES}
     with ProcessPoolExecutor(options.jobs) as pool:
-        for seed, verdicts in zip(seeds, pool.map(partial(run_batch, options), seeds), strict=True):
-            for number, verdict in enumerate(verdicts):
-                totals.update([verdict.kind, *["parallel"] * verdict.parallel])
+        for job in as_completed([pool.submit(run_batch, options, *batch) for batch in batches(options)]):
+            name, programs, verdicts, seconds = job.result()
+            totals[name]["seconds"] += seconds
+            for number, verdict in sorted(verdicts.items()):
+                totals[name].update(["programs", verdict.kind, *["parallel"] * verdict.parallel])
                 if verdict.kind == "failed":
-                    print(f"FAILED {save(verdict, options.failures / f'{options.backend}-{seed}-{number}')}")
-            print(f"seed {seed}: {dict(totals)}", flush=True)
-    return 1 if totals["failed"] else 0
+                    folder = options.failures / f"{options.backend}-{name}-{options.seed}-{number}"
+                    source = save(FAMILIES[name], number, programs[number], verdict, folder)
+                    print(f"FAILED {source}: {verdict.detail.strip().partition(chr(10))[0][:160]}")
+            print(f"{sum(each['programs'] for each in totals.values())} of {options.count}", flush=True)
+    print_totals(totals)
+    return int(any(counts["failed"] for counts in totals.values()))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from manual import DOCS, follow
 from support import COMMANDS, ROOT, assert_same_output, build, execute, require, run
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -171,7 +172,5 @@ def test_the_suggested_patch_offloads_the_marked_loops_and_keeps_the_output(tmp_
     assert len(outcome.kernels) == 4
 
 
-def test_the_manual_shows_what_its_example_prints(tmp_path):
-    page = (ROOT / "docs/lint.md").read_text()
-    (tmp_path / "squares.c").write_text(re.search(r"```c\n(.*?)```", page, re.S)[1])
-    assert f"$ nomp-lint squares.c\n{run('nomp-lint', 'squares.c', cwd=tmp_path).stdout}```" in page
+def test_the_manual_shows_what_its_examples_print(tmp_path):
+    assert follow(DOCS / "lint.md", tmp_path)

@@ -107,11 +107,13 @@ int main(int argc, char **argv) {
   derived(N, x, y), show("derived", y);
   counted(x);
   gathered(from, x, y), show("on_host", y);
-#pragma omp target enter data map(to: x[0:N])
+#pragma nomp update(to: x[0, N])
   if (argc > 1 && !strcmp(argv[1], "refused")) calls_the_library(&f);
   gathered(from, x, y), show("on_device", y);
-#pragma omp target exit data map(delete: x[0:N])
-#pragma omp target data map(y[0:N]) if(argc > 1)
+#pragma nomp update(free: x[0, N])
+  if (argc > 1) {
+#pragma nomp update(to: y[0, N])
+  }
   gathered(from, x, y);
   targeted(f, y), show("targeted", y);
   calls_the_library(&f), show("library", x);

@@ -35,7 +35,7 @@ def device_arrays(request):
     if request.param == "pyopencl":
         import pyopencl.array
 
-        from nomp.runtime.executors import opencl
+        from nomp.runtime.python import opencl
 
         queue = pyopencl.CommandQueue(pyopencl.Context([opencl.executor().queue.device]))
         yield functools.partial(pyopencl.array.to_device, queue), lambda array: array.get()

@@ -22,8 +22,8 @@ from nomp.codegen.plan import (
     Variant,
 )
 from nomp.grammar.diagnostics import Diagnostic, NompError, Span
-from nomp.kernels import serial
-from nomp.kernels.formula import OPERATIONS, Input, apply, every
+from nomp.kernels.ir import serial
+from nomp.kernels.ir.formula import OPERATIONS, Input, apply, every
 
 N = Input("value", "n")
 FIRST_N = (0, apply("mul", N, 8))
@@ -65,6 +65,8 @@ def source(backend, parameters, body):
 
 A, B = Input("value", "a"), Input("value", "b")
 FORMULAS = [apply(op, *(A, B, 7)[: 3 if op == "select" else 2]) for op in OPERATIONS]
+HUGE = apply("mul", apply("mul", A, B), apply("mul", A, 2**64))
+FORMULAS += [apply("or_else", apply("div", HUGE, 2**70), 7), apply("or_else", apply("select", HUGE, A, B), 7)]
 ROW, COLUMN = Input("counter", "row"), Input("counter", "column")
 ADD = "*x k", "x[i] += k;", (run(Buffer("x"), Value("k"), groups=N),)
 WINDOW = tuple(apply("mul", Input("value", name), 8) for name in ("a", "b"))
@@ -176,7 +178,9 @@ def variant(kernel, launch):
     if kernel.name == "guarded":
         recipe = Path(os.environ.get("RECIPE", "/nonexistent"))
         launch.files.add(recipe)
-        bonus = 1000 * launch.holds(apply("less", N, 3)) + int(recipe.read_text() if recipe.exists() else 0)
+        bonus = 1000 * launch.branch_on(apply("less", N, 3)) + int(
+            recipe.read_text() if recipe.exists() else 0
+        )
         body += f"x[i] += {bonus};"
     scratch = (100, 8) if kernel.name == "sum" else ()
     return Variant(every(launch.guards), source(launch.device.backend, listed, body), steps, True, scratch)
@@ -186,7 +190,10 @@ if __name__ == "__main__":
     if log := os.environ.get("WORKER_LOG"):
         with Path(log).open("a") as file:
             print(os.getpid(), file=file)
-    sys.modules["nomp.codegen.compiler"] = types.SimpleNamespace(signature=signature, variant=variant)
+    sys.modules["nomp.codegen.pipeline"] = types.SimpleNamespace(
+        compile_variant=lambda *given: types.SimpleNamespace(variant=variant(*given))
+    )
+    sys.modules["nomp.codegen.signature"] = types.SimpleNamespace(signature_of=signature, is_direct=None)
     serial.loads = lambda text: types.SimpleNamespace(name=text, annotations=())
     from nomp.runtime.worker import main
 

@@ -181,10 +181,10 @@ static void ticket(void) {
 }
 
 static void formulas(void) {
-  long a, b, out[14];
+  long a, b, out[17];
   while (scanf("%ld %ld", &a, &b) == 2) {
     LAUNCH(formulas, out, &a, &b);
-    show("", out, 14);
+    show("", out, 17);
   }
 }
 

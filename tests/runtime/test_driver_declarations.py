@@ -29,7 +29,12 @@ def test_cuda_declarations_match_the_toolkits(tmp_path):
     if not Path("/usr/local/cuda/include/cuda.h").exists() or not shutil.which("c++"):
         pytest.skip("needs the CUDA toolkit")
     headers = '#include <cuda.h>\n#include "cuda_api.h"'
-    check(tmp_path, headers, "CUDA_CONSTANTS(CONSTANT) CUDA_FUNCTIONS(FUNCTION)", "-I/usr/local/cuda/include")
+    check(
+        tmp_path,
+        headers,
+        "CUDA_CONSTANTS(CONSTANT) CUDA_FUNCTIONS(FUNCTION) CUDA_12_FUNCTIONS(FUNCTION)",
+        "-I/usr/local/cuda/include",
+    )
 
 
 def test_opencl_declarations_match_the_standards(tmp_path):
@@ -41,10 +46,10 @@ def test_opencl_declarations_match_the_standards(tmp_path):
 
 def test_nvrtc_gives_a_cubin_or_its_log():
     try:
-        nvrtc.library_path()
+        target = nvrtc.target_for("sm_90")
     except ToolchainError:
         pytest.skip("needs NVRTC")
     kernel = 'extern "C" __global__ void work(double *x) { x[0] = sqrt(%s); }'
-    assert nvrtc.compile_cubin(kernel % "x[1]", "sm_90").startswith(b"\x7fELF")
+    assert target.compile(kernel % "x[1]").startswith(b"\x7fELF")
     with pytest.raises(ToolchainError, match='"missing" is undefined'):
-        nvrtc.compile_cubin(kernel % "missing", "sm_90")
+        target.compile(kernel % "missing")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, run
 
-from nomp.runtime import paths
+from nomp.runtime import paths, plan_format
 
 
 def eventually(condition):
@@ -224,6 +224,7 @@ def test_libnomp_is_clean_under_the_sanitizers(scenario, sanitizers):
     command = ("setarch", "-R", binary) if shutil.which("setarch") else (binary,)
     if trial.returncode or run(*command, status=None).returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs -fsanitize={sanitizers}")
+    (scenario.folder / "plan_format.h").write_text(plan_format.c_header())
     sources = [*(ROOT / "runtime/libnomp").glob("*.c"), Path(__file__).with_name("scenarios.c")]
     run(
         "cc",
@@ -231,10 +232,12 @@ def test_libnomp_is_clean_under_the_sanitizers(scenario, sanitizers):
         "-D_GNU_SOURCE",
         '-DNOMP_BUILD=""',
         f"-I{paths.include_dir()}",
+        f"-I{scenario.folder}",
         *sources,
         "-o",
         binary,
         "-ldl",
+        "-lm",
     )
     words = "variants", "threads", "rows", "large", "residences", "adopts", "--nomp-profile=1"
     for extra in (words, words, ("mappings",)):

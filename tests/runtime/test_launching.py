@@ -1,11 +1,13 @@
 import itertools
 import json
 import os
+import runpy
+from pathlib import Path
 
 import pytest
 from support import require, run
 
-from nomp.kernels.formula import LARGEST, OPERATIONS, SMALLEST, apply
+from nomp.kernels.ir.formula import LARGEST, SMALLEST, evaluate
 
 
 def test_ranges_merge_and_pointers_resolve(scenario, backend):
@@ -62,11 +64,15 @@ def test_formulas_mean_the_same_in_c_and_python(scenario):
         LARGEST - 1,
         LARGEST,
     ]
+    plans = runpy.run_path(str(Path(__file__).with_name("handmade_compiler.py")))
     pairs = list(itertools.product(edges, repeat=2))
     lines = scenario("formulas", input="".join(f"{a} {b}\n" for a, b in pairs)).stdout.splitlines()
     for (a, b), line in zip(pairs, lines, strict=True):
-        want = {op: apply(op, *(a, b, 7)[: 3 if op == "select" else 2]) for op in OPERATIONS}
-        assert dict(zip(OPERATIONS, map(int, line.split()), strict=True)) == want, (a, b)
+        exact = [evaluate(each, {plans["A"]: a, plans["B"]: b}) for each in plans["FORMULAS"]]
+        assert list(map(int, line.split())) == [(value - SMALLEST) % 2**64 + SMALLEST for value in exact], (
+            a,
+            b,
+        )
 
 
 @pytest.mark.parametrize(
@@ -106,7 +112,14 @@ def test_the_profile_counts_launches_and_bytes(scenario, backend):
     (kernel,) = profile["kernels"]
     assert kernel.pop("seconds") > 0
     sizes = {"groups": [8, 1, 1], "local": [1, 1, 1]}
-    assert kernel == {"name": "add", "line": 6, "launches": 2, "parallel": True, **sizes}
+    assert kernel == {
+        "name": "add",
+        "line": 6,
+        "launches": 2,
+        "device_launches": 2,
+        "parallel": True,
+        **sizes,
+    }
     rows = [line.split() for line in table.splitlines()]
     assert rows[2][:3] == ["add", "user.c:6", "2"]
     assert rows[4][:5] == ["to", "the", "device", "128", "2"]

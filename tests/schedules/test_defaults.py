@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 import support
 
 SHAPES = Path(__file__).with_name("shapes.c")
@@ -14,11 +15,14 @@ def test_every_shape_is_right_and_parallel(backend, tmp_path):
             support.assert_same_output(want, support.execute(tmp_path / "program", backend, size).stdout)
 
 
-def test_work_groups_neither_race_nor_stray(tmp_path):
+@pytest.mark.parametrize(
+    "source", [SHAPES, support.ROOT / "tests/corpus/faults/column_sums_and_trace_race.c"]
+)
+def test_work_groups_neither_race_nor_stray(source, tmp_path):
     support.require("oclgrind")
-    program = support.build(SHAPES, tmp_path / "program")
+    program = support.build(source, tmp_path / "program")
     done = support.run("oclgrind", "--data-races", program, 20, env={"NOMP_BACKEND": "opencl"})
-    want = support.run(support.build(SHAPES, tmp_path / "plain", compiler="cc"), 20).stdout
+    want = support.run(support.build(source, tmp_path / "plain", compiler="cc"), 20).stdout
     support.assert_same_output(want, done.stdout)
     assert done.stderr == ""
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import support
 
-from nomp.kernels.reader.function import read_function
-from nomp.kernels.verdicts import analyse
+from nomp.frontend.function import read_function
+from nomp.kernels.analysis.dependence.verdicts import analyse
 
 SIGNATURE = "void f(int n, int m, int ld, unsigned u, double *a, double *b, int *at, double g[n][m])"
 ROWS, COLUMNS = "for (int i = 0; i < n; i++)", "for (int j = 0; j < m; j++)"

@@ -3,21 +3,23 @@
 import pytest
 import support
 
-from nomp.annotations import steps
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.catalogue import STEPS
 from nomp.codegen.preview import imagined_launch
+from nomp.codegen.targets.registry import target_for
+from nomp.frontend.function import read_function
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
+from nomp.kernels.ir.outline import outline
 from nomp.kernels.launch import Settings
-from nomp.kernels.outline import outline
-from nomp.kernels.reader.function import read_function
 
 ROWS, COLUMNS = "for (int i = 1; i < n; i++)", "for (int j = 1; j < n; j++)"
 
 
 def nest_of(body):
     kernel = read_function(f"void f(int n, double *a, double *b, double g[n][n]) {{ {body} }}", [])
-    return Nest(kernel, imagined_launch(kernel, "cuda", {}, Settings()))
+    launch = imagined_launch(kernel, "cuda", {}, Settings())
+    return Nest(kernel, launch, target_for(launch.device))
 
 
 @pytest.mark.parametrize(
@@ -37,26 +39,26 @@ def nest_of(body):
 )
 def test_an_illegal_step_is_refused_with_a_witness(body, step, witness):
     with pytest.raises(NompError) as refused:
-        steps.run(step[0], nest_of(body), *step[1:])
+        STEPS[step[0]].function(nest_of(body), *step[1:])
     assert witness in refused.value.diagnostic.notes[0].message
 
 
 def test_a_sequential_pair_may_swap_when_its_dependences_point_forward():
     nest = nest_of(f"{ROWS} {COLUMNS} g[i][j] = g[i - 1][j] + g[i][j - 1];")
-    steps.run("reorder", nest, "j", "i")
+    STEPS["reorder"].function(nest, "j", "i")
     assert nest.loop_names() == ["j", "i"]
 
 
 @pytest.mark.parametrize(("stop", "guarded"), [("64", False), ("8 * n", False), ("65", True), ("n", True)])
 def test_split_guards_only_a_ragged_last_tile(stop, guarded):
     nest = nest_of(f"for (int i = 0; i < {stop}; i++) a[i] = 1;")
-    steps.run("split", nest, "i", 8)
+    STEPS["split"].function(nest, "i", 8)
     assert ("if " in outline(nest.body)) == guarded
 
 
 def test_cache_refuses_a_tile_of_unknown_size():
     with pytest.raises(NompError, match="constant extent"):
-        steps.run("cache", nest_of(f"{ROWS} {COLUMNS} a[i] += b[j];"), "b", "private", "i")
+        STEPS["cache"].function(nest_of(f"{ROWS} {COLUMNS} a[i] += b[j];"), "b", "private", "i")
 
 
 @pytest.mark.parametrize("backend", ["cpu", "opencl", "cuda"])

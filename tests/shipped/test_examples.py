@@ -7,6 +7,7 @@ EXAMPLES = support.ROOT / "examples"
 SIZES = {
     "grid": [(100003,), (1,), (0,)],
     "stencil": [(301, 53), (3, 2)],
+    "diffusion": [(301,), (3,), (1,)],
     "linalg": [(131, 301, 77, 11), (1, 1, 1, 1)],
     "sem": [(37, 8), (1, 5)],
     "sparse": [(1003, 0), (517, 1)],
@@ -27,6 +28,12 @@ def test_bare_loops_give_plain_cs_answer(name, backend, tmp_path):
 
 def test_single_precision_products_with_large_tiles(backend, tmp_path):
     compare("linalg", backend, tmp_path, [(1003, 70, 9, 32)], "-DREAL=float", tolerance=1e-4)
+
+
+def test_nonlinear_sweep_takes_stencils_however_they_are_spelt(backend, tmp_path):
+    source = support.ROOT / "tests" / "shipped" / "nonlinear_sweeps.c"
+    outcome = support.check_against_cc(source, tmp_path, backend, tolerance=1e-10)
+    assert {"declared", "constant_stride", "window", "edges"} <= outcome.parallel
 
 
 def compare(name, backend, folder, sizes, *flags, tolerance=1e-9):

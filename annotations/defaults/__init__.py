@@ -1,0 +1,1 @@
+"""The schedule of a loop that no annotation places."""

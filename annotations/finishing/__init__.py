@@ -1,0 +1,1 @@
+"""Passes that every schedule gets after its last step."""

@@ -1,0 +1,165 @@
+"""Give tiles away from the edges a copy of their code with the edge tests taken out.
+
+    for lane in 0..W: if (x + lane < n) out[x + lane] = in[max(x + lane - 1, 0)];
+    =>  if (x + W <= n && x >= 1) for lane: out[x + lane] = in[x + lane - 1];  else  (as before)
+
+Which way a test goes in the interior is guessed from the middle of the iteration space. A wrong guess
+costs only speed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.boundaries import gap_of, index_tests
+from nomp.annotations.steps.hardware import is_local
+from nomp.annotations.steps.vectors import rolled_loops
+from nomp.kernels import ir, typical
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.linear import IndexPoly, Ranges, Subexpression
+from nomp.kernels.ir import arithmetic, build, formula, walk
+from nomp.kernels.ir.arithmetic import COMPARISONS
+from nomp.kernels.ir.fold import fold_block
+from nomp.kernels.ir.speculation import is_harmless, may_trap
+
+_MOST_TESTS = 24
+_MOST_STATEMENTS = 200
+# A value for each of some counters.
+Point = dict[Subexpression, int]
+
+
+def version_interior_tiles(nest: Nest) -> None:
+    """Version the body of each loop that directly holds a tile's statements."""
+    # PoCL gives wrong results, with several threads, for a kernel with barriers in both arms of a branch.
+    if nest.features.emulates_work_groups:
+        return
+    on_gpu = nest.features.has_work_groups
+    has_caches = any(var.space for var in walk.declared(nest.body))
+
+    def visit(block: ir.Block, middle: Point) -> ir.Block:
+        return tuple(statement(stmt, middle) for stmt in block)
+
+    def statement(stmt: ir.Stmt, middle: Point) -> ir.Stmt:
+        if not isinstance(stmt, ir.Loop):
+            return walk.with_blocks(stmt, lambda block: visit(block, middle))
+        inside = {**middle, linear.counter(stmt): _middle(stmt, middle)}
+        is_lane = stmt.axis is not None and stmt.axis.level == "local"
+        caches = {var for var in walk.declared(stmt.body) if var.space}
+        if on_gpu:
+            # Where caches are filled is where the time goes, so only that loop is worth a copy.
+            is_chosen = caches <= {each.var for each in stmt.body if isinstance(each, ir.Declare)}
+        else:
+            is_chosen = not has_caches
+            # Among caches the copies in and out are versioned one by one, and the arithmetic stays single.
+            if has_caches and not caches and linear.extent(stmt).constant:
+                return versioned((stmt,), middle, lambda fast: fast) or stmt
+        is_chosen = is_chosen and not is_lane and any(_is_tile(each, on_gpu) for each in stmt.body)
+        if is_chosen and (choice := versioned(stmt.body, inside, lambda fast: visit(fast, inside))):
+            return replace(stmt, body=(choice,))
+        return replace(stmt, body=visit(stmt.body, inside))
+
+    def versioned(block: ir.Block, middle: Point, further: Callable[[ir.Block], ir.Block]) -> ir.If | None:
+        # On a GPU a clamp is one instruction, and a group that takes the slow copy holds up the launch.
+        found = _interior(block, middle, keep_clamps=on_gpu)
+        if found is None:
+            return None
+        condition, fast = found
+        shared = [var for var in walk.declared(fast) if var.space == "local"]
+        return ir.If(condition, further(nest.names.copy(fast, keep=shared)), block)
+
+    nest.body = visit(nest.body, {})
+
+
+def _is_tile(stmt: ir.Stmt, on_gpu: bool) -> bool:
+    if isinstance(stmt, ir.Declare):
+        return bool(stmt.var.space) or (not on_gpu and stmt.var.is_expanded)
+    if not isinstance(stmt, ir.Loop) or linear.extent(stmt).constant is None:
+        return False
+    if not on_gpu:
+        return any(loop.style or loop.axis for loop in walk.loops([stmt]))
+    repeats = any(
+        each.style == "unroll" and linear.extent(each).constant != 1 for each in walk.loops(stmt.body)
+    )
+    return is_local(stmt) and all(map(is_local, rolled_loops(stmt.body))) and repeats
+
+
+def _typical(poly: IndexPoly, middle: Point) -> int:
+    """With sizes so large that the middle is far from every edge."""
+
+    def value(atom: Subexpression) -> int:
+        known = linear.launch_value(atom.expr)
+        if known is None:
+            return middle.get(atom, 0)
+        sizes = {"mapping_start": 0, "mapping_end": 1 << 60}
+        return formula.evaluate(
+            known, {each: sizes.get(each.kind, typical.LARGE_SIZE) for each in formula.inputs(known)}
+        )
+
+    return poly.evaluate(value)
+
+
+def _middle(loop: ir.Loop, middle: Point) -> int:
+    return _typical(linear.expand(loop.start) + linear.expand(loop.stop) - 1, middle) // 2
+
+
+def _interior(body: ir.Block, middle: Point, keep_clamps: bool) -> tuple[ir.Expr, ir.Block] | None:
+    if sum(1 for _ in walk.statements(body)) > _MOST_STATEMENTS:
+        return None
+    ranges = _with_divisions(body, linear.constant_ranges(body))
+    inner = walk.declared(body) | walk.written(body)
+    middle = {**middle, **{atom: sum(ends) // 2 for atom, ends in ranges.items()}}
+    outcomes: dict[ir.Expr, ir.Expr] = {}
+    needs: dict[IndexPoly, int] = {}
+
+    def resolved(expr: ir.Expr) -> ir.Expr:
+        return outcomes[expr] if expr in outcomes else walk.with_operands(expr, resolved)
+
+    for written in reversed(list(index_tests(body))):  # inner tests first, so that a clamp resolves whole
+        test = replace(written, left=resolved(written.left), right=resolved(written.right))
+        gap = gap_of(test)
+        if keep_clamps and test.op in ("min", "max"):
+            continue
+        sign = 1 if (usual := _typical(gap, middle)) > 0 else -1
+        margin = 0 if _is_same_at_zero(test.op, sign) else 1
+        least = linear.extreme(gap * sign - margin, ranges, upper=False)
+        if not usual or least is None or linear.variables(least) & inner or not linear.variables(gap):
+            continue
+        if not is_harmless(linear.rebuild(least)) or (least.constant or 0) < 0:
+            continue
+        offset = least.terms.get((), 0)
+        if least.constant is None:
+            needs[least - offset] = min(needs.get(least - offset, offset), offset)
+        outcomes[written] = _outcome(test, sign)
+    if not needs or len(needs) > _MOST_TESTS:
+        return None
+    condition = arithmetic.conjunction(
+        build.binary(">=", linear.rebuild(poly + offset), 0) for poly, offset in needs.items()
+    )
+
+    return condition, fold_block(walk.transform(body, lambda stmt: [walk.with_expressions(stmt, resolved)]))
+
+
+def _is_same_at_zero(op: str, sign: int) -> bool:
+    """In the interior `left - right` has this sign. May it reach zero without changing the outcome?"""
+    return op in ("min", "max") or COMPARISONS[op](0, 0) == COMPARISONS[op](sign, 0)
+
+
+def _outcome(test: ir.Binary, sign: int) -> ir.Expr:
+    """What the test gives where `left - right` has this sign."""
+    if test.op in COMPARISONS:
+        return ir.Const(ir.INT, int(COMPARISONS[test.op](sign, 0)))
+    larger, smaller = (test.left, test.right) if sign > 0 else (test.right, test.left)
+    return larger if test.op == "max" else smaller
+
+
+def _with_divisions(body: ir.Block, ranges: Ranges) -> Ranges:
+    """Add the quotients and remainders of those counters, as a cooperative copy has them."""
+    found = dict(ranges)
+    for expr in reversed(list(walk.expressions(body))):
+        if isinstance(expr, ir.Binary) and expr.type == ir.INDEX and expr.op in "/%" and not may_trap(expr):
+            ends, divisor = found.get(Subexpression(expr.left)), build.constant(expr.right) or 1
+            if ends and ends[0] >= 0:
+                found[Subexpression(expr)] = 0, ends[1] // divisor if expr.op == "/" else divisor - 1
+    return found

@@ -1,0 +1,83 @@
+"""Keep a CPU's innermost loop down to arithmetic on registers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.vectors import rolled_loops
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import build, walk
+
+_MOST_ELEMENTS = 256
+
+
+def promote_register_tiles(nest: Nest) -> None:
+    if not nest.features.has_work_groups:
+        nest.update(lambda loop: _promoted(nest, _shortened(loop)) if _is_innermost(loop) else [loop])
+
+
+def _is_innermost(stmt: ir.Stmt) -> bool:
+    """An ordinary loop around nothing but unrolled and vector loops."""
+    if not isinstance(stmt, ir.Loop) or stmt.style or stmt.axis or walk.escapes(stmt.body):
+        return False
+    inner = rolled_loops(stmt.body)
+    return bool(inner) and all(isinstance(each, ir.Loop) and each.style == "vector" for each in inner)
+
+
+def _shortened(loop: ir.Stmt) -> ir.Loop:
+    """End a ragged last tile at the loop's bound, instead of testing in every iteration."""
+    assert isinstance(loop, ir.Loop)
+    inner = walk.declared(loop.body) | walk.written(loop.body)
+    for guard in walk.statements(loop.body):
+        test = guard.condition if isinstance(guard, ir.If) and guard.is_tile_guard else None
+        if not isinstance(test, ir.Binary) or test.op != "<" or walk.variables(test) & inner:
+            continue
+        room = (linear.expand(test.right) - linear.expand(test.left)).linear_in(linear.counter(loop))
+        if not room or room[0].constant != -1 or loop.counter in linear.variables(room[1]):
+            continue
+
+        def matches(stmt: ir.Stmt, test: ir.Expr = test) -> bool:
+            return isinstance(stmt, ir.If) and stmt.condition == test and not stmt.otherwise
+
+        unguarded = walk.transform(loop.body, lambda stmt: [] if matches(stmt) else [stmt])
+        if not walk.written(unguarded) - walk.declared(loop.body):
+            body = walk.transform(loop.body, lambda stmt: walk.blocks(stmt)[0] if matches(stmt) else [stmt])
+            return replace(loop, stop=build.binary("min", loop.stop, linear.rebuild(room[1])), body=body)
+    return loop
+
+
+def _promoted(nest: Nest, loop: ir.Loop) -> ir.Block:
+    """Copy the patch of a larger array of sums that the loop works on to a small one, and back."""
+    inner = {each.counter: each for each in walk.loops(loop.body) if linear.extent(each).constant}
+    varying = walk.declared([loop])
+    before: ir.Block = ()
+    after: ir.Block = ()
+    patches: dict[ir.Expr, ir.Expr] = {}
+    for var in sorted(walk.written(loop.body) - varying, key=lambda var: var.name):
+        used = {ref for ref in walk.references(loop.body) if ref.var == var}
+        ref = used.pop()
+        if not var.is_expanded or used or ref.members:
+            continue
+        moving = [index for index in ref.indices if walk.variables(index) & varying]
+        loops = [inner[index.var] for index in moving if isinstance(index, ir.Ref) and index.var in inner]
+        sizes = [linear.extent(each).constant or 0 for each in loops]
+        if not 0 < len(loops) == len(moving) < len(ref.indices) or math.prod(sizes) > _MOST_ELEMENTS:
+            continue
+        patch = ir.Ref(
+            nest.names.like(var, ir.Array(var.element, tuple(map(build.index, sizes)))), tuple(moving)
+        )
+
+        def copied(target: ir.Ref, source: ir.Ref, loops: list[ir.Loop] = loops) -> ir.Block:
+            block: ir.Block = (ir.Assign(target, source),)
+            for each in reversed(loops):
+                block = (replace(each, body=block),)
+            return nest.names.copy(block)
+
+        before += (ir.Declare(patch.var), *copied(patch, ref))
+        after += copied(ref, patch)
+        patches[ref] = patch
+    body = walk.rewrite_block(loop.body, lambda expr: patches.get(expr, expr))
+    return *before, replace(loop, body=body), *after

@@ -1,0 +1,1 @@
+"""Find, check and run the definitions in domain files."""

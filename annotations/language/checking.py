@@ -1,0 +1,106 @@
+"""Everything about a kernel's annotations that can be known when it is built."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from nomp.annotations.language import clauses
+from nomp.annotations.language.expressions import Value
+from nomp.annotations.language.interpreter import Interpreter, Unknown
+from nomp.annotations.language.lookup import Library, environment_path
+from nomp.annotations.language.transforms import TransformCall
+from nomp.annotations.language.typing_rules import Checker
+from nomp.grammar.diagnostics import Diagnostic, NompError, nearest
+from nomp.grammar.domain.syntax import Call
+from nomp.kernels import ir
+from nomp.kernels.analysis.dependence import verdicts
+from nomp.kernels.ir import build, walk
+from nomp.kernels.ir.formula import Formula
+from nomp.kernels.launch import Device
+
+
+def check_annotations(kernel: ir.Kernel, clause_names: Collection[str] = ()) -> list[Diagnostic]:
+    """`clause_names` are the built-in clauses, offered for a misspelt one."""
+    if not kernel.annotations:
+        return []
+    library = Library([kernel.directory, *environment_path()])
+    checker, source = Checker(library), _Source(kernel)
+    found = []
+    for position, clause in enumerate(kernel.annotations):
+        span = clauses.span_of(clause, kernel)
+        try:
+            if clause.name == "transform":
+                clauses.two_strings(clause, span)
+            elif resolved := clauses.resolve(clause, library, span, clause_names):
+                definition, arguments = resolved
+                checker.check(definition)
+                scope = clauses.Scope(kernel, source.loops, source.arrays, open_ended=position > 0)
+                values = clauses.argument_values(definition, arguments, scope, span)
+                Interpreter(library, source, span).call(definition, values)
+            else:
+                key = clauses.two_strings(clause, span)[0]
+                message = f"`{key}` is not a visible annotation, so only an annotations script can act on it"
+                advice = nearest(key, library.annotation_names())
+                found.append(Diagnostic("unknown-annotation", message, span, advice, severity="warning"))
+        except NompError as error:
+            found.append(error.diagnostic)
+        except Unknown:
+            pass
+        source.skipped()
+    return list(dict.fromkeys(found))
+
+
+class _Source:
+    """The nest as written. It answers until the first step, which may reshape it."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.kernel = kernel
+        every = list(walk.statements(kernel.body))
+        self.loops = {stmt.name for stmt in every if isinstance(stmt, ir.Loop | ir.While) and stmt.name}
+        self.arrays = clauses.arrays_of(kernel)
+        self._reshaped = False
+
+    def skipped(self) -> None:
+        self._reshaped = True
+
+    def step(self, call: Call, positional: list[Value], named: dict[str, Value]) -> tuple[str, ...]:
+        raise Unknown
+
+    def transform(self, call: TransformCall, results: Sequence[str]) -> tuple[str, ...]:
+        raise Unknown
+
+    def finish(self) -> None:
+        pass
+
+    def tune(self, key: str, values: Sequence[int]) -> int:
+        raise Unknown
+
+    def device(self) -> Device:
+        raise Unknown
+
+    def branch_on(self, condition: Formula) -> bool:
+        raise Unknown
+
+    def fix(self, value: Formula) -> int:
+        raise Unknown
+
+    def has(self, name: str) -> bool:
+        if self._reshaped:
+            raise Unknown
+        return name in self.loops or name in self.arrays
+
+    def element_size(self, array: str) -> int:
+        return self.arrays[array].element.size
+
+    def extent(self, loop: str) -> Formula | None:
+        named = (each for each in walk.loops(self.kernel.body) if each.name == loop)
+        match list({(build.constant(each.start), build.constant(each.stop)) for each in named}):
+            case [(int(start), int(stop))]:
+                return max(stop - start, 0)
+        raise Unknown
+
+    def obstacle(self, loop: str) -> Diagnostic | None:
+        for verdict in verdicts.analyse(self.kernel):
+            if verdict.loop.name == loop and (verdict.proved or isinstance(verdict.loop, ir.While)):
+                return verdict.reason
+        raise Unknown

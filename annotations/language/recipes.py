@@ -1,0 +1,171 @@
+"""Apply a kernel's annotations to its nest, when a variant is compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import groupby
+
+from nomp.annotations.language import clauses
+from nomp.annotations.language.expressions import Value
+from nomp.annotations.language.interpreter import Interpreter
+from nomp.annotations.language.lookup import Library
+from nomp.annotations.language.transforms import TransformCall, replaced_loops, with_new_names
+from nomp.annotations.language.typing_rules import Checker
+from nomp.annotations.loopy.script_loading import ScriptCall
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.catalogue import STEPS
+from nomp.grammar.diagnostics import Diagnostic, Note, Span
+from nomp.grammar.domain import syntax
+from nomp.kernels import ir
+from nomp.kernels.ir import walk
+from nomp.kernels.ir.formula import Formula
+from nomp.kernels.launch import Device
+
+# Marks a kernel written in loopy whose tags have placed its loops. No clause can be spelt so.
+TAGGED = "loopy tags"
+
+
+def apply_annotations(nest: Nest) -> None:
+    """Left to right. Neighbouring scripts hand one loopy kernel on, as they do upstream."""
+    kernel, settings = nest.kernel, nest.launch.settings
+    if kernel.annotations[0].name == TAGGED:
+        nest.verify_mapped(trust_unproved=True)
+        return
+    library = Library([kernel.directory, *settings.domain_path], nest.launch.files)
+    target = _Running(nest)
+
+    def is_script(clause: ir.Annotation) -> bool:
+        return clause.name == "transform" or (clause.name == "annotate" and bool(settings.annotations_script))
+
+    for scripted, group in groupby(kernel.annotations, is_script):
+        if scripted:
+            _run_scripts(nest, [_script_call(clause, nest) for clause in group])
+            continue
+        for clause in group:
+            span = clauses.span_of(clause, kernel)
+            if resolved := clauses.resolve(clause, library, span):
+                # Arguments that partly overlap defeat most schedules, and then the loops just run in order.
+                with nest.attempt() if nest.aliases.overlapping else nullcontext():
+                    _apply(target, library, *resolved, span)
+
+
+def apply_annotation(nest: Nest, qualified_name: str, *arguments: int | float | bool | str) -> None:
+    """Use a shipped annotation or recipe. A user's domain of the same name does not replace it."""
+    library = Library([], nest.launch.files, installed=False)
+    owner, name = qualified_name.split(".")
+    definition = library.domain(owner, nest.kernel.span).definitions[name]
+    _apply(_Running(nest), library, definition, [ir.Argument(value) for value in arguments], nest.kernel.span)
+
+
+def _apply(
+    target: _Running,
+    library: Library,
+    definition: syntax.Definition,
+    arguments: Sequence[ir.Argument],
+    span: Span,
+) -> None:
+    Checker(library).check(definition)
+    nest = target.nest
+    # A loop that does nothing at this launch has left the nest, but a clause may still name it.
+    loops = {*nest.loop_names(), *(loop.name for loop in walk.loops(nest.kernel.body))} - target.replaced
+    scope = clauses.Scope(nest.kernel, loops, target.arrays)
+    values = clauses.argument_values(definition, arguments, scope, span)
+    target.pending.clear()  # what a refused clause left
+    Interpreter(library, target, span).call(definition, values)
+    target.finish()
+    nest.origins.append(Note(f"the schedule comes from `{definition.name}`", definition.span))
+
+
+def _script_call(clause: ir.Annotation, nest: Nest) -> ScriptCall:
+    span = clauses.span_of(clause, nest.kernel)
+    first, second = clauses.two_strings(clause, span)
+    if clause.name == "transform":
+        return ScriptCall(first, second, span)
+    return ScriptCall(nest.launch.settings.annotations_script, "annotate", span, ({first: second},))
+
+
+def _run_scripts(nest: Nest, calls: list[ScriptCall]) -> None:
+    from nomp.annotations.loopy.scripts import run_scripts  # loopy takes most of a second to import
+
+    run_scripts(nest, calls)
+
+
+class _Running:
+    """The nest and its launch, as the interpreter sees them.
+
+    loopy's transforms wait in `pending` until something needs their result. `promised` are their new loops.
+    """
+
+    def __init__(self, nest: Nest) -> None:
+        self.nest = nest
+        self.arrays = clauses.arrays_of(nest.kernel)
+        self.replaced: set[str] = set()
+        self.pending: list[TransformCall] = []
+        self.promised: set[str] = set()
+
+    def device(self) -> Device:
+        return self.nest.launch.device
+
+    def has(self, name: str) -> bool:
+        return name not in self.replaced
+
+    def extent(self, loop: str) -> Formula | None:
+        return self._holding(loop).extent(loop)
+
+    def obstacle(self, loop: str) -> Diagnostic | None:
+        return self._holding(loop).obstacle(loop)
+
+    def _holding(self, loop: str) -> Nest:
+        if loop in self.promised:
+            self.finish()
+        return self.nest
+
+    def element_size(self, array: str) -> int:
+        return self.arrays[array].element.size
+
+    def branch_on(self, condition: Formula) -> bool:
+        return self.nest.launch.branch_on(condition)
+
+    def fix(self, value: Formula) -> int:
+        return self.nest.fix(value)
+
+    def tune(self, key: str, values: Sequence[int]) -> int:
+        return self.nest.tune(key, tuple(values))
+
+    def step(self, call: syntax.Call, positional: list[Value], named: dict[str, Value]) -> tuple[str, ...]:
+        if call.name == "handwritten":
+            STEPS[call.name].function(self.nest, *positional, **named, home=call.span.file)
+            return ()
+        if call.name != "python":
+            before = set(self.nest.loop_names())
+            yielded = tuple(STEPS[call.name].function(self.nest, *positional, **named) or ())
+            if yielded:
+                self.replaced = (self.replaced | before).difference(self.nest.loop_names(), yielded)
+            shown = [*map(str, positional), *(f"{key}={value}" for key, value in named.items())]
+            self.nest.record(f"{call.name}({', '.join(shown)})")
+            return yielded
+        given = dict(zip(("module", "function"), positional, strict=False)) | named
+        script = ScriptCall(
+            str(given["module"]), str(given["function"]), self.nest.kernel.span, home=call.span.file
+        )
+        _run_scripts(self.nest, [script])
+        return ()
+
+    def transform(self, call: TransformCall, results: Sequence[str]) -> tuple[str, ...]:
+        variables = (*walk.declared(self.nest.body), *(param.var for param in self.nest.params))
+        call, yielded = with_new_names(call, results, {*map(str, variables), *self.promised})
+        self.pending.append(call)
+        self.promised.update(yielded)
+        self.replaced = self.replaced.union(replaced_loops(call)).difference(yielded)
+        return yielded
+
+    def finish(self) -> None:
+        if self.pending:
+            from nomp.annotations.loopy.steps import run_transforms  # loopy takes most of a second to import
+
+            calls, self.pending, self.promised = self.pending, [], set()
+            run_transforms(self.nest, calls)
+
+    def skipped(self) -> None:
+        raise AssertionError("nothing is unknown at run time")

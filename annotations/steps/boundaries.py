@@ -1,0 +1,31 @@
+"""The comparisons and clamps of indices by which code tells the edge of a grid from its interior."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.linear import IndexPoly
+from nomp.kernels.ir import walk
+from nomp.kernels.ir.arithmetic import COMPARISONS
+
+
+def index_tests(block: ir.Block) -> Iterator[ir.Binary]:
+    for expr in walk.expressions(block):
+        if (
+            isinstance(expr, ir.Binary)
+            and expr.op in (*COMPARISONS, "min", "max")
+            and expr.left.type == ir.INDEX
+        ):
+            yield expr
+
+
+def gap_of(test: ir.Binary) -> IndexPoly:
+    return linear.expand(test.left) - linear.expand(test.right)
+
+
+def boundary_tests(loop: ir.Loop) -> list[ir.Binary]:
+    """The tests in a loop's body that flip at most twice as its counter runs."""
+    slopes = ((test, linear.stride(linear.rebuild(gap_of(test)), loop)) for test in index_tests(loop.body))
+    return [test for test, slope in slopes if slope and slope.constant]

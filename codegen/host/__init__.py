@@ -1,0 +1,1 @@
+"""The host's C: each pragma replaced by calls to libnomp."""

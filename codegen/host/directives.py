@@ -1,0 +1,163 @@
+"""The host code that replaces each OpenACC and OpenMP directive."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nomp.codegen.host import checks, openmp
+from nomp.frontend.directives.constructs import Construct
+from nomp.frontend.directives.sites import Placed
+from nomp.frontend.parameters import Root
+from nomp.frontend.types import types
+from nomp.grammar.c.preprocess import quote
+from nomp.grammar.c.source import Source
+from nomp.grammar.c.syntax import extent
+from nomp.grammar.directives.syntax import Line
+from nomp.kernels import ir
+
+# As `enum nomp_launching` and `acc_device_t`.
+_MOVES, _MAY_STAY, _WAITS, _IS_TARGET, _IS_HOST_LOOP = 1, 2, 4, 8, 16
+_DEVICE_TYPES = {"default": 1, "*": 1, "host": 2, "multicore": 3, "nvidia": 5, "opencl": 6, "radeon": 7}
+_UNKNOWN_DEVICE = 99
+
+
+def edits(
+    source: Source,
+    placed: Placed,
+    templates: Any,
+    openmp_templates: Any,
+    site: Callable[[str, ir.Kernel], str],
+) -> Iterator[tuple[int, int, str]]:
+    directive, construct = placed.directive, placed.construct
+    origin = source.origin(directive.start)
+    place, marker = f"{quote(origin.file)}, {origin.line}", f"# {origin.line} {quote(origin.file)}"
+    # What opens a block before the directive's statement, and what closes it after.
+    blocks: list[tuple[str, str]] = []
+    if construct and (task := openmp.task(construct.line)):
+        blocks.append((task, ""))
+    if construct:
+        is_open = construct.kind == "data" or placed.region or placed.environment
+        blocks.append((_code(source, placed, construct, place, templates, site), "} }" if is_open else ""))
+    elif placed.host_pointers:
+        blocks.append((templates.on_host(place, placed.host_pointers), "} }"))
+    blocks += openmp.blocks(source, placed, place, openmp_templates)
+    written = source.text[directive.start : directive.end].replace("nomp ", "", 1)
+    is_kept = not construct or construct.may_stay_on_host
+    kept = placed.for_host if placed.for_host is not None else written if is_kept else ""
+    # Marked as a system header's, the code draws none of the warnings that the user has switched on.
+    lead = "".join(f"{marker} 3\n{_joined(code)}\n" for code, _ in blocks if code)
+    closing = _joined(" ".join(code for _, code in reversed(blocks)))
+    if not directive.stmt:
+        kept, closing = kept + closing, ""
+    yield directive.start, directive.end, f"\n{lead}{marker}\n{kept}" if lead else kept
+    if closing:
+        yield extent(directive)[1], extent(directive)[1], f" {closing}"
+
+
+def _joined(code: str) -> str:
+    return " ".join(line.strip() for line in code.splitlines()).strip()
+
+
+def _compute(
+    source: Source,
+    placed: Placed,
+    construct: Construct,
+    place: str,
+    templates: Any,
+    site: Callable[[str, ir.Kernel], str],
+) -> str:
+    """The call of the kernel, and of the one that stands in for it where OpenMP asks for one thread."""
+    region, line = placed.region, construct.line
+    assert region
+    copies = {root: templates.private_copy(item) for root, item in placed.copies}
+    launching = _MOVES * placed.moves + _WAITS * (not line.first("async"))
+    launching += _IS_TARGET * construct.is_target + _IS_HOST_LOOP * construct.may_stay_on_host
+    launching += _MAY_STAY * (construct.may_stay_on_host or placed.may_be_hosted)
+    concurrency = openmp.concurrency(source, construct)
+    in_order = openmp.in_order(region.kernel, construct) if concurrency else None
+    return str(
+        templates.launch(
+            site(place, region.kernel),
+            in_order and site(place, in_order),
+            _all(concurrency),
+            arguments=[copies.get(root, root.host) for root in region.roots],
+            sizes=list(map(_declared_size, region.roots)),
+            checks=checks.of_roots(region.roots),
+            launching=launching,
+        )
+    )
+
+
+def _all(conditions: list[str]) -> str:
+    return " && ".join(f"!!({each})" for each in conditions) or "1"
+
+
+def _code(
+    source: Source,
+    placed: Placed,
+    construct: Construct,
+    place: str,
+    templates: Any,
+    site: Callable[[str, ir.Kernel], str],
+) -> str:
+    line, items = construct.line, construct.items
+    condition = _all(construct.conditions)
+    if construct.is_openmp and not construct.may_stay_on_host:
+        condition += f" && nomp_omp_offloads({place}, ({construct.device or 'nomp_omp_default_device()'}))"
+    match construct.kind:
+        case "compute" if placed.region or placed.environment:
+            return str(
+                templates.compute(
+                    place,
+                    launch=_compute(source, placed, construct, place, templates, site)
+                    if placed.region
+                    else "",
+                    items=items,
+                    has_region=bool(items or placed.copies or placed.environment),
+                    condition=condition,
+                    can_stay=construct.is_openmp or construct.conditions,
+                )
+            )
+        case "data":
+            pointers = [each.name for each in construct.device_pointers]
+            required = not construct.is_openmp and not line.first("if_present")
+            return str(templates.data(place, items, pointers, required, condition))
+        case "enter" | "exit" | "update":
+            return f"{{ if ({condition}) {templates.call(construct.kind, place, items)}; }}"
+        case "declare" if items:
+            name = f"nomp_declared_{placed.directive.start}"
+            if placed.function:
+                return str(templates.region(name, place, items, "1"))
+            return str(templates.declared_globals(name, place, items))
+        case "control":
+            return f"{{ if ({condition}) {{ {' '.join(_control(line, place))} }} }}"
+    return ""
+
+
+def _declared_size(root: Root) -> str:
+    if root.by_value or root.is_pointee or None in types.shape(root.type):
+        return "0"
+    if root.probe:
+        return f"sizeof({root.probe})"
+    size = types.size(root.type)
+    return str(size.value) if isinstance(size, ir.Const) else "0"
+
+
+def _control(line: Line, place: str) -> Iterator[str]:
+    kinds = [
+        _DEVICE_TYPES.get(each.value.text.removeprefix("acc_device_"), _UNKNOWN_DEVICE)
+        for clause in line.every("device_type")
+        for each in clause.listed
+    ]
+    number = line.first("device_num")
+    if line.name == "wait" and not line.first("async"):
+        yield f"nomp_pragma_sync({place});"
+    elif line.name == "init":
+        yield f"nomp_acc_init({place});"
+    elif line.name == "shutdown":
+        for kind in kinds or [-1]:
+            yield f"if (({number.text if number else 0}) <= 0) nomp_acc_shutdown({place}, {kind});"
+    elif line.name == "set":
+        yield f"nomp_acc_select({place}, {kinds[0] if kinds else -1}, ({number.text if number else -1}));"
+        yield from (f"nomp_acc_default_async({each.text});" for each in line.every("default_async"))

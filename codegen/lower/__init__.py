@@ -1,0 +1,1 @@
+"""A scheduled nest as the functions that a device runs."""

@@ -1,0 +1,32 @@
+"""Which of a device function's arrays may be declared `restrict`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from nomp.kernels import ir
+from nomp.kernels.ir import walk
+
+
+def unrestricted(body: ir.Block, outside: set[ir.Var], *, on_gpu: bool) -> set[ir.Var]:
+    """Arrays that overlap nothing, and still must not be."""
+    every = list(walk.statements(body))
+    if any(isinstance(stmt, ir.Barrier) and stmt.is_global for stmt in every):
+        return outside  # a compiler may keep `restrict` data in registers across a barrier
+    if not on_gpu:
+        return set()
+    # NVIDIA's compiler turns `c ? a[i] : x[j]` into one load from either address, and sends that through
+    # the read-only cache if `x` qualifies. It then misses earlier stores to `a`.
+    written, found = walk.written(body) & outside, set()
+    for one, other in _alternatives(every):
+        found |= (other - one if one & written else set()) | (one - other if other & written else set())
+    return found - written
+
+
+def _alternatives(statements: list[ir.Stmt]) -> Iterator[tuple[set[ir.Var], set[ir.Var]]]:
+    for stmt in statements:
+        if isinstance(stmt, ir.If):
+            yield walk.read(stmt.then), walk.read(stmt.otherwise)
+        for expr in walk.subexpressions(*walk.evaluated(stmt)):
+            if isinstance(expr, ir.Select):
+                yield walk.variables(expr.then), walk.variables(expr.otherwise)

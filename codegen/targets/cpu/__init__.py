@@ -1,0 +1,1 @@
+"""The CPU, through the host's C compiler and OpenMP."""

@@ -1,0 +1,135 @@
+"""Apply directives' reductions and claims to a kernel's counted loops.
+
+A claim lets a loop run in parallel without a proof, and it rests on each thread having its own copy of
+whatever is reduced or private. Where a loop does not get those copies, it loses the claim.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from nomp.frontend.directives.marks import Sum
+from nomp.frontend.lower import reducing
+from nomp.frontend.lower.context import Context
+from nomp.grammar.diagnostics import NompError
+from nomp.kernels import ir
+from nomp.kernels.ir import walk
+
+_EXACT_FOR_INTEGERS = ("+", "*", "&", "|", "^")
+
+
+def apply(ctx: Context, body: ir.Block, copied: set[ir.Var]) -> ir.Block:
+    """`copied` are the arrays from outside of which each gang should have a copy."""
+    uncombined = set()
+    for each in ctx.marks.sums:
+        if not isinstance(each.var.type, ir.Array):
+            body = _with_scalar_sum(ctx, body, each)
+        elif combined := _with_array_sum(ctx, body, each):
+            body = combined
+        else:
+            uncombined.add(each.var)
+    return _claimed(ctx, body, uncombined, copied | walk.declared(body))
+
+
+def _rewritten(block: ir.Block, var: ir.Var, op: str) -> ir.Block | None:
+    """None unless the block does nothing with the variable but update it that way."""
+    if isinstance(var.element, ir.Scalar):
+        with suppress(NompError):
+            return reducing.reduce(
+                block, var, reducing.Reduction(op, str(var), block[0].span), is_local=False
+            )
+    return None
+
+
+def _with_scalar_sum(ctx: Context, body: ir.Block, total: Sum) -> ir.Block:
+    def visit(stmt: ir.Stmt) -> ir.Block:
+        if isinstance(stmt, ir.Loop) and total.loop in (None, (stmt.span, stmt.name)):
+            if found := _rewritten((stmt,), total.var, total.op):
+                return found
+            if total.loop and ctx.marks.claims.get(total.loop) == "trusted":
+                del ctx.marks.claims[total.loop]
+        return (stmt,)
+
+    return walk.transform(body, visit)
+
+
+def _with_array_sum(ctx: Context, body: ir.Block, total: Sum) -> ir.Block | None:
+    root = ctx.outer.roots.get(total.var)
+    if not root or not body or not total.elements or root.elements not in (None, total.elements):
+        return None
+    written = walk.written(body)
+    for var in walk.variables(*total.elements):
+        if var in written or var not in ctx.outer.roots or not ctx.outer.roots[var].by_value:
+            return None
+    if found := _rewritten(body, total.var, total.op):
+        root.residence, root.elements = "result", total.elements
+    return found
+
+
+def _claimed(ctx: Context, block: ir.Block, uncombined: set[ir.Var], per_gang: set[ir.Var]) -> ir.Block:
+    """Only the outermost trusted loop spreads over gangs; those inside it share its arrays."""
+
+    def visit(stmt: ir.Stmt) -> ir.Stmt:
+        inner = per_gang
+        if isinstance(stmt, ir.Loop) and (claim := ctx.marks.claims.get((stmt.span, stmt.name))):
+            shared = walk.written(stmt.body) - walk.declared(stmt.body)
+            if claim == "sequential" or not any(map(_is_array, shared & (uncombined | inner))):
+                stmt = replace(stmt, claim=claim)
+            inner = set() if claim == "trusted" else inner
+        return walk.with_blocks(stmt, lambda body: _claimed(ctx, body, uncombined, inner))
+
+    return tuple(map(visit, block))
+
+
+def _is_array(var: ir.Var) -> bool:
+    return isinstance(var.type, ir.Array)
+
+
+def with_exact_sums(ctx: Context, body: ir.Block, variables: list[ir.Var]) -> ir.Block:
+    """Find the reductions that no clause names, where their order cannot change the result."""
+
+    def visit(stmt: ir.Stmt) -> ir.Stmt:
+        if not isinstance(stmt, ir.Loop):
+            return walk.with_blocks(stmt, lambda block: tuple(map(visit, block)))
+        assigned = {each.target.var for each in walk.statements(stmt.body) if isinstance(each, ir.Assign)}
+        for var in (each for each in variables if each in assigned and isinstance(each.type, ir.Scalar)):
+            assert isinstance(var.type, ir.Scalar)
+            ops = ("min", "max", *(_EXACT_FOR_INTEGERS if var.type.is_integer else ()))
+            stmt = next(filter(None, (_rewritten((stmt,), var, op) for op in ops)), (stmt,))[0]
+            stmt = _with_atomic_flag(ctx, stmt, var)
+        return stmt
+
+    return tuple(map(visit, body))
+
+
+def _with_atomic_flag(ctx: Context, loop: ir.Stmt, var: ir.Var) -> ir.Stmt:
+    """Iterations that only ever store one constant, as in `found = 1`, may do so in any order."""
+    writes = [stmt for stmt in walk.statements([loop]) if (ref := walk.target(stmt)) and ref.var == var]
+    first = writes[0]
+    if not isinstance(first, ir.Assign) or not isinstance(first.value, ir.Const) or first.target.view:
+        return loop
+    if set(writes) != {first} or var in walk.read([loop]):
+        return loop
+
+    def exchanged(stmt: ir.Stmt) -> list[ir.Stmt]:
+        if stmt != first:
+            return [stmt]
+        old = ir.Var(ctx.known.name("old"), var.type)
+        return [ir.Declare(old, None, stmt.span), ir.Exchange(first.target, old, first.value, stmt.span)]
+
+    return walk.transform((loop,), exchanged)[0]
+
+
+def with_local_accumulator(ctx: Context, body: ir.Block, var: ir.Var) -> ir.Block:
+    """A result is either only updated in one way, or a plain variable. Any other gets a local stand-in."""
+    writes = [stmt for stmt in walk.statements(body) if (ref := walk.target(stmt)) and ref.var == var]
+    ways = {stmt.op if isinstance(stmt, ir.Update) and not stmt.atomic else "" for stmt in writes}
+    if ways <= {""} or (len(ways) == 1 and var not in walk.read(body)):
+        return body
+    local = replace(var, name=ctx.known.name(var.name))
+    return (
+        ir.Declare(local, ir.Ref(var)),
+        *walk.rename(body, {var: local}),
+        ir.Assign(ir.Ref(var), ir.Ref(local)),
+    )

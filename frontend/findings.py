@@ -1,0 +1,29 @@
+"""What a build says about a kernel's annotations and parallelism."""
+
+from __future__ import annotations
+
+from nomp.frontend import clauses
+from nomp.grammar.diagnostics import Diagnostic
+from nomp.kernels import ir
+from nomp.kernels.analysis.dependence import verdicts
+
+
+def check_annotations(kernel: ir.Kernel) -> list[Diagnostic]:
+    if not kernel.annotations:
+        return []
+    from nomp.annotations.language import checking  # most builds never need the domain reader
+
+    return checking.check_annotations(kernel, clauses.NAMES)
+
+
+def parallelism(kernel: ir.Kernel) -> list[Diagnostic]:
+    body, found = verdicts.outer_verdicts(kernel)
+    return verdicts.check(kernel, found) or mostly_sequential(kernel, body, found)
+
+
+def mostly_sequential(kernel: ir.Kernel, body: ir.Block, found: list[verdicts.Verdict]) -> list[Diagnostic]:
+    if len({each.status == "sequential" for each in found}) < 2:
+        return []
+    from nomp.annotations.defaults.bottlenecks import plain_bottleneck  # most builds never need the scheduler
+
+    return list(filter(None, [plain_bottleneck(kernel, body, found)]))

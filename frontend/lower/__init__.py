@@ -1,0 +1,1 @@
+"""C's expressions and statements as IR."""

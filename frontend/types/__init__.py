@@ -1,0 +1,1 @@
+"""C's types, their layout and their literals."""

@@ -1,0 +1,1 @@
+"""Preprocessed C as located syntax."""

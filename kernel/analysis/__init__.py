@@ -1,0 +1,1 @@
+"""What a nest computes and touches, as polynomials, ranges and footprints."""

@@ -1,0 +1,1 @@
+"""Which iterations must keep their order."""

@@ -1,0 +1,1 @@
+"""Rewrites of a kernel that keep its meaning, whatever the device."""

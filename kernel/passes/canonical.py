@@ -1,0 +1,115 @@
+"""Rewrite subscripts, bounds and comparisons in terms of loop counters and launch values.
+
+    unsigned at = row * cols + col;  image[at]   =>   image[row * cols + col], all in INDEX
+
+Steps can then read strides off the tree, and compilers meet no unsigned wraparound that would stop them
+from vectorising. Arrays from outside the nest end up with a single, flat subscript.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.atoms import Atom, Counter, LaunchValue, Poly, formula_of
+from nomp.kernels.analysis.symbolic import Oracle, Value, is_integer
+from nomp.kernels.analysis.trace import Trace
+from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir.arithmetic import COMPARISONS
+from nomp.kernels.passes.dead_code import eliminate_dead_code
+
+
+def canonical(
+    params: tuple[ir.Param, ...], body: ir.Block, oracle: Oracle, aliased: Iterable[ir.Var] = ()
+) -> ir.Block:
+    rewritten = iter(_Rewriter(params, body, oracle, aliased).rewritten)
+    return eliminate_dead_code(_reassemble(body, rewritten), {param.var for param in params})
+
+
+def _reassemble(block: ir.Block, rewritten: Iterator[ir.Stmt]) -> ir.Block:
+    return tuple(
+        walk.with_blocks(next(rewritten), lambda inner: _reassemble(inner, rewritten)) for _ in block
+    )
+
+
+def flattened(ref: ir.Ref, extents: Iterable[ir.Expr] | None = None) -> ir.Ref:
+    if len(ref.indices) < 2:
+        return ref
+    total = linear.expand(ref.indices[0])
+    for extent, index in zip(extents or walk.extents(ref.var)[1:], ref.indices[1:], strict=True):
+        total = total * linear.expand(extent) + linear.expand(index)
+    return replace(ref, indices=(linear.rebuild(total),))
+
+
+class _Rewriter(Trace):
+    def __init__(
+        self, params: tuple[ir.Param, ...], body: ir.Block, oracle: Oracle, aliased: Iterable[ir.Var]
+    ) -> None:
+        self.rewritten: list[ir.Stmt] = []
+        self._outside = {param.var for param in params}
+        super().__init__(params, body, oracle, aliased)
+
+    def enter(self, stmt: ir.Stmt) -> None:
+        if isinstance(stmt, ir.Loop):
+            self.rewritten.append(walk.with_expressions(stmt, self._index))
+        else:
+            self.rewritten.append(walk.with_expressions(stmt, self._expression))
+
+    def _record(self, ref: ir.Ref, stmt: ir.Stmt, *, writes: bool) -> None:
+        """Accesses are of no interest here."""
+
+    def _spelled(self, value: Value) -> ir.Expr | None:
+        if not _is_spellable(value.poly):
+            return None
+        if self.settle(value, ir.LONG).poly != value.poly:
+            return None
+        return linear.rebuild(value.poly.translate(linear.IndexPoly, _spelling))
+
+    def _index(self, expr: ir.Expr) -> ir.Expr:
+        if spelled := self._spelled(self.offset(expr)):
+            return spelled
+        # Signed arithmetic cannot overflow, and 64 bits wrap as addresses do, so `i * n + column[k]` may be
+        # widened term by term.
+        is_sum = isinstance(expr, ir.Binary) and expr.op in ("+", "-", "*")
+        if is_sum and isinstance(expr, ir.Binary) and (expr.type.kind == "signed" or expr.type.size == 8):
+            return linear.simplify(build.binary(expr.op, self._index(expr.left), self._index(expr.right)))
+        if isinstance(expr, ir.Cast) and is_integer(expr.operand.type) and expr.type.size == 8:
+            return self._index(expr.operand)
+        return build.index(self._expression(expr))
+
+    def _is_moderate(self, value: Value) -> bool:
+        """Steps subtract the two sides of an INDEX comparison. A counter with loaded bounds is small."""
+        test = self.moderation(value.poly)
+        if test is None:
+            fixed = value.poly.coefficients(lambda atom: not isinstance(atom, LaunchValue)).values()
+            test = formula.every(self.moderation(factor * (1 << 20)) or 0 for factor in fixed)
+        return self.oracle is not None and self.oracle(test)
+
+    def _expression(self, expr: ir.Expr) -> ir.Expr:
+        if isinstance(expr, ir.Ref):
+            ref = walk.with_subscripts(expr, self._index)
+            if expr.var not in self._outside:
+                return ref
+            return flattened(ref, [self._index(extent) for extent in walk.extents(expr.var)[1:]])
+        if isinstance(expr, ir.Binary) and expr.op in COMPARISONS and is_integer(expr.left.type):
+            sides = [self.exact(expr.left), self.exact(expr.right)]
+            is_spellable = all(_is_spellable(side.poly) for side in sides)
+            if is_spellable and (expr.left.type.size < 8 or all(map(self._is_moderate, sides))):
+                left, right = map(self._spelled, sides)
+                if left and right:
+                    return build.binary(expr.op, left, right)
+        return walk.with_operands(expr, self._expression)
+
+
+def _is_spellable(poly: Poly) -> bool:
+    return all(
+        isinstance(atom, LaunchValue) or (isinstance(atom, Counter) and atom.var) for atom in poly.atoms
+    )
+
+
+def _spelling(atom: Atom) -> linear.IndexPoly:
+    if isinstance(atom, Counter) and atom.var:
+        return linear.expand(ir.Ref(atom.var))
+    return linear.expand(linear.computed(formula_of(atom)))

@@ -1,1 +1,0 @@
-"""Run launch plans from Python: on the CPU through ctypes, through pyopencl and through pycuda."""

@@ -1,0 +1,1 @@
+"""Kernels called from Python, and the executors that run their plans through ctypes, pyopencl and pycuda."""

@@ -1,0 +1,123 @@
+"""Check a call's arguments against the C parameters, and say where each array's bytes are."""
+
+from __future__ import annotations
+
+import math
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from nomp.kernels import ir
+from nomp.kernels.analysis.sizes import length
+
+Home = Literal["", "host", "opencl", "cuda"]
+# Its home, the OpenCL buffer's handle or 0, the first byte's address or offset, and the size in bytes.
+Extent = tuple[Home, int, int, int]
+
+NULL: Extent = ("", 0, 0, 0)
+_KINDS = {"bool": "b", "signed": "i", "unsigned": "u", "float": "f", "complex": "c"}
+_PACKED = {"b1": "?", "i1": "b", "i2": "h", "i4": "i", "i8": "q", "u1": "B", "u2": "H", "u4": "I", "u8": "Q"}
+_PACKED |= {"f4": "f", "f8": "d"}
+
+
+def dtype_of(type_: ir.Scalar | ir.Struct) -> np.dtype[Any]:
+    if isinstance(type_, ir.Scalar):
+        is_wide_integer = type_.is_integer and type_.size > 8
+        return np.dtype(f"{'V' if is_wide_integer else _KINDS[type_.kind]}{type_.size}")
+    formats = [
+        (dtype_of(each.type.element), (length(each),))
+        if isinstance(each.type, ir.Array)
+        else dtype_of(each.type)
+        for each in type_.fields
+    ]
+    names, offsets = [each.name for each in type_.fields], [each.offset for each in type_.fields]
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": type_.size})
+
+
+def _leaves(dtype: np.dtype[Any], start: int = 0) -> set[tuple[int, str]]:
+    if dtype.subdtype:
+        inner, shape = dtype.subdtype
+        return set().union(*(_leaves(inner, start + k * inner.itemsize) for k in range(math.prod(shape))))
+    if dtype.fields:
+        return set().union(*(_leaves(each[0], start + each[1]) for each in dtype.fields.values()))
+    return {(start, dtype.str)}
+
+
+def _is_alike(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """Structs need the same layout, but not the same names."""
+    return given.itemsize == wanted.itemsize and _leaves(given) == _leaves(wanted)
+
+
+def packer(param: ir.Param) -> Callable[[Any], bytes]:
+    """Gives a value's bytes, or raises `struct.error`, `TypeError`, `ValueError` or `OverflowError`."""
+    wanted = dtype_of(param.var.element)
+    if code := _PACKED.get(wanted.str[1:]):
+        return struct.Struct(f"={code}").pack
+
+    def pack(value: Any) -> bytes:
+        is_record = isinstance(value, np.void | np.ndarray) and _is_alike(value.dtype, wanted)
+        if (array := np.asarray(value, None if is_record else wanted)).size != 1:
+            raise ValueError("it is not a single value")
+        return array.tobytes()
+
+    return pack
+
+
+class ArrayParameter:
+    def __init__(self, param: ir.Param, *, written: bool) -> None:
+        self.name = str(param.var)
+        self.dtype = dtype_of(param.var.element)
+        self.written = written
+        self._typestr = self.dtype.str
+
+    def locate(self, value: Any) -> tuple[Extent, Any]:
+        """Also gives what an executor needs to order work on a device's array."""
+        if isinstance(value, np.ndarray):
+            flags = value.flags
+            if value.dtype is not self.dtype or not flags.carray:
+                self._check(value.dtype, flags.c_contiguous, flags.writeable)
+                if not flags.aligned:
+                    raise ValueError(f"argument `{self.name}` is not aligned for its type")
+            return ("host", 0, value.ctypes.data, value.nbytes), None
+        if value is None:
+            return NULL, None
+        if (opencl := sys.modules.get("pyopencl.array")) and isinstance(value, opencl.Array):
+            if value.dtype is not self.dtype or not value.flags.c_contiguous:
+                self._check(value.dtype, value.flags.c_contiguous, True)
+            if not value.nbytes:
+                return NULL, None
+            if not hasattr(value.base_data, "int_ptr"):
+                raise TypeError(
+                    f"argument `{self.name}` must be in an OpenCL buffer, not in shared virtual memory"
+                )
+            return ("opencl", value.base_data.int_ptr, value.offset, value.nbytes), value
+        if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
+            kinds = "a NumPy, pyopencl or CUDA array"
+            raise TypeError(
+                f"argument `{self.name}` must be {kinds} of {self.dtype}, not {type(value).__name__}"
+            )
+        return self._on_cuda(interface), interface
+
+    def _on_cuda(self, interface: dict[str, Any]) -> Extent:
+        (address, read_only), shape, strides = interface["data"], interface["shape"], interface.get("strides")
+        size, contiguous = self.dtype.itemsize, True
+        for axis in reversed(range(len(shape))):
+            contiguous = contiguous and (not strides or shape[axis] < 2 or strides[axis] == size)
+            size *= shape[axis]
+        if interface["typestr"] != self._typestr or read_only or not contiguous:
+            self._check(np.dtype(interface["typestr"]), contiguous or not size, not read_only, opaque=True)
+        if interface.get("mask") is not None:
+            raise ValueError(f"argument `{self.name}` has a mask, which a kernel cannot honour")
+        return ("cuda", 0, int(address), int(size))
+
+    def _check(self, dtype: np.dtype[Any], contiguous: bool, writeable: bool, opaque: bool = False) -> None:
+        is_same_struct = opaque and dtype.str == self._typestr
+        if dtype != self.dtype and not is_same_struct and not _is_alike(dtype, self.dtype):
+            raise TypeError(f"argument `{self.name}` must hold {self.dtype}, not {dtype}")
+        if not contiguous:
+            raise ValueError(f"argument `{self.name}` must be contiguous, in row-major order")
+        if self.written and not writeable:
+            raise ValueError(f"argument `{self.name}` is read-only, and the kernel writes it")

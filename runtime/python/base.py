@@ -1,0 +1,42 @@
+"""What each back end does for a Python kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from nomp.codegen import plan
+from nomp.kernels.launch import Device
+
+Sizes = tuple[int, int, int]
+# A value's bytes, or device memory and a byte offset into it.
+Operand = bytes | tuple[Any, int]
+Function = Callable[[Sequence[Operand], Sizes], None]
+Slot = tuple[int, int]  # an argument's size and alignment
+Finder = Callable[[plan.Run, Sequence[Slot]], Function]
+
+
+class KernelError(Exception):
+    """A kernel cannot be read, compiled or run. The message says where and why."""
+
+
+class UnfitDevice(KernelError):
+    """The kernel cannot be compiled for this device, but might be for another."""
+
+
+class Executor(Protocol):
+    """One device, and one in-order queue on it. `identity` tells apart devices that need different code."""
+
+    device: Device
+    identity: str
+
+    def load(self, code: bytes, variant: plan.Variant) -> Finder: ...
+    def allocate(self, size: int) -> Any: ...
+    def write(self, memory: Any, offset: int, host: memoryview) -> None: ...
+    def read(self, host: memoryview, memory: Any, offset: int) -> None: ...
+
+    def begin(self, arrays: Sequence[Any]) -> None:
+        """Order what follows after the work that is pending on these device arrays."""
+
+    def end(self, arrays: Sequence[Any]) -> None:
+        """Order later work on them after the launches since `begin`."""

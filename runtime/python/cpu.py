@@ -1,0 +1,77 @@
+"""Call a kernel's shared object. NumPy arrays are used where they are."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import platform
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from nomp.codegen import plan
+from nomp.kernels.launch import Device
+from nomp.runtime.python.base import Finder, Function, Operand, Sizes, Slot
+
+_ALIGNMENT = 64
+_GROUPS = struct.Struct("=3q")
+
+
+class _Memory(int):
+    """An address that keeps its bytes alive."""
+
+    owner: object
+
+
+@functools.cache
+def _library(code: bytes) -> ctypes.CDLL:
+    # The loader knows a library by its path, so the descriptor stays open.
+    descriptor = os.memfd_create("nomp-kernel")
+    with os.fdopen(descriptor, "wb", closefd=False) as file:
+        file.write(code)
+    return ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+
+
+class CpuExecutor:
+    def __init__(self) -> None:
+        self.device = Device("cpu", "cpu", f"{platform.machine()} CPU", compute_units=os.cpu_count() or 1)
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        self.identity = next((line for line in lines if line.startswith(("flags", "Features"))), "")
+
+    def load(self, code: bytes, variant: plan.Variant) -> Finder:
+        return functools.partial(self._function, _library(code))
+
+    @staticmethod
+    def _function(library: ctypes.CDLL, run: plan.Run, slots: Sequence[Slot]) -> Function:
+        entry = library[run.function]
+        entry.restype = None
+        pointers: Any = ctypes.c_char_p * len(run.arguments)  # which takes addresses and bytes alike
+
+        def call(operands: Sequence[Operand], groups: Sizes) -> None:
+            given = [each if isinstance(each, bytes) else (each[0] or 0) + each[1] for each in operands]
+            entry(pointers(*given), _GROUPS.pack(*groups))
+
+        return call
+
+    def allocate(self, size: int) -> Any:
+        owner = ctypes.create_string_buffer(size + _ALIGNMENT)
+        memory = _Memory(-(-ctypes.addressof(owner) // _ALIGNMENT) * _ALIGNMENT)
+        memory.owner = owner
+        return memory
+
+    def write(self, memory: Any, offset: int, host: memoryview) -> None:
+        ctypes.memmove(memory + offset, bytes(host), len(host))
+
+    def read(self, host: memoryview, memory: Any, offset: int) -> None:
+        host[:] = ctypes.string_at(memory + offset, len(host))
+
+    def begin(self, arrays: Sequence[Any]) -> None:
+        """A launch is over when it returns."""
+
+    def end(self, arrays: Sequence[Any]) -> None:
+        """A launch is over when it returns."""
+
+
+executor = functools.cache(CpuExecutor)

@@ -1,0 +1,60 @@
+/* A CUDA driver with one GPU, whose memory is the host's and whose kernels do nothing. MOCK_ARCH is the
+   compute capability, as 90, and MOCK_DRIVER the version, as 12040. It prints each module that it loads. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *current;
+static int context;
+
+static int setting(const char *name) { return atoi(getenv(name)); }
+
+int cuDriverGetVersion(int *version) { return *version = setting("MOCK_DRIVER"), 0; }
+int cuDeviceGetCount(int *count) { return *count = getenv("MOCK_GPUS") ? setting("MOCK_GPUS") : 1, 0; }
+int cuDeviceGet(int *device, int index) { return *device = index, 0; }
+int cuDeviceGetName(char *name, int size, int device) { return snprintf(name, size, "mock %d", device), 0; }
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+  int arch = setting("MOCK_ARCH");
+  *value = attribute == 75 ? arch / 10 : attribute == 76 ? arch % 10 : attribute == 8 ? 48 << 10 : 1024;
+  return 0;
+}
+
+int cuDevicePrimaryCtxRetain(void **result, int device) { return *result = &context, 0; }
+int cuCtxGetCurrent(void **result) { return *result = current, 0; }
+int cuCtxSetCurrent(void *wanted) { return current = wanted, 0; }
+int cuMemAlloc_v2(void **memory, size_t size) { return *memory = malloc(size), 0; }
+int cuMemFree_v2(void *memory) { return free(memory), 0; }
+int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t size) { return memcpy(to, from, size), 0; }
+int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t size) { return memcpy(to, from, size), 0; }
+
+int cuModuleLoadData(void **module, const char *image) {
+  fprintf(stderr, "loaded %s\n", image);
+  return *module = &context, 0;
+}
+
+#define SUCCEEDS(name)                                                                                       \
+  int name(void) { return 0; }
+#define FAILS(name)                                                                                          \
+  int name(void) { return 1; }
+
+SUCCEEDS(cuInit)
+SUCCEEDS(cuGetErrorString)
+SUCCEEDS(cuDevicePrimaryCtxRelease_v2)
+SUCCEEDS(cuStreamCreate)
+SUCCEEDS(cuStreamSynchronize)
+SUCCEEDS(cuStreamDestroy_v2)
+SUCCEEDS(cuEventCreate)
+SUCCEEDS(cuEventRecord)
+SUCCEEDS(cuEventSynchronize)
+SUCCEEDS(cuEventElapsedTime)
+SUCCEEDS(cuEventDestroy_v2)
+SUCCEEDS(cuPointerGetAttributes)
+SUCCEEDS(cuModuleGetFunction)
+SUCCEEDS(cuModuleUnload)
+SUCCEEDS(cuLaunchKernel)
+FAILS(cuMemHostAlloc)
+FAILS(cuMemHostGetDevicePointer_v2)
+FAILS(cuMemFreeHost)
+FAILS(cuMemsetD8Async)
+FAILS(cuMemcpyDtoDAsync_v2)

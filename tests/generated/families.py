@@ -1,0 +1,61 @@
+"""The families of generated programs, and each one's share of a mixed run."""
+
+import itertools
+import random
+from dataclasses import dataclass
+
+from generated import c_aliases, c_integers, c_pipelines, c_reductions
+from generated.c_loopy import Transformed
+from generated.c_mappings import Mappings
+from generated.c_nests import NestWriter
+from generated.c_recipes import ScheduledNestWriter
+from generated.c_scalars import Scalars
+from generated.c_structs import Structs
+from generated.c_tiles import Tiles
+
+
+@dataclass(frozen=True)
+class Family:
+    """Its writers take turns. `flags` go to both compilers, and `dialect` to nomp-cc alone."""
+
+    share: int
+    writers: tuple
+    flags: tuple = ()
+    dialect: tuple = ()
+
+
+FAMILIES = {
+    "nests": Family(10, (NestWriter,)),
+    "recipes": Family(6, (ScheduledNestWriter,)),
+    "tiles": Family(5, (Tiles,)),
+    "loopy": Family(3, (Transformed,)),
+    "integers": Family(15, (c_integers.Counters, c_integers.Hashes, c_integers.Limits)),
+    "wrapv": Family(3, (c_integers.SignedHashes,), flags=("-fwrapv",)),
+    "nan": Family(8, (c_reductions.NaNs,)),
+    "atomics": Family(5, (c_reductions.Atomics,)),
+    "structs": Family(6, (Structs,)),
+    "bounds": Family(8, (c_aliases.Bounds,)),
+    "aliases": Family(6, (c_aliases.Widths, c_aliases.Relays, c_aliases.Neighbours)),
+    "mappings": Family(8, (Mappings,)),
+    "scalars": Family(3, (Scalars,)),
+    "transfers": Family(5, (c_pipelines.Native,)),
+    "openacc": Family(4, (c_pipelines.OpenACC,), dialect=("-fopenacc",)),
+    "openmp": Family(5, (c_pipelines.OpenMP,), dialect=("-fnomp-openmp",)),
+}
+
+
+def generate(name, count, seed):
+    """`count` distinct programs, by their numbers. A family, a seed and a number always give the same one."""
+    writers, numbers = FAMILIES[name].writers, {}
+    for number in itertools.count():
+        if len(numbers) == count:
+            return {number: program for program, number in numbers.items()}
+        writer = writers[number % len(writers)](random.Random(f"{name} {seed} {number}"))
+        numbers.setdefault(writer.program(), number)
+
+
+def share_out(count, names):
+    """How many programs each family gets, so that they add up to `count`."""
+    ends = [0, *itertools.accumulate(FAMILIES[name].share for name in names)]
+    cuts = [count * end // ends[-1] for end in ends]
+    return {name: stop - start for name, (start, stop) in zip(names, itertools.pairwise(cuts), strict=True)}

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from nomp.annotations import floating, tuning
 from nomp.annotations.features import Features
+from nomp.annotations.steps.definition import Call
 from nomp.annotations.steps.handwritten import HandwrittenKernel
 from nomp.grammar.diagnostics import Diagnostic, NompError, Note, nearest
 from nomp.kernels import ir
@@ -34,6 +35,9 @@ class Nest:
     """Steps replace `body`, and `history` is the body after each. `as_scheduled` is the body before the
     finishing passes. `checked` names the arrays whose subscripts are tested as the kernel runs.
 
+    `calls` are the steps and recipes so far, and `decisions` say why the default schedule chose them. The normal
+    form, `as_normalised`, may add `scratch` arrays in device memory, and `fallbacks`: loops that hardly ever run.
+
     A nest that `is_frugal` is a second try, which asks as little of a work group as it can.
     """
 
@@ -54,6 +58,11 @@ class Nest:
         self.is_scripted = False
         self.checked: set[str] = set()
         self.origins: list[Note] = []
+        self.calls: list[Call] = []
+        self.decisions: list[str] = []
+        self.scratch: set[str] = set()
+        self.fallbacks: set[ir.Var] = set()
+        self._is_in_call = False
         self.handwritten: HandwrittenKernel | None = None
         self.params = self.kernel.params
         self.body: ir.Block = ()
@@ -84,11 +93,12 @@ class Nest:
             if (value := fold.decode(param.var.type, self.launch.jit[param.var.name]))
         }
         self.params, self.body = fold.specialise(self.kernel.params, body, values)
-        self._prove()
+        self.prove()
         self.body = self._derived = self.canonical(self.body)
-        self.as_proved = self.params, self.body
+        self.as_proved, self.as_normalised = (self.params, self.body), self.body
 
-    def _prove(self) -> None:
+    def prove(self) -> None:
+        """Judge every loop afresh."""
         trace = self.trace(self.body)
         memory = self.memory(self.body)
         self.verdicts = [judge(trace, loop, memory, self.launch.branch_on) for loop in walk.loops(self.body)]
@@ -105,6 +115,10 @@ class Nest:
 
     def may_overlap(self, var: ir.Var) -> bool:
         return var.name in self.aliases.unsure
+
+    def is_in_memory(self, var: ir.Var) -> bool:
+        """Whether all the threads see one copy of it."""
+        return var.name in self.scratch or any(param.var.name == var.name for param in self.params)
 
     def _unsure(self) -> list[ir.Var]:
         return [param.var for param in self.params if self.may_overlap(param.var)]
@@ -175,11 +189,11 @@ class Nest:
 
         self.body = walk.transform(self.body, changed)
 
-    def replaced(self, loop: ir.Loop, block: Iterable[ir.Stmt]) -> ir.Block:
-        """The body, with `block` in the place of one loop."""
+    def replaced(self, loop: ir.Loop, block: Iterable[ir.Stmt], within: ir.Block | None = None) -> ir.Block:
+        """The body, or a part of it, with `block` in the place of one loop."""
         listed = tuple(block)
         return walk.transform(
-            self.body,
+            self.body if within is None else within,
             lambda stmt: listed if isinstance(stmt, ir.Loop) and stmt.counter == loop.counter else [stmt],
         )
 
@@ -209,11 +223,23 @@ class Nest:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Undo the steps inside if one of them is refused."""
-        before = self.params, self.body, self.history[:], self.origins[:], self.tests_divisibility
+        before = self.params, self.body, self.tests_divisibility
+        logs = self.history[:], self.origins[:], self.calls[:]
         try:
             yield
         except NompError:
-            self.params, self.body, self.history, self.origins, self.tests_divisibility = before
+            self.params, self.body, self.tests_divisibility = before
+            self.history, self.origins, self.calls = logs
+
+    @contextmanager
+    def calling(self, call: Call) -> Iterator[None]:
+        """Note a step or recipe, unless another has called it."""
+        outer, self._is_in_call = self._is_in_call, True
+        try:
+            yield
+        finally:
+            self._is_in_call = outer
+        self.calls += [] if outer else [call]
 
     @contextmanager
     def blaming_recipes(self) -> Iterator[None]:

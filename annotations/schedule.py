@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from nomp.annotations.defaults import cost, cpu, gpu, patterns, workload
+from nomp.annotations.defaults import classes, cost, cpu, gpu, workload
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.accumulation import accumulate_step, updated_elements
 from nomp.annotations.steps.guards import keep_inner_loops_short
 from nomp.annotations.steps.hardware import arrange
+from nomp.annotations.steps.normal_form import normalize_step
+from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
 from nomp.kernels.ir import formula, walk
 
@@ -64,14 +67,18 @@ def _starved(nest: Nest) -> set[ir.Var]:
 
 def _default(nest: Nest, *, cooperative: bool) -> None:
     """Without `cooperative`, work items get nothing to share."""
-    cost.unique_names(nest)
-    nest.body = cost.on_host(nest, nest.body, {})
+    if not any(call.name == "normalize" for call in nest.calls):
+        normalize_step(nest)
+    for loop in list(walk.loops(nest.body)):
+        if not is_small(loop) and loop.counter not in nest.fallbacks and updated_elements(nest, loop):
+            accumulate_step(nest, loop.name)
+    nest.record("the normal form")
     starved = _starved(nest)
     for loop, launchable in list(cost.outermost_parallel(nest.body, {})):
         if loop.counter in starved and nest.launch.device.type == "cpu":
             continue
         launchable = launchable and loop.counter not in starved
-        if launchable and cooperative and patterns.apply_matching_recipe(nest, loop.name):
+        if launchable and cooperative and classes.apply_class_recipe(nest, loop.name):
             continue
         with nest.attempt():
             if not nest.features.has_work_groups:

@@ -9,9 +9,11 @@ from functools import partial
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.fusion import sole_child
 from nomp.annotations.steps.guards import open_guards
+from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
+from nomp.kernels.analysis.symbolic import is_integer
 from nomp.kernels.ir import formula, walk
 from nomp.kernels.ir.formula import Formula
 from nomp.kernels.ir.speculation import is_harmless
@@ -26,11 +28,6 @@ _MOST_WORK = 1 << 50
 
 def is_parallel(stmt: ir.Stmt) -> bool:
     return isinstance(stmt, ir.Loop) and stmt.parallel
-
-
-def unique_names(nest: Nest) -> None:
-    """Steps find loops by name, and the defaults treat each loop by itself."""
-    nest.update(lambda loop: [replace(loop, name=loop.counter.name)])
 
 
 def on_host(nest: Nest, block: ir.Block, known: dict[ir.Var, Formula]) -> ir.Block:
@@ -91,10 +88,9 @@ def band(nest: Nest, name: str) -> list[str]:
 
 def weighted_accesses(nest: Nest, block: ir.Block, weight: int = 1) -> Iterator[tuple[ir.Ref, int]]:
     """References to the kernel's arrays, weighted by how deep they are."""
-    outside = {param.var for param in nest.params}
     for stmt in block:
         for ref in walk.own_references(stmt):
-            if ref.indices and ref.var in outside:
+            if ref.indices and nest.is_in_memory(ref.var):
                 yield ref, weight
         for inner in walk.blocks(stmt):
             yield from weighted_accesses(nest, inner, weight * (1 if isinstance(stmt, ir.If) else 8))
@@ -134,6 +130,37 @@ def halfway(loop: ir.Loop, known: linear.Inputs) -> dict[ir.Var, Formula]:
     if None in ends:
         return {}
     return {loop.counter: formula.div(formula.total(filter(None, ends)), 2)}
+
+
+def midpoints(body: ir.Block, loop: ir.Loop) -> dict[ir.Var, Formula]:
+    """The middle value of each counter around the loop."""
+    known: dict[ir.Var, Formula] = {}
+    for outer in walk.loops_around(body, loop.counter)[:-1]:
+        known |= halfway(outer, known)
+    return known
+
+
+def divisions(stmt: ir.Stmt) -> list[ir.Binary]:
+    """Of integers, in the statement itself."""
+    parts = walk.subexpressions(*walk.evaluated(stmt))
+    return [each for each in parts if isinstance(each, ir.Binary) and each.op in "/%" and is_integer(each.type)]
+
+
+def is_in_normal_form(nest: Nest, stmt: ir.Stmt) -> bool:
+    """Whether that is plain without a model: its long loops are parallel, and in the order of their strides."""
+    loops = [loop for loop in walk.loops([stmt]) if not is_small(loop)]
+    if any(map(divisions, walk.statements([stmt]))):
+        return False
+    if not isinstance(stmt, ir.Loop):
+        return all(is_in_normal_form(nest, inner) for block in walk.blocks(stmt) for inner in block)
+    if not all(loop.parallel for loop in loops):
+        return False
+    chains = (walk.loops_around((stmt,), loop.counter) for loop in loops)
+    return all(
+        scatter(nest, inner, inner.body) <= scatter(nest, outer, inner.body)
+        for *around, inner in chains
+        for outer in around
+    )
 
 
 def work(block: ir.Block, known: dict[ir.Var, Formula]) -> Formula:

@@ -99,6 +99,9 @@ class _Source:
                 return max(stop - start, 0)
         raise Unknown
 
+    def trips(self, loop: str) -> Formula:
+        raise Unknown
+
     def obstacle(self, loop: str) -> Diagnostic | None:
         for verdict in verdicts.analyse(self.kernel):
             if verdict.loop.name == loop and (verdict.proved or isinstance(verdict.loop, ir.While)):

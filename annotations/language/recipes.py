@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import groupby
 
+from nomp.annotations.defaults import cost
 from nomp.annotations.language import clauses
 from nomp.annotations.language.expressions import Value
 from nomp.annotations.language.interpreter import Interpreter
@@ -15,10 +17,11 @@ from nomp.annotations.language.typing_rules import Checker
 from nomp.annotations.loopy.script_loading import ScriptCall
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.catalogue import STEPS
+from nomp.annotations.steps.definition import Call
 from nomp.grammar.diagnostics import Diagnostic, Note, Span
 from nomp.grammar.domain import syntax
 from nomp.kernels import ir
-from nomp.kernels.ir import walk
+from nomp.kernels.ir import formula, walk
 from nomp.kernels.ir.formula import Formula
 from nomp.kernels.launch import Device
 
@@ -55,7 +58,10 @@ def apply_annotation(nest: Nest, qualified_name: str, *arguments: int | float | 
     library = Library([], nest.launch.files, installed=False)
     owner, name = qualified_name.split(".")
     definition = library.domain(owner, nest.kernel.span).definitions[name]
-    _apply(_Running(nest), library, definition, [ir.Argument(value) for value in arguments], nest.kernel.span)
+    types = (each.type.text for each in definition.parameters)
+    call = Call(qualified_name, [("", type_, value) for type_, value in zip(types, arguments, strict=False)])
+    with nest.calling(call):
+        _apply(_Running(nest), library, definition, list(map(ir.Argument, arguments)), nest.kernel.span)
 
 
 def _apply(
@@ -99,7 +105,7 @@ class _Running:
 
     def __init__(self, nest: Nest) -> None:
         self.nest = nest
-        self.arrays = clauses.arrays_of(nest.kernel)
+        self.arrays = clauses.arrays_of(replace(nest.kernel, body=nest.body)) | clauses.arrays_of(nest.kernel)
         self.replaced: set[str] = set()
         self.pending: list[TransformCall] = []
         self.promised: set[str] = set()
@@ -112,6 +118,11 @@ class _Running:
 
     def extent(self, loop: str) -> Formula | None:
         return self._holding(loop).extent(loop)
+
+    def trips(self, loop: str) -> Formula:
+        nest = self._holding(loop)
+        counts = (cost.trips(each, cost.midpoints(nest.body, each)) for each in nest.loops(loop))
+        return formula.maximum(0, *(cost.GUESSED_TRIPS if each is None else each for each in counts))
 
     def obstacle(self, loop: str) -> Diagnostic | None:
         return self._holding(loop).obstacle(loop)

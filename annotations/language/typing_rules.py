@@ -33,6 +33,9 @@ _BUILT_IN = {
 # Each takes one argument, of one of these types.
 _QUERIES = {
     "extent": (("loop",), "int"),
+    "trips": (("loop",), "int"),
+    "loop": (("string",), "loop"),
+    "array": (("string",), "array"),
     "has_extent": (("loop",), "bool"),
     "parallel": (("loop",), "bool"),
     "element_size": (("array",), "int"),

@@ -18,6 +18,7 @@ from functools import partial
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.definition import ArrayName, Example, LoopName, Space, step
 from nomp.annotations.steps.hardware import ALL_ITEMS, arrange, is_group, is_local
+from nomp.annotations.steps.operands import Operand, shared_operands
 from nomp.annotations.steps.order import sink_all
 from nomp.grammar.diagnostics import NompError, nearest
 from nomp.kernels import ir
@@ -62,16 +63,50 @@ def cache_step(nest: Nest, array: ArrayName, space: Space, at: LoopName, ahead: 
     if array not in nest.array_names():
         message = f"kernel `{nest.kernel.name}` has no array `{array}` from outside the loop"
         raise NompError("unknown-array", message, nest.kernel.span, nearest(array, nest.array_names()))
+    _make_room(nest, space, at)
+    for var in _mapped_arrays(nest, {array}):
+        nest.update(partial(_cached, nest, operand=Operand(var), space=space, ahead=ahead), at)
+
+
+@step(
+    Example(
+        "for (int i = 0; i < 8; i++) for (int j = 0; j < 8; j++) for (int k = 0; k < 8; k++) "
+        "c[i][j] += 2 * b[8 * i + k] * b[8 * k + j];",
+        "cache_shared(j, private, at=i)",
+    )
+)
+def cache_shared_step(nest: Nest, along: LoopName, space: Space, at: LoopName, ahead: bool = False) -> None:
+    """Cache, as `cache` does, every operand that all the iterations of `along` read alike.
+
+    An array that is read in two places is two operands, and a constant factor beside one is applied as it is
+    copied. An operand that cannot be cached is left where it is.
+    """
+    nest.loops(along)
+    _make_room(nest, space, at)
+    for loop in nest.loops(at):
+        found = shared_operands(loop, along)
+        arrays = _mapped_arrays(nest, {str(operand.array) for operand in found})
+        for operand in (each for each in found if each.array in arrays):
+            current = walk.loops_around(nest.body, loop.counter)[-1]
+            with nest.attempt():
+                nest.body = nest.replaced(current, _cached(nest, current, operand, space, ahead))
+
+
+def _make_room(nest: Nest, space: Space, at: str) -> None:
     if space == "local":
         arrange(nest)
         sink_all(nest, lambda inner, outer: inner.name == at and not inner.axis and is_local(outer))
-    for param in nest.params:
-        is_mapped = formula.less(*(Input(end, param.var.name) for end in ("mapping_start", "mapping_end")))
-        if str(param.var) == array and param.residence == "mapped" and nest.launch.branch_on(is_mapped):
-            nest.update(partial(_cached, nest, array=param.var, space=space, ahead=ahead), at)
 
 
-def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: Space, ahead: bool) -> ir.Block:
+def _mapped_arrays(nest: Nest, labels: set[str]) -> list[ir.Var]:
+    named = (each.var for each in nest.params if str(each.var) in labels and each.residence == "mapped")
+    ends = ("mapping_start", "mapping_end")
+    return [var for var in named if nest.launch.branch_on(formula.less(*(Input(end, var.name) for end in ends)))]
+
+
+def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bool) -> ir.Block:
+    array = operand.array
+
     def refuse(cause: str, advice: str) -> NompError:
         return NompError(
             "bad-step", f"`{array}` cannot be cached at loop `{loop.name}`: {cause}", loop.span, advice
@@ -83,10 +118,10 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: Space, ahead: bool)
         and is_group(inner)
         and is_group(loop)
     ):
-        return (replace(loop, body=_cached(nest, inner, array, space, ahead)),)
+        return (replace(loop, body=_cached(nest, inner, operand, space, ahead)),)
     every = list(walk.statements(loop.body))
     targets = [ref for stmt in every if (ref := walk.target(stmt)) and ref.var == array]
-    refs = [ref for ref in walk.references(loop.body) if ref.var == array]
+    refs = list(filter(operand.includes, walk.references(loop.body)))
     if not refs:
         return (loop,)
     if any(ref.view for ref in refs) or nest.may_overlap(array):
@@ -124,7 +159,8 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: Space, ahead: bool)
         return linear.rebuild(sum(map(operator.mul, subscripts, tile.strides), tile.origin))
 
     def fetch(subscripts: list[IndexPoly]) -> ir.Block:
-        load = ir.Assign(slot(copy, subscripts), ir.Ref(array, (_clamped(array, source(subscripts)),)))
+        value = operand.value_from(ir.Ref(array, (_clamped(array, source(subscripts)),)))
+        load = ir.Assign(slot(copy, subscripts), value)
         return (load, ir.Assign(slot(dirty, subscripts), ir.Const(_FLAG, 0))) if targets else (load,)
 
     def store(subscripts: list[IndexPoly]) -> ir.Block:
@@ -136,9 +172,10 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: Space, ahead: bool)
         )
 
     def redirected(expr: ir.Expr) -> ir.Expr:
-        if isinstance(expr, ir.Ref) and expr.var == array:
-            return replace(slot(copy, tile.subscripts[expr.indices[0]]), members=expr.members, span=expr.span)
-        return expr
+        if (ref := operand.read_by(expr)) is None:
+            return walk.with_operands(expr, redirected)
+        ref = walk.with_subscripts(ref, redirected) if ref.members else ref
+        return replace(slot(copy, tile.subscripts[ref.indices[0]]), members=ref.members, span=ref.span)
 
     def marked(stmt: ir.Stmt) -> ir.Block:
         if (target := walk.target(stmt)) and target.var == array:
@@ -150,7 +187,7 @@ def _cached(nest: Nest, loop: ir.Loop, array: ir.Var, space: Space, ahead: bool)
     fill = _copy(nest, tile, fetch, together)
     if ahead and together and not targets and not loop.axis:
         before, fill = _staged(nest, loop, fill[0])
-    body = walk.rewrite_block(walk.transform(loop.body, marked), redirected)
+    body = walk.transform(walk.transform(loop.body, marked), lambda stmt: [walk.with_expressions(stmt, redirected)])
     # Fills of other caches go first, so that all of them share one pair of barriers.
     fills = next((k for k, stmt in enumerate(body) if not _is_fill(stmt)), len(body)) if before else 0
     body = (
@@ -284,8 +321,10 @@ def _has_sliding_guard(loop: ir.Loop) -> bool:
             lanes = {each.counter for each in walk.loops(repeated.body) if each.parallel}
             changing = (walk.declared([repeated]) | walk.written([repeated])) - lanes
             guards = (each for each in walk.statements(repeated.body) if isinstance(each, ir.If))
-            if any(not each.is_tile_guard and walk.variables(each.condition) & changing for each in guards):
-                return True
+            for guard in guards:
+                used = walk.variables(guard.condition)
+                if used & changing and (not guard.is_tile_guard or used & lanes):
+                    return True
     return False
 
 

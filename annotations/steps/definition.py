@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import itertools
 import typing
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from nomp.kernels import ir
+
+if TYPE_CHECKING:
+    from nomp.annotations.nest import Nest
 
 # The types of a step's parameters, besides `int`, `bool`, `str` and `ir.Axis`.
 LoopName = Annotated[str, "loop"]
@@ -57,6 +62,15 @@ class Step:
     example: Example | None
 
 
+@dataclass(slots=True)
+class Call:
+    """A step or recipe that ran. Each argument comes with its type and its keyword, if it had one."""
+
+    name: str
+    arguments: list[tuple[str, str, object]]
+    results: tuple[str, ...] = ()
+
+
 DEFINED: dict[str, Step] = {}
 
 
@@ -81,7 +95,18 @@ def step(example: Example | None) -> Callable[[StepFunction], StepFunction]:
             if each.kind != each.KEYWORD_ONLY
         )
         yields, doc = len(typing.get_args(hints["return"])), inspect.getdoc(function) or ""
-        DEFINED[function.__name__.removesuffix("_step")] = Step(function, parameters, yields, doc, example)
-        return function
+        name, types = function.__name__.removesuffix("_step"), {each.name: each.type for each in parameters}
+
+        @functools.wraps(function)
+        def noted(nest: Nest, *positional: object, **named: object) -> Iterable[str] | None:
+            in_order = itertools.chain(types.values(), itertools.repeat(parameters[-1].type))
+            call = Call(name, [("", type_, value) for value, type_ in zip(positional, in_order, strict=False)])
+            call.arguments += [(key, types[key], value) for key, value in named.items() if key in types]
+            with nest.calling(call):
+                call.results = tuple(function(nest, *positional, **named) or ())
+            return call.results or None
+
+        DEFINED[name] = Step(noted, parameters, yields, doc, example)
+        return typing.cast(StepFunction, noted)
 
     return define

@@ -18,7 +18,7 @@ from nomp.annotations.steps.guards import Wanted, open_guards
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
-from nomp.kernels.ir import build, walk
+from nomp.kernels.ir import arithmetic, build, walk
 from nomp.kernels.ir.speculation import is_harmless
 
 
@@ -57,28 +57,33 @@ def _exchange(nest: Nest, outer: ir.Loop) -> None:
     nest.body = body
 
 
-def rectangular(outer: ir.Loop, inner: ir.Loop) -> ir.Loop:
+def rectangular(outer: ir.Loop, inner: ir.Loop, *, is_tile_guard: bool = False) -> ir.Loop:
     """Widen the inner loop to bounds that do not depend on the outer counter, and guard its body."""
     unsafe = not is_harmless(inner.start, inner.stop)
-    tests, ends = [], []
-    for bound, op, test in ((inner.start, "min", ">="), (inner.stop, "max", "<")):
+    tests = []
+
+    def widened(bound: ir.Expr, op: str, test: str) -> ir.Expr:
+        tighter = "max" if op == "min" else "min"
+        if isinstance(bound, ir.Binary) and bound.op == tighter and outer.counter in walk.variables(bound):
+            return build.binary(tighter, widened(bound.left, op, test), widened(bound.right, op, test))
         slope = linear.stride(bound, outer)
         if slope is None or unsafe or walk.variables(bound) & walk.written(outer.body):
             message = f"the bounds of loop `{inner.name}` are only known inside loop `{outer.name}`"
             raise NompError("bad-step", message, inner.span, f"keep `{inner.name}` inside")
         if not slope.terms:
-            ends.append(bound)
-            continue
+            return bound
         first, last = (
             linear.rebuild(linear.expand(bound).substitute({linear.counter(outer): end}))
             for end in (linear.expand(outer.start), linear.expand(outer.stop) - 1)
         )
-        if slope.constant is None:
-            ends.append(build.binary(op, first, last))
-        else:
-            ends.append(last if (slope.constant > 0) == (op == "max") else first)
         tests.append(build.binary(test, inner.counter, bound))
-    return replace(inner, start=ends[0], stop=ends[1], body=build.guarded(tests, inner.body))
+        if slope.constant is None:
+            return build.binary(op, first, last)
+        return last if (slope.constant > 0) == (op == "max") else first
+
+    start, stop = widened(inner.start, "min", ">="), widened(inner.stop, "max", "<")
+    guard = ir.If(arithmetic.conjunction(tests), inner.body, is_tile_guard=is_tile_guard)
+    return replace(inner, start=start, stop=stop, body=(guard,) if tests and inner.body else inner.body)
 
 
 def sink_all(nest: Nest, belongs_outside: Callable[[ir.Loop, ir.Loop], bool]) -> None:

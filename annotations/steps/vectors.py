@@ -104,10 +104,14 @@ def unrolled_size(block: ir.Block) -> float:
     return total
 
 
+def is_small(loop: ir.Loop | ir.While) -> bool:
+    """Whether it could be written out in full."""
+    return unrolled_size((loop,)) <= _UNROLLED_STATEMENTS
+
+
 def _small_loops_unrolled(block: ir.Block) -> ir.Block:
     def marked(stmt: ir.Stmt) -> list[ir.Stmt]:
-        small = isinstance(stmt, ir.Loop) and unrolled_size((stmt,)) <= _UNROLLED_STATEMENTS
-        return [replace(stmt, style="unroll") if small and isinstance(stmt, ir.Loop) else stmt]
+        return [replace(stmt, style="unroll") if isinstance(stmt, ir.Loop) and is_small(stmt) else stmt]
 
     return walk.transform(block, marked)
 

@@ -60,7 +60,8 @@ class Spread:
             return 1, ()  # a script's loops no longer match the source's
         spread: list[Amount] = []
         losses: dict[Diagnostic | None, list[Amount]] = defaultdict(list)
-        parts = workload.parts(nest.as_proved[1], self._may_be_spread)
+        usual = walk.transform(nest.as_normalised, lambda stmt: [] if _is_fallback(nest, stmt) else [stmt])
+        parts = workload.parts(usual, self._may_be_spread)
         for part in parts:
             rest = part.work
             for when, is_lasting, warning in self._obstacles(part):
@@ -123,6 +124,10 @@ class Spread:
             for warning, size in sizes.items()
             if warning
         )
+
+
+def _is_fallback(nest: Nest, stmt: ir.Stmt) -> bool:
+    return isinstance(stmt, ir.Loop) and stmt.counter in nest.fallbacks
 
 
 def _is_majority(spread: Amount, lost: Amount) -> Formula:

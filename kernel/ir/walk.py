@@ -116,6 +116,18 @@ def loops(block: Iterable[ir.Stmt]) -> Iterator[ir.Loop]:
     return (stmt for stmt in statements(block) if isinstance(stmt, ir.Loop))
 
 
+def loops_around(block: ir.Block, counter: ir.Var) -> list[ir.Loop]:
+    """The loop with that counter, after the loops that hold it."""
+    for stmt in block:
+        own = [stmt] if isinstance(stmt, ir.Loop) else []
+        if own and own[0].counter == counter:
+            return own
+        for inner in blocks(stmt):
+            if found := loops_around(inner, counter):
+                return own + found
+    return []
+
+
 def target(stmt: ir.Stmt) -> ir.Ref | None:
     return stmt.target if isinstance(stmt, ir.Assign | ir.Update | ir.Exchange) else None
 

@@ -65,11 +65,11 @@ class _Rewriter(Trace):
             return None
         if self.settle(value, ir.LONG).poly != value.poly:
             return None
-        return linear.rebuild(value.poly.translate(linear.IndexPoly, _spelling))
+        return spelled(value.poly)
 
     def _index(self, expr: ir.Expr) -> ir.Expr:
-        if spelled := self._spelled(self.offset(expr)):
-            return spelled
+        if plain := self._spelled(self.offset(expr)):
+            return plain
         # Signed arithmetic cannot overflow, and 64 bits wrap as addresses do, so `i * n + column[k]` may be
         # widened term by term.
         is_sum = isinstance(expr, ir.Binary) and expr.op in ("+", "-", "*")
@@ -107,6 +107,11 @@ def _is_spellable(poly: Poly) -> bool:
     return all(
         isinstance(atom, LaunchValue) or (isinstance(atom, Counter) and atom.var) for atom in poly.atoms
     )
+
+
+def spelled(poly: Poly) -> ir.Expr:
+    """A polynomial in loop counters and launch values, as an INDEX expression."""
+    return linear.rebuild(poly.translate(linear.IndexPoly, _spelling))
 
 
 def _spelling(atom: Atom) -> linear.IndexPoly:

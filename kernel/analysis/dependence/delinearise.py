@@ -38,8 +38,16 @@ class Subscripts:
     extents: tuple[Poly, ...]
 
 
+def _typical_size(atom: Atom) -> int:
+    return typical.SIZE if isinstance(atom, LaunchValue) else 0
+
+
 def delinearise(
-    accesses: Sequence[Access], depth: int, peek: Callable[[Formula], int], reading: Reading = "usual"
+    accesses: Sequence[Access],
+    depth: int,
+    peek: Callable[[Formula], int],
+    reading: Reading = "usual",
+    size_of: Callable[[Atom], int] = _typical_size,
 ) -> Subscripts:
     """Strides may use whatever stays fixed while the loop at `depth` runs."""
     flats = [access.flat for access in accesses]
@@ -74,7 +82,7 @@ def delinearise(
                 for subscript, piece in zip(subscripts, pieces, strict=True)
             ]
         rows.append(subscripts)
-        _carry(subscripts, strides, access, most=_LONGEST_CARRY if reading == "usual" else 0)
+        carry(subscripts, strides, access, size_of, most=_LONGEST_CARRY if reading == "usual" else 0)
     return Subscripts([tuple(row) for row in rows], tuple(map(_ratio, strides[1:], strides)))
 
 
@@ -115,8 +123,15 @@ def _ratio(stride: Poly, smaller: Poly) -> Poly:
     return Poly.of(0)
 
 
-def _carry(subscripts: list[Poly], strides: list[Poly], access: Access, *, most: int) -> None:
-    """Turn (-1 - j, i + 1) into (n - 1 - j, i), judging by the middle of loops of a typical size."""
+def carry(
+    subscripts: list[Poly],
+    strides: list[Poly],
+    access: Access,
+    size_of: Callable[[Atom], int],
+    *,
+    most: int = _LONGEST_CARRY,
+) -> None:
+    """Turn (-1 - j, i + 1) into (n - 1 - j, i), judging by the middle of the loops."""
     middle: dict[Atom, float] = {}
 
     def size(atom: Atom) -> float:
@@ -124,7 +139,7 @@ def _carry(subscripts: list[Poly], strides: list[Poly], access: Access, *, most:
             return estimate(atom.operands[0]) / estimate(atom.operands[1])
         if isinstance(atom, Piecewise) and atom.op in ("min", "max", "select"):
             return (min if atom.op == "min" else max)(map(estimate, atom.operands[-2:]))
-        return middle.get(atom, typical.SIZE if isinstance(atom, LaunchValue) else 0)
+        return middle[atom] if atom in middle else size_of(atom)
 
     def estimate(poly: Poly) -> float:
         return poly.evaluate(size)
@@ -135,6 +150,6 @@ def _carry(subscripts: list[Poly], strides: list[Poly], access: Access, *, most:
     for k in range(len(strides) - 1):
         limit, rest = divmod(strides[k + 1], strides[k])
         if not rest.terms and estimate(limit) > 0:
-            carry = math.floor(estimate(subscripts[k]) / estimate(limit))
-            if -_LONGEST_CARRY <= carry <= most:
-                subscripts[k], subscripts[k + 1] = subscripts[k] - limit * carry, subscripts[k + 1] + carry
+            rows = math.floor(estimate(subscripts[k]) / estimate(limit))
+            if -_LONGEST_CARRY <= rows <= most:
+                subscripts[k], subscripts[k + 1] = subscripts[k] - limit * rows, subscripts[k + 1] + rows

@@ -36,10 +36,10 @@ from nomp.kernels.analysis.trace import Access, Trace
 from nomp.kernels.ir import formula, walk
 from nomp.kernels.ir.formula import Formula
 
-# The pairs of iterations, `a` and `b`, whose order is at stake: here any two of one loop.
 # isl's own count of its work: to compare two accesses, and for what only improves a guard or a message.
 _OPERATIONS_FOR_A_PAIR = 200_000
 _OPERATIONS_FOR_POLISH = 40_000
+# The pairs of iterations, `a` and `b`, whose order is at stake: here any two of one loop.
 ANY_ORDER = "a0 != b0"
 Selector = Callable[[Access], bool]
 
@@ -108,6 +108,18 @@ def _confirmed(found: list[Hazard], cases: Iterable[Formula]) -> list[Hazard]:
     return [replace(hazard, when=formula.every([hazard.when, again])) for hazard in found if again != 0]
 
 
+def role_of(access: Access, memory: Memory) -> str:
+    """Accesses in the same role never conflict, unless that is `write`."""
+    stmt = access.stmt
+    if not access.writes:
+        return "read"
+    if access.var in memory.shared and isinstance(stmt, ir.Update):
+        return f"update {stmt.op} {stmt.atomic} {access.ref.view}"
+    if access.var in memory.shared and isinstance(stmt, ir.Exchange) and stmt.family:
+        return f"exchange {stmt.family} {access.ref.view}"
+    return "write"
+
+
 class _Question:
     def __init__(self, counters: list[Counter], memory: Memory, order: str) -> None:
         self.memory = memory
@@ -115,19 +127,8 @@ class _Question:
         self.symbols = Symbols(self.counters[0].depth)
         self.order = isl.Map(f"{{ {pair(len(counters))} : {order} }}")
 
-    def _role(self, access: Access) -> str:
-        """Accesses in the same role never conflict, unless that is `write`."""
-        stmt = access.stmt
-        if not access.writes:
-            return "read"
-        if access.var in self.memory.shared and isinstance(stmt, ir.Update):
-            return f"update {stmt.op} {stmt.atomic} {access.ref.view}"
-        if access.var in self.memory.shared and isinstance(stmt, ir.Exchange) and stmt.family:
-            return f"exchange {stmt.family} {access.ref.view}"
-        return "write"
-
     def hazards(self, accesses: list[Access], sides: tuple[Selector, Selector] | None) -> Iterator[Hazard]:
-        roles = {self._role(access) for access in accesses}
+        roles = {role_of(access, self.memory) for access in accesses}
         if len(roles) == 1 and "write" not in roles:
             return
         subscripts, trusted = self._subscripts(accesses)
@@ -182,7 +183,7 @@ class _Question:
             member = UnionPart(access, ample, unguarded, (*row, access.within) if is_struct else row)
             for side in (0, 1) if sides else (0,):
                 if not sides or sides[side](access):
-                    groups[side][self._role(access), exact].members.setdefault(text, member)
+                    groups[side][role_of(access, self.memory), exact].members.setdefault(text, member)
         overflow = self._overflow(subscripts, is_struct)
         firsts = sorted(groups[0].items(), key=lambda item: (not item[0][1], item[0][0] == "read"))
         for position, ((role, exact), first) in enumerate(firsts):
@@ -231,7 +232,7 @@ class _Question:
         self, first: Group, second: Group, overflow: isl.Map | None, *, exact: bool, symmetric: bool
     ) -> list[Hazard]:
         """Remainders can cost isl minutes. A question that it cannot settle soon counts as a conflict."""
-        with _isl_budget(_OPERATIONS_FOR_A_PAIR * len(first.members) * len(second.members)):
+        with isl_budget(_OPERATIONS_FOR_A_PAIR * len(first.members) * len(second.members)):
             return list(self._between(first, second, overflow, exact=exact, symmetric=symmetric))
         a, b = (next(iter(group.members.values())) for group in (first, second))
         return [Hazard(a.access, b.access)]
@@ -271,13 +272,13 @@ class _Question:
         """A conflict that only tiny or empty loops escape is not worth a guard."""
         project = self.symbols.launch_values
         ample = project(isl.Map(a.ample).wrap().params().intersect(isl.Map(b.ample).wrap().params()))
-        with _isl_budget(_OPERATIONS_FOR_POLISH * conflicts.n_basic_map().bit_length()):
+        with isl_budget(_OPERATIONS_FOR_POLISH * conflicts.n_basic_map().bit_length()):
             return bool(ample.is_subset(project(conflicts.wrap().params())) and not ample.is_empty())
         return False
 
 
 @contextlib.contextmanager
-def _isl_budget(operations: int) -> Iterator[None]:
+def isl_budget(operations: int) -> Iterator[None]:
     """Leave the block once isl has done that much work, or has failed."""
     context = isl.DEFAULT_CONTEXT
     outside = context.get_max_operations()
@@ -311,7 +312,7 @@ def _witness(conflicts: isl.Map) -> Witness:
         isl.dim_type.param, 0, pairs.dim(isl.dim_type.param)
     )
     # The earliest pair reads best, but isl cannot find it in every set with remainders.
-    with _isl_budget(_OPERATIONS_FOR_POLISH):
+    with isl_budget(_OPERATIONS_FOR_POLISH):
         without_sizes = without_sizes if natural.is_empty() else without_sizes.lexmin()
     point = without_sizes.sample_point()
     values = tuple(int(str(point.get_coordinate_val(isl.dim_type.set, k))) for k in range(count))

@@ -1,0 +1,213 @@
+"""Tell from a parallel nest's strides what kind of work it is, and give it that kind's recipe.
+
+The recipes are in the shipped domains. Each keeps the order of every sum, but for one that is already free.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from nomp.annotations.defaults import cost
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.boxing import box_step
+from nomp.annotations.steps.fusion import fuse_step, sole_child
+from nomp.annotations.steps.hardware import map_step
+from nomp.annotations.steps.order import reorder_step
+from nomp.annotations.steps.vectors import is_small, rolled_loops
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir.formula import Formula
+from nomp.kernels.ir.speculation import is_harmless
+
+Known = dict[ir.Var, Formula]
+_LIGHT_BODY = 16
+
+
+@dataclass(frozen=True, slots=True)
+class _Match:
+    """The recipe takes the `loops`, and then the `arrays`. `batch` are the band's other loops."""
+
+    kind: str
+    recipe: str
+    loops: Sequence[ir.Loop]
+    arrays: Sequence[str] = ()
+    batch: Sequence[ir.Loop] = ()
+
+
+def apply_class_recipe(nest: Nest, name: str) -> bool:
+    (loop,) = nest.loops(name)
+    known = cost.midpoints(nest.body, loop)
+    band = _band(nest, loop)
+    for match in _matches(nest, band, known):
+        before = nest.body
+        with nest.attempt():
+            _apply(nest, band, match)
+            nest.decisions.append(f"loop `{name}` is {match.kind}, so it gets `{match.recipe}`")
+        if nest.body is not before:
+            return True
+    return False
+
+
+def is_product(nest: Nest, loop: ir.Loop, known: Known) -> bool:
+    band = _band(nest, loop)
+    found = _product(nest, band, known)
+    return found is not None and bool(nest.launch.peek(_is_large_product(found, band, known)))
+
+
+def _band(nest: Nest, loop: ir.Loop) -> list[ir.Loop]:
+    """The parallel loops that can be made a perfect nest with this one, as they would then be."""
+    child = sole_child(nest, loop)
+    if not (child and child.parallel and is_harmless(loop.start, loop.stop, child.start, child.stop)):
+        return [loop]
+    inner = _band(nest, child)
+    return [replace(loop, body=(inner[0],)), *inner]
+
+
+def _apply(nest: Nest, band: list[ir.Loop], match: _Match) -> None:
+    from nomp.annotations.language.recipes import apply_annotation  # most kernels never need a domain
+
+    nest.body = nest.replaced(band[0], band[:1])
+    counters = {loop.counter for loop in band}
+    for loop in (*band, *(each for each in match.loops if each.counter not in counters)):
+        if walk.variables(loop.start, loop.stop) & counters and is_harmless(loop.start, loop.stop):
+            box_step(nest, loop.name)
+    batch = [loop.name for loop in match.batch]
+    if batch != [loop.name for loop in band[: len(batch)]]:
+        reorder_step(nest, *batch, *(loop.name for loop in band if loop.name not in batch))
+    while len(batch) > 1:
+        batch[-2:] = fuse_step(nest, *batch[-2:])
+    apply_annotation(nest, match.recipe, *(loop.name for loop in match.loops), *match.arrays)
+    if batch:
+        map_step(nest, batch[0], ir.Axis("group", 2))
+
+
+def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
+    def are_large(*least: tuple[ir.Loop, int]) -> bool:
+        return nest.launch.branch_on(_are_large(least, band, known))
+
+    product = _product(nest, band, known)
+    if product and nest.launch.branch_on(_is_large_product(product, band, known)):
+        yield product
+    inner = _long_loops(band[-1].body)
+    moves, on_gpu = _Moves(nest, band, inner), nest.features.has_work_groups
+    walks = [loop for loop in inner if isinstance(loop, ir.Loop) and is_harmless(loop.start, loop.stop)]
+    if len(band) == 1 and len(inner) == len(walks) == 1:
+        i, k = band[0], walks[0]
+        rows = moves.rows_along(k, i)
+        if rows and _is_free_sum(k) and are_large((k, 64)):
+            yield _Match("a sum along rows, in any order", "linalg.gemv", (i, k))
+        if on_gpu and len(rows) == 1 and are_large((i, 128), (k, 64)):
+            yield _Match("a walk along rows", "linalg.rows", (i, k), rows)
+    if not on_gpu and len(band) == 1 and walks and walks == inner and moves.walks_down(band[0], walks):
+        if are_large((band[0], 128), *((k, 64) for k in walks)):
+            yield _Match("a walk down columns", "linalg.columns", band)
+    is_sparse = len(band) == len(inner) == 1 and not walks and _is_free_sum(inner[0])
+    if on_gpu and is_sparse and isinstance(sum_ := inner[0], ir.Loop) and are_large((band[0], 1024)):
+        yield _Match("a sum along sparse rows", "sparse.csr_rows", (band[0], sum_))
+    if not inner and len(band) == 2:
+        y, x = band
+        for a, b in ((y, x), (x, y)):
+            across = moves.rows_along(a, b)
+            if len(across) == 1 and moves.writes_along(b) and are_large((y, 64), (x, 64)):
+                yield _Match("a transpose", "linalg.transpose", (a, b), across)
+    is_stencil = not inner and len(band) == 3 and moves.writes_along(band[2]) and moves.has_neighbours()
+    if is_stencil and are_large((band[0], 8), (band[1], 16), (band[2], 48)):
+        yield _Match("a 3-D stencil", "stencil.sweep3", band)
+
+
+def _long_loops(block: ir.Block) -> list[ir.Loop | ir.While]:
+    return [loop for loop in rolled_loops(block) if not is_small(loop)]
+
+
+def _is_free_sum(loop: ir.Loop | ir.While) -> bool:
+    """Whether it is a sum that may run in any order."""
+    is_sum = any(isinstance(stmt, ir.Update) and not stmt.atomic for stmt in walk.statements(loop.body))
+    return isinstance(loop, ir.Loop) and loop.parallel and is_sum
+
+
+def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
+    """A long inner loop reads one operand that all `j` share, and another that all `i` share."""
+    inner = _long_loops(band[-1].body)
+    k = inner[0] if inner else None
+    if len(band) < 2 or not isinstance(k, ir.Loop) or len(inner) > 1 or len(k.body) > _LIGHT_BODY:
+        return None
+    if not is_harmless(k.start, k.stop) or walk.variables(k.start, k.stop) & walk.declared(band[-1].body):
+        return None
+    moves = _Moves(nest, band, inner)
+    if any(walk.variables(index) & {k.counter} for index in moves.inner_writes):
+        return None
+    for j in sorted(reversed(band), key=lambda loop: not moves.writes_along(loop)):
+        for i in (loop for loop in reversed(band) if loop is not j):
+            left, right = moves.shared_by(j, i, k), moves.shared_by(i, j, k)
+            if left and right:
+                batch = [loop for loop in band if loop is not i and loop is not j]
+                return _Match("a matrix product", "linalg.gemm", (i, j, k), (left[0], right[0]), batch)
+    return None
+
+
+def _is_large_product(product: _Match, band: list[ir.Loop], known: Known) -> Formula:
+    return _are_large(tuple(zip(product.loops, (32, 32, 16), strict=True)), band, known)
+
+
+def _are_large(least: Sequence[tuple[ir.Loop, int]], band: list[ir.Loop], known: Known) -> Formula:
+    for loop in band:
+        known = known | cost.halfway(loop, known)
+    return formula.every(formula.at_most(size, cost.trips(loop, known) or 0) for loop, size in least)
+
+
+class _Moves:
+    """The subscripts that the innermost loops only read, by array, and those that the nest writes."""
+
+    def __init__(self, nest: Nest, band: list[ir.Loop], inner: list[ir.Loop | ir.While]) -> None:
+        def stores(block: ir.Block) -> list[ir.Ref]:
+            targets = (walk.target(stmt) for stmt in walk.statements(block))
+            return [ref for ref in targets if ref and ref.indices and nest.is_in_memory(ref.var)]
+
+        body = band[-1].body
+        written = stores(body)
+        self.reads: dict[str, list[ir.Expr]] = defaultdict(list)
+        self.inner = [ref for ref, _ in cost.weighted_accesses(nest, tuple(inner) or body)]
+        for ref in self.inner:
+            if ref not in written and (inner or ref.var not in walk.written(body)):
+                self.reads[str(ref.var)].append(ref.indices[0])
+        self.writes = [ref.indices[0] for ref in written]
+        self.inner_writes = [ref.indices[0] for ref in stores(tuple(inner))]
+
+    @staticmethod
+    def _steps(indices: list[ir.Expr], loop: ir.Loop) -> set[str]:
+        strides = (linear.stride(index, loop) for index in indices)
+        kinds: dict[int | None, str] = {0: "still", 1: "unit"}
+        return {"unknown" if stride is None else kinds.get(stride.constant, "far") for stride in strides}
+
+    def shared_by(self, still: ir.Loop, *moving: ir.Loop) -> list[str]:
+        return [
+            name
+            for name, indices in self.reads.items()
+            for index in indices
+            if self._steps([index], still) == {"still"}
+            and all(self._steps([index], loop) <= {"unit", "far"} for loop in moving)
+        ]
+
+    def rows_along(self, unit: ir.Loop, far: ir.Loop) -> list[str]:
+        return [
+            name
+            for name, indices in self.reads.items()
+            if self._steps(indices, unit) == {"unit"} and self._steps(indices, far) == {"far"}
+        ]
+
+    def walks_down(self, lanes: ir.Loop, walks: list[ir.Loop]) -> bool:
+        """Whether neighbouring lanes stay side by side, while each inner loop jumps from row to row."""
+        strides = [cost.stride(ref, lanes) for ref in self.inner]
+        moving = [ref.indices[0] for ref, step in zip(self.inner, strides, strict=True) if step and step.terms]
+        is_even = all(step is not None and step.constant in (0, 1) for step in strides)
+        is_straight = all(walk.variables(k.start, k.stop).isdisjoint(walk.declared([lanes])) for k in walks)
+        return is_even and is_straight and all("far" in self._steps(moving, k) for k in walks)
+
+    def writes_along(self, loop: ir.Loop) -> bool:
+        return self._steps(self.writes[:1] if self.inner_writes else self.writes, loop) == {"unit"}
+
+    def has_neighbours(self) -> bool:
+        return any(len(set(indices)) > 4 for indices in self.reads.values())

@@ -1,0 +1,149 @@
+"""Roughly how long a nest would take under the default schedule, in this launch.
+
+The figures only rank two orders of one nest, so they need not be near the truth. They count launches, how
+much work is side by side, whether it fills vectors, how far apart its accesses are, and a product's reuse.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nomp.annotations.defaults import classes, cost
+from nomp.annotations.nest import Nest
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.sizes import capacity
+from nomp.kernels.ir import walk
+from nomp.kernels.ir.formula import Formula, Input
+
+Known = dict[ir.Var, Formula]
+# Two points that average a cubic exactly.
+_SAMPLES = (0.21, 0.79)
+# A strided loop this short finds its cache lines again on its next pass.
+_CACHED_TRIPS = 128
+
+
+@dataclass(frozen=True, slots=True)
+class _Prices:
+    """In cycles. An operation is in a vector, beside independent ones, or waiting for the one before it."""
+
+    start: float
+    launch: float
+    vector: float
+    independent: float
+    waiting: float
+    access: float
+    scratch_element: float
+
+
+_CPU = _Prices(start=150, launch=5000, vector=0.125, independent=0.4, waiting=1, access=0.25, scratch_element=4)
+_GPU = _Prices(start=6000, launch=6000, vector=8, independent=8, waiting=16, access=24, scratch_element=50)
+_THREADS_PER_UNIT = 512
+
+
+def run_time(nest: Nest, place: ir.Loop, block: ir.Block, scratch: Sequence[ir.Var] = ()) -> float:
+    """Of a block in the place of one of the nest's loops."""
+    timer = _Timer(nest, {var.name for var in scratch})
+    elements = sum(nest.launch.peek(capacity(var) or 0) for var in scratch)
+    known = {var: nest.launch.peek(value) for var, value in cost.midpoints(nest.body, place).items()}
+    return timer.block(block, dict(known), ())[0] + elements * timer.prices.scratch_element / timer.threads
+
+
+class _Timer:
+    def __init__(self, nest: Nest, scratch: set[str]) -> None:
+        self.nest = nest
+        self.in_memory = {*(param.var.name for param in nest.params), *scratch}
+        device = nest.launch.device
+        if device.type == "cpu":
+            self.prices = _CPU
+            self.threads = device.compute_units if nest.features.has_work_groups else nest.launch.peek(Input("threads"))
+        else:
+            self.prices, self.threads = _GPU, device.compute_units * _THREADS_PER_UNIT
+        self._each: dict[tuple[int, bool], float] = {}
+        self._products: dict[ir.Var, bool] = {}
+
+    def block(
+        self, block: ir.Block, known: Known, around: tuple[tuple[ir.Loop, float], ...]
+    ) -> tuple[float, float]:
+        """Its time on one thread if it is in a parallel loop, or else on the device; and its width."""
+        total, width = 0.0, 1.0
+        for stmt in block:
+            if isinstance(stmt, ir.Loop):
+                time, own = self._loop(stmt, known, around)
+                total, width = total + time, max(width, own)
+                continue
+            total += self._statement(stmt, around)
+            taken = self._value(stmt.condition, known) if isinstance(stmt, ir.If) else None
+            times = cost.GUESSED_WHILE_TRIPS if isinstance(stmt, ir.While) else 1
+            for position, inner in enumerate(walk.blocks(stmt)):
+                if taken is None or bool(taken) != bool(position):
+                    time, own = self.block(inner, known, around)
+                    total, width = total + times * time, max(width, own)
+        return total, width
+
+    def _value(self, expr: ir.Expr, known: Known) -> int | None:
+        value = linear.launch_value(expr, known)
+        return None if value is None else self.nest.launch.peek(value)
+
+    def _loop(self, loop: ir.Loop, known: Known, around: tuple[tuple[ir.Loop, float], ...]) -> tuple[float, float]:
+        start, stop = self._value(loop.start, known), self._value(loop.stop, known)
+        trips, places = cost.GUESSED_TRIPS, [known]
+        if start is not None and stop is not None:
+            trips = max(stop - start, 0)
+            controls = (stmt for stmt in walk.statements(loop.body) if walk.blocks(stmt))
+            varies = any(loop.counter in walk.variables(*walk.evaluated(stmt)) for stmt in controls)
+            places = [known | {loop.counter: start + int(trips * at)} for at in (_SAMPLES if varies else (0.5,))]
+        is_launch = loop.parallel and not any(each.parallel for each, _ in around)
+        if is_launch and loop.counter not in self._products:
+            self._products[loop.counter] = classes.is_product(self.nest, loop, places[0])
+        samples = [self.block(loop.body, place, (*around, (loop, trips))) for place in places] if trips else [(0, 1)]
+        time, width = (sum(column) / len(samples) for column in zip(*samples, strict=True))
+        time, width = time * trips, width * max(trips, 1) if loop.parallel else width
+        if not is_launch:
+            return time, width
+        if self.prices is _CPU:
+            width = min(width, max(trips, 1) * (width if len(loop.body) == 1 else 1))
+        return min(time + self.prices.start, time / min(width, self.threads) + self.prices.launch), 1
+
+    def _statement(self, stmt: ir.Stmt, around: tuple[tuple[ir.Loop, float], ...]) -> float:
+        key = id(stmt), bool(around) and around[-1][1] <= _CACHED_TRIPS
+        if key not in self._each:
+            self._each[key] = self._price(stmt, [loop for loop, _ in around], is_cached=key[1])
+        return self._each[key]
+
+    def _price(self, stmt: ir.Stmt, loops: list[ir.Loop], *, is_cached: bool) -> float:
+        prices, operations = self.prices, cost.operations(stmt)
+        if not loops:
+            return operations * prices.waiting
+        if any(self._products.get(loop.counter) for loop in loops) and not loops[-1].parallel:
+            return operations * prices.vector / 2
+        lanes = next((loop for loop in reversed(loops) if loop.parallel), None)
+        refs = (ref for ref in walk.own_references(stmt) if len(ref.indices) == 1 and ref.var.name in self.in_memory)
+        # Neighbouring elements share their cache lines.
+        offsets = {(ref.var, linear.expand(ref.indices[0]) - _constant(ref)): ref for ref in refs}
+        moves = [
+            (_step(ref, loops[-1]), _step(ref, lanes) if lanes else math.inf) for ref in offsets.values()
+        ]
+        lines = sum(_lines(inner, across, is_cached, on_cpu=prices is _CPU) for inner, across in moves)
+        is_vector = all(across <= 1 for _, across in moves)
+        each = prices.waiting if lanes is None else prices.vector if is_vector else prices.independent
+        return operations * each + lines * prices.access
+
+
+def _constant(ref: ir.Ref) -> int:
+    return linear.expand(ref.indices[0]).terms.get((), 0)
+
+
+def _step(ref: ir.Ref, loop: ir.Loop) -> float:
+    stride = linear.stride(ref.indices[0], loop)
+    return math.inf if stride is None or stride.constant is None else abs(stride.constant)
+
+
+def _lines(inner: float, across: float, is_cached: bool, *, on_cpu: bool) -> float:
+    """What an access costs, where one that streams costs 1. It moves so far in the innermost loop, and in lanes."""
+    if inner == 0:
+        return 0
+    best, other = (inner, across) if on_cpu else (across, inner)
+    return 1 if best <= 1 else 2 if other <= 1 or is_cached else min(best, 12)

@@ -1,0 +1,103 @@
+"""Find a home for each local variable that several statements share, once their loops have changed.
+
+    for i: { s = a[i]; for j: b[j] += s * c[i][j]; }      =>   for i: s[i] = a[i];  for j: for i: ... s[i] ...
+
+If one iteration of some new loop uses one instance of it from start to end, it is declared there.
+Otherwise several are in use at once, and it becomes an array in the device's memory.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import islpy as isl
+
+from nomp.annotations.normal.expressions import Speller, outermost
+from nomp.annotations.normal.tree import Level, Node, leaves, shared
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.linear import IndexPoly
+from nomp.kernels.analysis.polyhedral import sets
+from nomp.kernels.analysis.polyhedral.model import Model, Statement, Unsuited
+from nomp.kernels.analysis.sizes import capacity
+from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir.build import Names
+from nomp.kernels.ir.formula import Formula
+from nomp.kernels.passes.canonical import flattened
+
+MOST_SCRATCH_BYTES = 1 << 29
+
+
+class Storage:
+    def __init__(self, model: Model, nodes: Sequence[Node], names: Names) -> None:
+        self._model, self._names = model, names
+        self._homes: dict[Level | None, list[ir.Var]] = defaultdict(list)
+        self._elements: dict[ir.Var, ir.Ref] = {}
+        for var, depth in model.locals.items():
+            self._place(var, depth, nodes)
+        self.scratch = [ref.var for ref in self._elements.values()]
+
+    def declared_in(self, level: Level | None) -> ir.Block:
+        return tuple(map(ir.Declare, self._homes[level]))
+
+    def redirected(self, statement: Statement) -> ir.Block:
+        def moved(expr: ir.Expr) -> ir.Expr:
+            if not isinstance(expr, ir.Ref) or expr.var not in self._elements:
+                return expr
+            first = self._elements[expr.var]
+            index = sum(map(linear.expand, flattened(expr).indices), linear.expand(first.indices[0]))
+            return replace(expr, var=first.var, indices=(linear.rebuild(index),))
+
+        return walk.rewrite_block(statement.body, moved)
+
+    def _place(self, var: ir.Var, depth: int, nodes: Sequence[Node]) -> None:
+        users = [(leaf, path) for leaf, path in leaves(nodes) if var in walk.mentioned(leaf.statement.body)]
+        if not users:
+            return
+        levels = shared([path for _, path in users])
+        declaration = [f"i{k}" for k in range(depth)]
+        places = sets.union(
+            sets.leading(leaf.places, len(levels)).apply_domain(
+                sets.function(len(leaf.statement.loops), *declaration)
+            )
+            for leaf, _ in users
+        )
+        while not sets.leading(places, len(levels)).is_single_valued():
+            levels = levels[:-1]
+        if sets.leading(places, len(levels)).is_injective():
+            self._homes[levels[-1] if levels else None].append(var)
+            return
+        in_turn = sum(1 for _ in itertools.takewhile(lambda level: not level.is_parallel, levels))
+        self._expand(var, users[0][0].statement.loops[:depth], sets.leading(places, in_turn))
+
+    def _expand(self, var: ir.Var, loops: Sequence[ir.Loop], turns: isl.Map) -> None:
+        """Instances in different `turns` are never in use together, so may share an element."""
+        index, size = IndexPoly.of(0), list[Formula]()
+        for depth, loop in enumerate(loops):
+            counter = sets.function(len(loops), f"i{depth}")
+            if not sets.determines(turns, counter):
+                start, stop = self._range(turns.domain().apply(counter))
+                size.append(formula.maximum(stop - start, 1))
+                position = linear.expand(ir.Ref(loop.counter)) - linear.expand(linear.computed(start))
+                index = index * linear.expand(linear.computed(size[-1])) + position
+        own = capacity(var) or 1
+        length, index = formula.product([*size, own]), index * linear.expand(linear.computed(own))
+        if not self._model.universe.launch.branch_on(
+            formula.at_most(length * var.element.size, MOST_SCRATCH_BYTES)
+        ):
+            raise Unsuited(f"the copies of `{var}` would take over {MOST_SCRATCH_BYTES >> 20} MiB")
+        array = self._names.like(var, ir.Array(var.element, (linear.computed(length),)))
+        self._elements[var] = ir.Ref(array, (linear.rebuild(index),))
+
+    def _range(self, values: isl.Set) -> tuple[Formula, Formula]:
+        spell, ends = Speller(self._model.universe, ()), []
+        cases = values.remove_divs().coalesce().get_basic_sets()
+        for upper, (tightest, loosest) in enumerate((("max", "min"), ("min", "max"))):
+            bounds = [outermost(tightest, spell.bounds(case, upper=bool(upper))) for case in cases]
+            ends.append(linear.launch_value(outermost(loosest, bounds)))
+        start, stop = ends
+        assert start is not None and stop is not None
+        return start, stop

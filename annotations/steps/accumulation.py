@@ -1,0 +1,111 @@
+"""Keep an element that a loop updates again and again in a variable.
+
+    y[i] = 0; for k: y[i] += a[i][k];   =>   sum = 0; for k: sum += a[i][k]; y[i] = sum;
+
+The arithmetic and its order stay. The element is stored only where the source would have stored it.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.dependence.query import first_live, hazards
+from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir.speculation import is_harmless
+from nomp.kernels.passes.dead_code import eliminate_dead_code
+
+
+@step(Example("for (int i = 0; i < 64; i++) for (int k = 0; k < n; k++) a[i] += b[k];", "accumulate(k)"))
+def accumulate_step(nest: Nest, loop: LoopName) -> None:
+    """Keep each element that every trip of a loop updates in a register, and store it once.
+
+    An element that the loop may also reach through another subscript stays in memory.
+    """
+    for counter in [each.counter for each in nest.loops(loop)]:
+        for element in updated_elements(nest, walk.loops_around(nest.body, counter)[-1]):
+            found = walk.loops_around(nest.body, counter)[-1]
+            if _is_apart(nest, found, element):
+                nest.body = _within(nest.body, partial(_held, nest, found, element))
+    nest.body = eliminate_dead_code(nest.body, {param.var for param in nest.params})
+
+
+def updated_elements(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
+    varying = walk.declared([loop]) | nest.changing()
+    if loop.axis or walk.escapes(loop.body) or not is_harmless(loop.start, loop.stop):
+        return []
+    return [
+        ref
+        for ref in dict.fromkeys(_stored_always(loop.body))
+        if ref.indices and isinstance(ref.type, ir.Scalar) and nest.is_in_memory(ref.var)
+        if not (ref.view or nest.may_overlap(ref.var) or walk.variables(*walk.operands(ref)) & varying)
+    ]
+
+
+def _stored_always(block: ir.Block) -> list[ir.Ref]:
+    """Elements that the block assigns whichever way it goes."""
+    found = []
+    for stmt in block:
+        if isinstance(stmt, ir.Assign):
+            found.append(stmt.target)
+        elif isinstance(stmt, ir.Loop) and (linear.extent(stmt).constant or 0) > 0:
+            found += _stored_always(stmt.body)
+    return [] if any(isinstance(stmt, ir.Exit) for stmt in walk.statements(block)) else found
+
+
+def _is_apart(nest: Nest, loop: ir.Loop, element: ir.Ref) -> bool:
+    if any(
+        isinstance(stmt, ir.Update | ir.Exchange) and stmt.target.var == element.var
+        for stmt in walk.statements(loop.body)
+    ):
+        return False
+    if all(ref == element for ref in walk.references(loop.body) if ref.var == element.var):
+        return True
+    sides = (lambda each: each.ref == element), (lambda each: each.var == element.var and each.ref != element)
+    found = hazards(nest.trace(nest.body), [loop], nest.memory(nest.body), "0 = 0", sides)
+    return first_live(found, nest.launch.branch_on) is None
+
+
+def _within(block: ir.Block, change: partial[ir.Block]) -> ir.Block:
+    return change(tuple(walk.with_blocks(stmt, lambda inner: _within(inner, change)) for stmt in block))
+
+
+def _held(nest: Nest, loop: ir.Loop, element: ir.Ref, block: ir.Block) -> ir.Block:
+    at = next((k for k, stmt in enumerate(block) if isinstance(stmt, ir.Loop) and stmt.counter == loop.counter), None)
+    if at is None:
+        return block
+
+    def joins(stmt: ir.Stmt) -> bool:
+        refs = (ref for ref in walk.own_references(stmt) if ref.var == element.var)
+        return isinstance(stmt, ir.Assign) and all(ref == element for ref in refs)
+
+    first, beyond = at, at + 1
+    while first and joins(block[first - 1]):
+        first -= 1
+    while beyond < len(block) and joins(block[beyond]):
+        beyond += 1
+    is_stored = element in map(walk.target, block[first:beyond])
+    if not is_stored:
+        first, beyond = at, at + 1
+    total = ir.Ref(nest.names.var(f"{element.var}_held", element.type))
+    start = next(stmt for stmt in block[first:beyond] if element in walk.references([stmt]))
+    is_fresh = isinstance(start, ir.Assign) and start.target == element and element not in walk.refs(start.value)
+    run = walk.rewrite_block(block[first:beyond], lambda expr: total if expr == element else expr)
+    run = (ir.Declare(total.var, None if is_fresh else element), *run, ir.Assign(element, total, element.span))
+    is_entered = build.binary("<", loop.start, loop.stop)
+    if not is_stored and not _is_never_empty(nest, loop):
+        run = (ir.If(is_entered, run, is_tile_guard=True),)
+    return (*block[:first], *run, *block[beyond:])
+
+
+def _is_never_empty(nest: Nest, loop: ir.Loop) -> bool:
+    trace = nest.trace(nest.body)
+    frame, stores = trace.frames[loop.counter], _stored_always(loop.body)
+    store = next((each for each in trace.inside(loop) if any(each.ref is ref for ref in stores)), None)
+    if not (store and frame.start and frame.stop):
+        return False
+    fewest = store.region.box.extreme(frame.stop - frame.start, upper=False)
+    return fewest is not None and nest.launch.branch_on(formula.less(0, fewest.formula()))

@@ -1,0 +1,51 @@
+"""The step with which the default schedule starts. `annotations/normal` does the work."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nomp.annotations.defaults import cost
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.definition import Example, step
+from nomp.grammar.diagnostics import NompError
+from nomp.kernels.ir import formula, walk
+
+_WIDEST = 1 << 12
+
+
+@step(
+    Example(
+        "for (int k = 0; k < 64; k++) for (int i = 0; i < 64; i++) a[i] += c[i][k];", "normalize(always=true)"
+    )
+)
+def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int = 64) -> None:
+    """Rebuild the nest from its dependences, with its parallel loops outside, if that should be faster.
+
+    It may distribute, interchange, fuse and skew loops, and give scalars and scratch arrays more room. Each
+    sum keeps its order. A solver's sequential loop is taken `block` trips at a time, and a CPU's wavefronts
+    are of tiles `tile` wide. With `always=true`, the cost model is not asked. Afterwards each loop has a name of
+    its own, which `nomp explain` shows and `loop("name")` reaches. It is refused once a loop is mapped.
+    """
+    if not (1 < block <= _WIDEST and 1 < tile <= _WIDEST):
+        message = f"`normalize` cannot take blocks of {block} and tiles of {tile}"
+        raise NompError("bad-step", message, nest.kernel.span, f"use widths from 2 to {_WIDEST}")
+    if mapped := next((loop for loop in walk.loops(nest.body) if loop.axis or loop.style == "vector"), None):
+        message = f"loop `{mapped.name}` is already placed, so the nest cannot be normalised"
+        raise NompError("bad-step", message, mapped.span, "call `normalize` first")
+    written = nest.body
+    if not nest.aliases.overlapping and (always or _may_gain(nest)):
+        from nomp.annotations.normal.form import normalise  # most kernels never need the model
+
+        normalise(nest, always=always, block=block, tile=tile if nest.launch.device.type == "cpu" else 0)
+    if nest.body is not written:
+        nest.as_normalised = nest.body
+    nest.update(lambda loop: [replace(loop, name=loop.counter.name)])
+    nest.body = cost.on_host(nest, nest.body, {})
+
+
+def _may_gain(nest: Nest) -> bool:
+    """A launch that is over in microseconds is not worth the search."""
+    if all(cost.is_in_normal_form(nest, stmt) for stmt in nest.body):
+        return False
+    enough = cost.GRAIN if nest.launch.device.type == "cpu" else cost.GRAIN // 16
+    return nest.launch.branch_on(formula.at_most(enough, cost.work(nest.body, {})))

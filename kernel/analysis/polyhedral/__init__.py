@@ -1,0 +1,1 @@
+"""A whole nest as integer sets: the instances of each statement, and the dependences between them."""

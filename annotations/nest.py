@@ -37,6 +37,7 @@ class Nest:
 
     `calls` are the steps and recipes so far, and `decisions` say why the default schedule chose them. The normal
     form, `as_normalised`, may add `scratch` arrays in device memory, and `fallbacks`: loops that hardly ever run.
+    The `packed` parallel loops share one launch, only because this launch is small.
 
     A nest that `is_frugal` is a second try, which asks as little of a work group as it can.
     """
@@ -62,6 +63,7 @@ class Nest:
         self.decisions: list[str] = []
         self.scratch: set[str] = set()
         self.fallbacks: set[ir.Var] = set()
+        self.packed: set[ir.Var] = set()
         self._is_in_call = False
         self.handwritten: HandwrittenKernel | None = None
         self.params = self.kernel.params

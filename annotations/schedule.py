@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from nomp.annotations.defaults import classes, cost, cpu, gpu, workload
+from nomp.annotations.defaults import classes, cost, cpu, gpu, launches, preparation
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.accumulation import accumulate_step, updated_elements
 from nomp.annotations.steps.guards import keep_inner_loops_short
 from nomp.annotations.steps.hardware import arrange
 from nomp.annotations.steps.normal_form import normalize_step
-from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
-from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir import walk
 
 
 def schedule(nest: Nest) -> None:
@@ -51,33 +49,21 @@ def _is_unplaced(body: ir.Block) -> bool:
     return not any(loop.axis or loop.style == "vector" for loop in walk.loops(body))
 
 
-def _starved(nest: Nest) -> set[ir.Var]:
-    """The counters of the parallel loops in each long serial loop that holds only tiny ones.
-
-    A launch for each trip would cost far more than the trip, so the whole loop runs in one.
-    """
-    found = set()
-    for stmt in nest.body:
-        parts = [part for part in workload.parts((stmt,), cost.is_parallel) if part.loop]
-        starved = formula.every(part.is_starved() for part in parts)
-        if parts and starved != 0 and nest.launch.branch_on(starved):
-            found |= {part.loop.counter for part in parts if part.loop}
-    return found
-
-
 def _default(nest: Nest, *, cooperative: bool) -> None:
     """Without `cooperative`, work items get nothing to share."""
     if not any(call.name == "normalize" for call in nest.calls):
+        preparation.specialise_windows(nest)
         normalize_step(nest)
-    for loop in list(walk.loops(nest.body)):
-        if not is_small(loop) and loop.counter not in nest.fallbacks and updated_elements(nest, loop):
-            accumulate_step(nest, loop.name)
+    preparation.free_sums(nest)
+    preparation.hold_elements(nest)
     nest.record("the normal form")
-    starved = _starved(nest)
+    packed = launches.packed_loops(nest)
     for loop, launchable in list(cost.outermost_parallel(nest.body, {})):
-        if loop.counter in starved and nest.launch.device.type == "cpu":
+        if loop.counter in packed and nest.launch.device.type == "cpu":
+            if not nest.features.has_work_groups:
+                cpu.fill_lanes(nest, loop.name)
             continue
-        launchable = launchable and loop.counter not in starved
+        launchable = launchable and loop.counter not in packed
         if launchable and cooperative and classes.apply_class_recipe(nest, loop.name):
             continue
         with nest.attempt():

@@ -92,7 +92,7 @@ def read_region(
         tuple(clauses.annotation(ctx, each) for each in request.annotations),
         str(Path(span.file).absolute().parent),
         span,
-        ir.Semantics(settings.wraps, settings.contracts, settings.tests_exceptions),
+        ir.Semantics(settings.wraps, settings.contracts, settings.tests_exceptions, settings.reassociates),
         "nomp" if not request.sharing else "openmp" if request.sharing.construct.is_openmp else "openacc",
     )
     return Region(

@@ -5,6 +5,8 @@ The recipes are in the shipped domains. Each keeps the order of every sum, but f
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,12 +30,12 @@ _LIGHT_BODY = 16
 
 @dataclass(frozen=True, slots=True)
 class _Match:
-    """The recipe takes the `loops`, and then the `arrays`. `batch` are the band's other loops."""
+    """The recipe takes the `loops`, and then the `others`. `batch` are the band's other loops."""
 
     kind: str
     recipe: str
     loops: Sequence[ir.Loop]
-    arrays: Sequence[str] = ()
+    others: Sequence[str | int] = ()
     batch: Sequence[ir.Loop] = ()
 
 
@@ -79,7 +81,7 @@ def _apply(nest: Nest, band: list[ir.Loop], match: _Match) -> None:
         reorder_step(nest, *batch, *(loop.name for loop in band if loop.name not in batch))
     while len(batch) > 1:
         batch[-2:] = fuse_step(nest, *batch[-2:])
-    apply_annotation(nest, match.recipe, *(loop.name for loop in match.loops), *match.arrays)
+    apply_annotation(nest, match.recipe, *(loop.name for loop in match.loops), *match.others)
     if batch:
         map_step(nest, batch[0], ir.Axis("group", 2))
 
@@ -103,7 +105,7 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
             yield _Match("a walk along rows", "linalg.rows", (i, k), rows)
     if not on_gpu and len(band) == 1 and walks and walks == inner and moves.walks_down(band[0], walks):
         if are_large((band[0], 128), *((k, 64) for k in walks)):
-            yield _Match("a walk down columns", "linalg.columns", band)
+            yield _Match("a walk down columns", "linalg.columns", (*band, *(walks if len(walks) == 1 else ())))
     is_sparse = len(band) == len(inner) == 1 and not walks and _is_free_sum(inner[0])
     if on_gpu and is_sparse and isinstance(sum_ := inner[0], ir.Loop) and are_large((band[0], 1024)):
         yield _Match("a sum along sparse rows", "sparse.csr_rows", (band[0], sum_))
@@ -131,12 +133,16 @@ def _is_free_sum(loop: ir.Loop | ir.While) -> bool:
 def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
     """A long inner loop reads one operand that all `j` share, and another that all `i` share."""
     inner = _long_loops(band[-1].body)
-    k = inner[0] if inner else None
-    if len(band) < 2 or not isinstance(k, ir.Loop) or len(inner) > 1 or len(k.body) > _LIGHT_BODY:
+    k = inner[-1] if inner else None
+    if len(band) < 2 or not isinstance(k, ir.Loop) or len(k.body) > _LIGHT_BODY:
         return None
+    for outer, child in itertools.pairwise(inner):
+        if outer.body != (child,) or not isinstance(outer, ir.Loop) or cost.trips(outer) is None:
+            return None
     if not is_harmless(k.start, k.stop) or walk.variables(k.start, k.stop) & walk.declared(band[-1].body):
         return None
-    moves = _Moves(nest, band, inner)
+    window = max((math.prod(map(_trips, walk.loops_around(k.body, each.counter))) for each in walk.loops(k.body)), default=1)
+    moves = _Moves(nest, band, [k])
     if any(walk.variables(index) & {k.counter} for index in moves.inner_writes):
         return None
     for j in sorted(reversed(band), key=lambda loop: not moves.writes_along(loop)):
@@ -144,12 +150,18 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
             left, right = moves.shared_by(j, i, k), moves.shared_by(i, j, k)
             if left and right:
                 batch = [loop for loop in band if loop is not i and loop is not j]
-                return _Match("a matrix product", "linalg.gemm", (i, j, k), (left[0], right[0]), batch)
+                return _Match("a matrix product", "linalg.gemm", (i, j, k), (left[0], right[0], window), batch)
     return None
 
 
+def _trips(loop: ir.Loop) -> int:
+    return max(linear.extent(loop).constant or 1, 1)
+
+
 def _is_large_product(product: _Match, band: list[ir.Loop], known: Known) -> Formula:
-    return _are_large(tuple(zip(product.loops, (32, 32, 16), strict=True)), band, known)
+    window = product.others[-1]
+    assert isinstance(window, int)
+    return _are_large(tuple(zip(product.loops, (32, 32, -(-16 // window)), strict=True)), band, known)
 
 
 def _are_large(least: Sequence[tuple[ir.Loop, int]], band: list[ir.Loop], known: Known) -> Formula:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.hardware import map_step, unroll_step
+from nomp.annotations.steps.hardware import map_step, on_threads_step
+from nomp.annotations.steps.tightening import can_tighten, tighten_step
 from nomp.annotations.steps.tiling import split_step
 from nomp.annotations.steps.vectors import (
     in_step,
-    jam,
+    interleave_step,
+    is_small,
     lane_count,
     rolled_loops,
     unrolled_size,
@@ -30,17 +32,20 @@ _MOST_STATEMENTS = 120
 def schedule_loop(nest: Nest, name: str, *, launchable: bool) -> None:
     names = cost.band(nest, name)
     if not launchable:
-        nest.update(lambda loop: [replace(loop, style="threads")], name)
+        on_threads_step(nest, name)
     for axis, each in enumerate(names[:3] if launchable else []):
         if axis and each == names[-1] and not rolled_loops(nest.loops(each)[0].body):
             each, _ = split_step(nest, each, _CHUNK)
         map_step(nest, each, ir.Axis("group", axis))
         if _fills_the_threads(nest, names[: axis + 1]):
             break
-    (outer,) = nest.loops(name)
-    for leaf in [loop.name for loop in walk.loops([outer]) if _is_leaf(loop)]:
+    fill_lanes(nest, name)
+
+
+def fill_lanes(nest: Nest, name: str) -> None:
+    for lanes in list(_lane_loops(nest, nest.loops(name))):
         with nest.attempt():
-            _fill_lanes(nest, leaf)
+            _fill_lanes(nest, lanes)
 
 
 def _fills_the_threads(nest: Nest, names: list[str]) -> bool:
@@ -56,22 +61,37 @@ def _is_tiny(loop: ir.Loop) -> bool:
     return (linear.extent(loop).constant or 5) < 5 and unrolled_size((loop,)) <= _MOST_STATEMENTS
 
 
-def _is_leaf(loop: ir.Loop) -> bool:
-    """The innermost parallel loop that is long enough for lanes."""
-    worthwhile = [each for each in walk.loops([loop]) if each.parallel and not _is_tiny(each)]
-    return len(worthwhile) == 1 and worthwhile[0] is loop
+def _lane_loops(nest: Nest, block: Iterable[ir.Stmt]) -> Iterator[str]:
+    """The innermost parallel loops that are long enough, or one around them whose accesses are closer."""
+    for stmt in block:
+        worthwhile = [each for each in walk.loops([stmt]) if each.parallel and not _is_tiny(each)]
+        if worthwhile and worthwhile[0] is stmt:
+            apart = [cost.scatter(nest, each, each.body) > 0 for each in worthwhile]
+            if len(apart) == 1 or (not apart[0] and all(apart[1:]) and _keeps_step(stmt)):
+                yield stmt.name
+                continue
+        for inner in walk.blocks(stmt):
+            yield from _lane_loops(nest, inner)
+
+
+def _keeps_step(loop: ir.Loop) -> bool:
+    """Whether all its iterations take the same trips of the loops inside it."""
+    own = walk.declared([loop]) - {each.counter for each in walk.loops(loop.body)}
+    inner = (each for each in walk.loops(loop.body) if not is_small(each))
+    return not any(walk.variables(each.start, each.stop) & own for each in inner)
 
 
 def _fill_lanes(nest: Nest, name: str) -> None:
+    if can_tighten(nest, nest.loops(name)[0]):
+        tighten_step(nest, name)
     (loop,) = nest.loops(name)
     every = list(walk.statements(loop.body))
     if len(every) > _MOST_STATEMENTS or loop.style == "threads" or not in_step(nest, loop):
         return
     if any(isinstance(stmt, ir.Exchange) or (isinstance(stmt, ir.Update) and stmt.atomic) for stmt in every):
         return
-    inner = [each for each in rolled_loops(loop.body) if unrolled_size((each,)) > 64]
-    varying = walk.declared([loop])
-    if any(isinstance(each, ir.Loop) and walk.variables(each.start, each.stop) & varying for each in inner):
+    inner = [each for each in rolled_loops(loop.body) if not is_small(each)]
+    if not _keeps_step(loop):
         return
     moves = [cost.stride(ref, loop) for ref, _ in cost.weighted_accesses(nest, tuple(inner))]
     if all(move is not None and move.constant in (0, 1) for move in moves):
@@ -79,13 +99,4 @@ def _fill_lanes(nest: Nest, name: str) -> None:
         lanes = nest.tune("default.lanes", (usual, usual // 2, usual * 2)) if inner else usual
         vectorize_step(nest, name, 0 if lanes == usual else lanes)
     elif not any(isinstance(stmt, ir.While | ir.Exit) for stmt in every):
-        _interleave(nest, loop)
-
-
-def _interleave(nest: Nest, loop: ir.Loop) -> None:
-    """Rows that lie far apart fill no vector, but several at once still hide the latency of each sum."""
-    nest.update(lambda each: [replace(each, axis=None)], loop.name)
-    outer, inner = split_step(nest, loop.name, _INTERLEAVED)
-    nest.update(lambda each: [replace(each, axis=loop.axis)], outer)
-    jam(nest, inner)
-    unroll_step(nest, inner)
+        interleave_step(nest, name, _INTERLEAVED)

@@ -45,16 +45,15 @@ _THREADS_PER_UNIT = 512
 
 def run_time(nest: Nest, place: ir.Loop, block: ir.Block, scratch: Sequence[ir.Var] = ()) -> float:
     """Of a block in the place of one of the nest's loops."""
-    timer = _Timer(nest, {var.name for var in scratch})
+    timer = _Timer(nest)
     elements = sum(nest.launch.peek(capacity(var) or 0) for var in scratch)
     known = {var: nest.launch.peek(value) for var, value in cost.midpoints(nest.body, place).items()}
     return timer.block(block, dict(known), ())[0] + elements * timer.prices.scratch_element / timer.threads
 
 
 class _Timer:
-    def __init__(self, nest: Nest, scratch: set[str]) -> None:
+    def __init__(self, nest: Nest) -> None:
         self.nest = nest
-        self.in_memory = {*(param.var.name for param in nest.params), *scratch}
         device = nest.launch.device
         if device.type == "cpu":
             self.prices = _CPU
@@ -119,8 +118,9 @@ class _Timer:
             return operations * prices.waiting
         if any(self._products.get(loop.counter) for loop in loops) and not loops[-1].parallel:
             return operations * prices.vector / 2
-        lanes = next((loop for loop in reversed(loops) if loop.parallel), None)
-        refs = (ref for ref in walk.own_references(stmt) if len(ref.indices) == 1 and ref.var.name in self.in_memory)
+        parallel = [loop for loop in reversed(loops) if loop.parallel]
+        lanes = min(parallel, key=lambda loop: cost.scatter(self.nest, loop, (stmt,)) > 0, default=None)
+        refs = (ref for ref in walk.own_references(stmt) if len(ref.indices) == 1 and self.nest.is_in_memory(ref.var))
         # Neighbouring elements share their cache lines.
         offsets = {(ref.var, linear.expand(ref.indices[0]) - _constant(ref)): ref for ref in refs}
         moves = [

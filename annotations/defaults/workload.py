@@ -89,7 +89,7 @@ def total(amounts: list[Amount]) -> Amount:
     return Amount(actual, sum(each.nominal for each in amounts), any(each.is_guess for each in amounts))
 
 
-def parts(block: ir.Block, is_parallel: Callable[[ir.Loop], bool]) -> list[Part]:
+def parts(block: ir.Block, is_parallel: Callable[[ir.Loop], bool], known: Known | None = None) -> list[Part]:
     """Statements outside all loops are left out: they take no time at any size."""
 
     def visit(block: ir.Block, around: tuple[AnyLoop, ...], starts: Amount, known: Known) -> Iterator[Part]:
@@ -109,7 +109,7 @@ def parts(block: ir.Block, is_parallel: Callable[[ir.Loop], bool]) -> list[Part]
             elif isinstance(stmt, ir.Labeled):
                 yield from visit(stmt.body, around, starts, known)
 
-    return list(visit(block, (), Amount.of(1), {}))
+    return list(visit(block, (), Amount.of(1), known or {}))
 
 
 def trips(loop: AnyLoop, known: Known, guess: int = cost.GUESSED_TRIPS) -> Amount:

@@ -31,6 +31,7 @@ class Axis:
     loop: ir.Loop
     scatter: int = 0
     is_summed: bool = False
+    is_reversed: bool = False
 
 
 def counter_axis(statement: Statement, depth: int) -> Axis:

@@ -50,7 +50,6 @@ class _Scheduler:
         for loop in list(walk.loops(nest.body)):
             if code := self._orders.get(loop.counter):
                 nest.body = (*map(ir.Declare, code.scratch), *nest.replaced(loop, code.body))
-                nest.scratch |= {var.name for var in code.scratch}
         if self._orders:
             nest.body = nest.canonical(nest.body)
 
@@ -91,6 +90,7 @@ class _Scheduler:
             nest.prove()
             self._reorder(next(loop for loop in walk.loops(nest.body) if loop.counter == root.counter))
             return
+        nest.scratch |= {var.name for var in found.scratch}
         written = run_time(nest, root, (root,))
         normal = run_time(nest, root, found.body, found.scratch)
         if self.always or normal < _WORTHWHILE * written:

@@ -35,6 +35,9 @@ def inspected(nest: Nest, root: ir.Loop) -> ir.Block | None:
 
     def clamped(stmt: ir.Stmt) -> ir.Block:
         if isinstance(stmt, ir.Loop) and stmt.counter in limits:
+            if nest.features.has_work_groups:  # a work item for each slot keeps accesses together
+                is_filled = build.binary("<", stmt.counter, stmt.stop)
+                return (replace(stmt, stop=limits[stmt.counter], body=build.guarded([is_filled], stmt.body)),)
             return (replace(stmt, stop=build.binary("min", stmt.stop, limits[stmt.counter])),)
         return (stmt,)
 

@@ -92,7 +92,7 @@ class _Search:
         if not graph.edges and not graph.free_axes[lead]:
             return _Group(graph, nodes=(Leaf(lead.statement, graph.placed[lead]),))
         band, rest = self._parallel_band(graph)
-        is_plain = len(rest.pieces) == 1 and len(rest.free_axes[lead]) <= 1
+        is_plain = len(rest.pieces) == 1 and all(axis.is_summed for axis in rest.free_axes[lead])
         if place.may_block and not place.is_shared_out and not (band and is_plain):
             if nodes := self._in_blocks(graph, place, least_axes=2 if band else 1):
                 return _Group(graph, nodes=nodes)
@@ -112,7 +112,7 @@ class _Search:
         pieces = [lead, *(piece for piece in graph.pieces if piece is not lead)]
 
         def either_way(axes: Sequence[Axis]) -> list[Axis]:
-            backwards = (replace(axis, row=axis.row.neg()) for axis in axes if direction is FORWARD)
+            backwards = (replace(axis, row=axis.row.neg(), is_reversed=True) for axis in axes if direction is FORWARD)
             return [*axes, *backwards]
 
         def completed(rows: dict[Piece, Axis]) -> Iterator[Rows]:
@@ -151,15 +151,17 @@ class _Search:
         return min(groups, key=lambda each: _rank(each.nodes or ()))
 
     def _in_blocks(self, graph: Graph, place: _Place, least_axes: int) -> tuple[Node, ...]:
-        if len(graph.free_axes[graph.lead]) <= least_axes:
+        lead = graph.lead
+        if (width := len(graph.free_axes[lead]) - 1) < least_axes:
             return ()
         for rows in self._loops(graph, FORWARD):
-            if graph.keeps(rows, SAME):
+            here = self.model.universe.in_this_launch(lead.domain.apply(rows[lead].row))
+            if not rows[lead].is_summed or sets.extents(here)[0] < 2 * self.style.block:
                 continue
             blocks = splitting.blocks_of(rows, self.style.block)
-            whole = graph.inside(blocks)
-            parts = splitting.around_bulk(self.model, whole, rows, least_axes, self.style.block)
-            if len(parts.pieces) > len(whole.pieces):
+            parts = splitting.around_diagonal(graph.inside(blocks), rows, self.style.block)
+            bulks = (each for each in parts.components() if each.lead.statement is lead.statement)
+            if any(len(each.pieces) == 1 and len(self._parallel_band(each)[0]) == width for each in bulks):
                 inner = self.order(parts, replace(place, may_block=False))
                 remark = f"takes {self.style.block} trips at a time, and updates the rest once for each block"
                 return _level(graph, blocks, inner, suffix="_block", remark=remark)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import islpy as isl
@@ -23,8 +22,7 @@ def around_pivots(model: Model, graph: Graph) -> Graph:
         parts = [piece.domain]
         for moving, fixed in _pivots(model, piece, graph.placed[piece]):
             sides = (moving.lex_lt_map(fixed), sets.agreeing(moving, fixed), moving.lex_gt_map(fixed))
-            same = isl.Map.identity(sides[0].get_space())
-            cut = [part.intersect(side.intersect(same).domain()) for part in parts for side in sides]
+            cut = [part.intersect(_where(piece, side)) for part in parts for side in sides]
             parts = [part for part in cut if not part.is_empty()]
         if len(parts) > 1 and len(graph.pieces) + len(parts) <= _MOST_PIECES:
             graph = graph.cut(piece, parts)
@@ -50,55 +48,35 @@ def _pivots(model: Model, piece: Piece, placed: isl.Map) -> list[tuple[isl.Map, 
     ][:3]
 
 
-def blocks_of(rows: Rows, depth: int) -> Rows:
-    block = sets.function(1, f"floor(i0 / {depth})")
-    return {piece: replace(axis, row=axis.row.apply_range(block)) for piece, axis in rows.items()}
+def blocks_of(rows: Rows, trips: int) -> Rows:
+    return {piece: replace(axis, row=_block_of(axis.row, trips)) for piece, axis in rows.items()}
 
 
-def around_bulk(model: Model, block: Graph, rows: Rows, least_axes: int, trips: int) -> Graph:
-    """In one block of a sequential loop, set apart the elements that are only updated there.
+def _block_of(row: isl.Map, trips: int) -> isl.Map:
+    return row.apply_range(sets.function(1, f"floor(i0 / {trips})"))
 
-    A block of columns in an LU factorisation updates all the matrix to its right, and reads none of it. Those
-    updates can wait for the end of the block, and are then a matrix product. `rows` is the loop's own.
+
+def around_diagonal(block: Graph, rows: Rows, trips: int) -> Graph:
+    """In one block of a sequential loop, set apart what lies in that block along each triangular axis.
+
+    That cuts a step of LU into a small factorisation, the rows and the columns beside it, and all the rest,
+    which is then a matrix product. `rows` is the loop itself, and a block has that many `trips`.
     """
-    for piece in block.pieces:
-        others = [axis.row for axis in block.free_axes[piece] if axis.loop is not rows[piece].loop]
-        if len(others) < least_axes or len(others) == len(block.free_axes[piece]):
-            continue
-        element = sets.beside(block.placed[piece], *others)
-        if not _is_one_element(model, piece, element):
-            continue
-        own = sets.agreeing(element, element)
-        choices = []
-        for side in (0, 1):
-            tied = [
-                (pairs.subtract(own) if ends == (piece, piece) else pairs)
-                for ends, pairs in block.edges.items()
-                if ends[side] is piece
-            ]
-            panel = isl.Set.empty(element.range().get_space())
-            for pairs in tied:
-                panel = panel.union((pairs.range() if side else pairs.domain()).apply(element))
-            choices += [each.to_set() for each in element.range().subtract(panel).coalesce().get_basic_sets()]
-        sizes = [(_widths(model, each, len(others)), each) for each in choices]
-        widths, best = max(sizes, key=lambda each: math.prod(each[0]), default=([0], None))
-        if min(widths) > trips // 4:
-            bulk = element.intersect_range(best).domain()
-            block = block.cut(piece, [piece.domain.subtract(bulk), bulk])
+    for piece, axes in list(block.free_axes.items()):
+        along, parts = rows[piece], [piece.domain]
+        for axis in axes:
+            row = axis.row.neg() if along.is_reversed else axis.row
+            before, after = (_where(piece, side) for side in (row.lex_lt_map(along.row), row.lex_gt_map(along.row)))
+            if before.is_empty() != after.is_empty():
+                own, current = _block_of(row, trips), _block_of(along.row, trips)
+                beyond = own.lex_gt_map(current) if before.is_empty() else own.lex_lt_map(current)
+                sides = [_where(piece, each) for each in (sets.agreeing(own, current), beyond)]
+                parts = [part.intersect(side) for part in parts for side in sides]
+        if len(parts) > 1 and len(block.pieces) + len(parts) <= _MOST_PIECES:
+            block = block.cut(piece, parts)
     return block
 
 
-def _is_one_element(model: Model, piece: Piece, element: isl.Map) -> bool:
-    """Whether the instances that agree on `element` all write to one place."""
-    writes = (use for use in piece.statement.uses if use.access.writes)
-    return all(sets.determines(element, model.touched(piece.statement, use)) for use in writes)
-
-
-def _widths(model: Model, elements: isl.Set, count: int) -> list[int]:
-    """Of the last `count` dimensions in this launch, where the block before them is a middle one."""
-    block = elements.dim(isl.dim_type.set) - count - 1
-    here = model.universe.in_this_launch(elements)
-    if not here.is_empty():
-        middle = here.dim_min_val(block).add(here.dim_max_val(block)).div(isl.Val(2)).floor()
-        here = here.fix_val(isl.dim_type.set, block, middle)
-    return sets.extents(here)[-count:]
+def _where(piece: Piece, pairs: isl.Map) -> isl.Set:
+    """The instances that are paired with themselves."""
+    return pairs.intersect(isl.Map.identity(pairs.get_space())).domain().intersect(piece.domain)

@@ -3,6 +3,7 @@
     for i: { s = a[i]; for j: b[j] += s * c[i][j]; }      =>   for i: s[i] = a[i];  for j: for i: ... s[i] ...
 
 If one iteration of some new loop uses one instance of it from start to end, it is declared there.
+An array of which each iteration uses one element becomes a scalar.
 Otherwise several are in use at once, and it becomes an array in the device's memory.
 """
 
@@ -16,7 +17,7 @@ from dataclasses import replace
 import islpy as isl
 
 from nomp.annotations.normal.expressions import Speller, outermost
-from nomp.annotations.normal.tree import Level, Node, leaves, shared
+from nomp.annotations.normal.tree import Level, Node, Path, leaves, shared
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
@@ -36,6 +37,7 @@ class Storage:
         self._model, self._names = model, names
         self._homes: dict[Level | None, list[ir.Var]] = defaultdict(list)
         self._elements: dict[ir.Var, ir.Ref] = {}
+        self._scalars: dict[ir.Var, ir.Var] = {}
         for var, depth in model.locals.items():
             self._place(var, depth, nodes)
         self.scratch = [ref.var for ref in self._elements.values()]
@@ -45,6 +47,8 @@ class Storage:
 
     def redirected(self, statement: Statement) -> ir.Block:
         def moved(expr: ir.Expr) -> ir.Expr:
+            if isinstance(expr, ir.Ref) and expr.var in self._scalars:
+                return ir.Ref(self._scalars[expr.var], span=expr.span)
             if not isinstance(expr, ir.Ref) or expr.var not in self._elements:
                 return expr
             first = self._elements[expr.var]
@@ -58,20 +62,26 @@ class Storage:
         if not users:
             return
         levels = shared([path for _, path in users])
+        outer = [(leaf.statement, sets.leading(leaf.places, len(levels))) for leaf, _ in users]
+        if isinstance(var.type, ir.Array):
+            uses = [(each, use, places) for each, places in outer for use in each.uses if use.access.var == var]
+            by_element = sets.union(places.apply_domain(self._model.touched(each, use)) for each, use, places in uses)
+            home = _lifetime(by_element, levels)
+            is_named = all(use.subscripts for _, use, _ in uses)
+            if is_named and sets.leading(by_element, len(home)).is_injective():
+                self._scalars[var] = self._names.like(var, var.element)
+                self._homes[home[-1] if home else None].append(self._scalars[var])
+                return
         declaration = [f"i{k}" for k in range(depth)]
-        places = sets.union(
-            sets.leading(leaf.places, len(levels)).apply_domain(
-                sets.function(len(leaf.statement.loops), *declaration)
-            )
-            for leaf, _ in users
+        by_instance = sets.union(
+            places.apply_domain(sets.function(len(each.loops), *declaration)) for each, places in outer
         )
-        while not sets.leading(places, len(levels)).is_single_valued():
-            levels = levels[:-1]
-        if sets.leading(places, len(levels)).is_injective():
-            self._homes[levels[-1] if levels else None].append(var)
+        home = _lifetime(by_instance, levels)
+        if sets.leading(by_instance, len(home)).is_injective():
+            self._homes[home[-1] if home else None].append(var)
             return
-        in_turn = sum(1 for _ in itertools.takewhile(lambda level: not level.is_parallel, levels))
-        self._expand(var, users[0][0].statement.loops[:depth], sets.leading(places, in_turn))
+        in_turn = sum(1 for _ in itertools.takewhile(lambda level: not level.is_parallel, home))
+        self._expand(var, outer[0][0].loops[:depth], sets.leading(by_instance, in_turn))
 
     def _expand(self, var: ir.Var, loops: Sequence[ir.Loop], turns: isl.Map) -> None:
         """Instances in different `turns` are never in use together, so may share an element."""
@@ -101,3 +111,10 @@ class Storage:
         start, stop = ends
         assert start is not None and stop is not None
         return start, stop
+
+
+def _lifetime(places: isl.Map, levels: Path) -> Path:
+    """The levels that are around all the uses of any one value. `places` maps values to their counters."""
+    while not sets.leading(places, len(levels)).is_single_valued():
+        levels = levels[:-1]
+    return levels

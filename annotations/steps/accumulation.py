@@ -39,20 +39,22 @@ def updated_elements(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
         return []
     return [
         ref
-        for ref in dict.fromkeys(_stored_always(loop.body))
+        for ref in dict.fromkeys(_stored_always(nest, loop.body))
         if ref.indices and isinstance(ref.type, ir.Scalar) and nest.is_in_memory(ref.var)
         if not (ref.view or nest.may_overlap(ref.var) or walk.variables(*walk.operands(ref)) & varying)
     ]
 
 
-def _stored_always(block: ir.Block) -> list[ir.Ref]:
+def _stored_always(nest: Nest, block: ir.Block) -> list[ir.Ref]:
     """Elements that the block assigns whichever way it goes."""
     found = []
     for stmt in block:
         if isinstance(stmt, ir.Assign):
             found.append(stmt.target)
-        elif isinstance(stmt, ir.Loop) and (linear.extent(stmt).constant or 0) > 0:
-            found += _stored_always(stmt.body)
+        elif isinstance(stmt, ir.Loop) and (inner := _stored_always(nest, stmt.body)):
+            trips = linear.launch_value(linear.rebuild(linear.extent(stmt)))
+            own = [ref for ref in inner if stmt.counter not in walk.variables(ref) and ref.indices]
+            found += own if own and trips is not None and nest.launch.branch_on(formula.less(0, trips)) else []
     return [] if any(isinstance(stmt, ir.Exit) for stmt in walk.statements(block)) else found
 
 
@@ -103,7 +105,7 @@ def _held(nest: Nest, loop: ir.Loop, element: ir.Ref, block: ir.Block) -> ir.Blo
 
 def _is_never_empty(nest: Nest, loop: ir.Loop) -> bool:
     trace = nest.trace(nest.body)
-    frame, stores = trace.frames[loop.counter], _stored_always(loop.body)
+    frame, stores = trace.frames[loop.counter], _stored_always(nest, loop.body)
     store = next((each for each in trace.inside(loop) if any(each.ref is ref for ref in stores)), None)
     if not (store and frame.start and frame.stop):
         return False

@@ -101,7 +101,8 @@ def _make_room(nest: Nest, space: Space, at: str) -> None:
 def _mapped_arrays(nest: Nest, labels: set[str]) -> list[ir.Var]:
     named = (each.var for each in nest.params if str(each.var) in labels and each.residence == "mapped")
     ends = ("mapping_start", "mapping_end")
-    return [var for var in named if nest.launch.branch_on(formula.less(*(Input(end, var.name) for end in ends)))]
+    mapped = [var for var in named if nest.launch.branch_on(formula.less(*(Input(end, var.name) for end in ends)))]
+    return mapped + [var for var in walk.declared(nest.body) if var.name in nest.scratch and str(var) in labels]
 
 
 def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bool) -> ir.Block:
@@ -159,7 +160,7 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
         return linear.rebuild(sum(map(operator.mul, subscripts, tile.strides), tile.origin))
 
     def fetch(subscripts: list[IndexPoly]) -> ir.Block:
-        value = operand.value_from(ir.Ref(array, (_clamped(array, source(subscripts)),)))
+        value = operand.value_from(ir.Ref(array, (_clamped(nest, array, source(subscripts)),)))
         load = ir.Assign(slot(copy, subscripts), value)
         return (load, ir.Assign(slot(dirty, subscripts), ir.Const(_FLAG, 0))) if targets else (load,)
 
@@ -352,7 +353,9 @@ def _storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
     return sorted(range(len(tile.extents)), key=innermost)
 
 
-def _clamped(array: ir.Var, index: ir.Expr) -> ir.Expr:
+def _clamped(nest: Nest, array: ir.Var, index: ir.Expr) -> ir.Expr:
+    if array.name in nest.scratch:
+        return build.binary("min", build.binary("max", index, 0), build.binary("-", walk.extents(array)[0], 1))
     size = array.element.size
     first = formula.ceil_div(Input("mapping_start", array.name), size)
     last = formula.floor_div(Input("mapping_end", array.name), size) - 1

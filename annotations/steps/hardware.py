@@ -50,6 +50,17 @@ def map_step(nest: Nest, loop: LoopName, axis: ir.Axis) -> None:
                 raise NompError("bad-step", message, inner.span, "give nested loops different axes")
 
 
+@step(Example("while (a[0] < 9) for (int i = 0; i < n; i++) a[i] += 1;", "on_threads(i)"))
+def on_threads_step(nest: Nest, loop: LoopName) -> None:
+    """Share a parallel loop among a CPU's threads from inside a launch, as one in a `while` must be.
+
+    Other back ends only check that the loop is parallel.
+    """
+    nest.require_parallel(loop)
+    if not nest.features.has_work_groups:
+        nest.update(lambda each: [replace(each, style="threads")], loop)
+
+
 @step(Example("for (int i = 0; i < n; i++) for (int k = 0; k < 3; k++) a[i] += b[k];", "unroll(k)"))
 def unroll_step(nest: Nest, loop: LoopName) -> None:
     """Unroll a loop: completely if its extent is a constant."""

@@ -54,6 +54,17 @@ def _regrouped(operand: ir.Expr, source: ir.Stmt) -> ir.Expr:
     return visit(operand)
 
 
+def accumulations(loop: ir.Loop) -> list[ir.Update]:
+    """What the loop adds, or otherwise folds, into places that stay the same throughout it."""
+    varying = walk.declared([loop]) | walk.written(loop.body)
+    found: list[ir.Update] = []
+    _with_updates(loop.body, found.append)
+    own = walk.declared(loop.body)
+    return [
+        each for each in found if each.target.var not in own and not walk.variables(*walk.operands(each.target)) & varying
+    ]
+
+
 def _reorderable(nest: Nest, loop: ir.Loop) -> ir.Block:
     varying = walk.declared([loop]) | walk.written(loop.body)
     recognised: list[ir.Update] = []

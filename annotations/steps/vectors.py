@@ -60,6 +60,23 @@ def vectorize_step(nest: Nest, loop: LoopName, width: int = 0) -> None:
     nest.update(lambda each: [replace(each, style="vector") if _is_straight(each) else each], loop)
 
 
+@step(
+    Example("for (int i = 0; i < 64; i++) for (int k = 0; k < 64; k++) a[i] += c[i][k];", "interleave(i, 4)")
+)
+def interleave_step(nest: Nest, loop: LoopName, count: int) -> None:
+    """Run `count` iterations of a parallel loop in step with each other, through the loops that it holds.
+
+    Rows that lie far apart fill no vector, but several at once still hide the latency of each sum.
+    """
+    nest.require_parallel(loop)
+    axes = iter([each.axis for each in nest.loops(loop)])
+    nest.update(lambda each: [replace(each, axis=None)], loop)
+    outer, inner = split_step(nest, loop, count)
+    nest.update(lambda each: [replace(each, axis=next(axes))], outer)
+    jam(nest, inner)
+    nest.update(lambda each: [replace(each, style="unroll")], inner)
+
+
 def in_step(nest: Nest, loop: ir.Loop) -> ir.Loop | None:
     """The loop without jumps, provided that its lanes can then share every `while` in it."""
     loop = replace(loop, body=without_jumps(loop.body, nest.names))

@@ -39,6 +39,7 @@ class Spread:
         self.nest = nest
         self._reach: dict[Span, Literal["device", "group"]] = {}
         self._blame = Bottlenecks(nest.kernel, nest.verdicts)
+        self._reach |= {loop.span: "device" for loop in walk.loops(nest.as_normalised) if loop.counter in nest.packed}
         for phase, function in functions.items():
             self._add(phase, function)
 

@@ -12,7 +12,8 @@ _ANY_DIALECT = re.compile(rb"^[ \t]*#[ \t]*pragma[ \t]+(?:nomp|acc|omp)\b", re.M
 FLAGS_MACRO = "_NOMP_FLAGS"
 MEANINGFUL_FLAG = re.compile(
     r"-[fm](?:no-)?(?:wrapv|strict-overflow|fp-contract|fp-model|fma|rounding-math|short-enums|short-wchar"
-    r"|pack-struct|sso-struct|(?:ms|signed|unsigned)-bitfields)(?:=[\w-]+)?"
+    r"|pack-struct|sso-struct|(?:ms|signed|unsigned)-bitfields|fast-math|associative-math"
+    r"|unsafe-math-optimizations)(?:=[\w-]+)?|-Ofast"
 )
 
 

@@ -15,6 +15,8 @@ _NO_CONTRACTION = re.compile(
 )
 _STORAGE_ORDER = re.compile(r"^#\s*pragma\s+scalar_storage_order\s+(\w+)", re.MULTILINE)
 _TESTS_EXCEPTIONS = re.compile(r"fe(?:testexcept|getexceptflag)\b")
+_REASSOCIATING = ("-ffast-math", "-Ofast", "-funsafe-math-optimizations", "-fassociative-math")
+_IN_ORDER = ("-fno-fast-math", "-fno-unsafe-math-optimizations", "-fno-associative-math")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,7 @@ class Settings:
 
     wraps: bool
     contracts: bool
+    reassociates: bool
     rounds: bool
     tests_exceptions: bool
     short_enums: bool
@@ -66,6 +69,7 @@ def read_settings(source: Source) -> Settings:
         or "wrapv" in local
         or "strict-overflow" in local,
         contracts=not separates and last("-mfma", "-mno-fma") != "-mno-fma",
+        reassociates=last(*_REASSOCIATING, *_IN_ORDER) in _REASSOCIATING,
         rounds=is_on("rounding-math") or last("-ffp-model=") == "-ffp-model=strict",
         tests_exceptions=any(not source.origin(use.start()).is_system for use in uses),
         short_enums=is_on("short-enums"),

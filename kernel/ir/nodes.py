@@ -388,12 +388,13 @@ class Semantics:
     """What the host's flags and pragmas say of arithmetic.
 
     `wraps` is for signed overflow, and `contracts` allows fused multiply-add. With `tests_exceptions`, the
-    program looks at the floating-point exception flags.
+    program looks at the floating-point exception flags. `reassociates` lets sums run in any order.
     """
 
     wraps: bool = False
     contracts: bool = True
     tests_exceptions: bool = False
+    reassociates: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
-from nomp.kernels.analysis.atoms import Atom, Counter, LaunchValue, Poly, formula_of
+from nomp.kernels.analysis.atoms import Atom, Counter, LaunchValue, Piecewise, Poly, formula_of
 from nomp.kernels.analysis.symbolic import Oracle, Value, is_integer
 from nomp.kernels.analysis.trace import Trace
 from nomp.kernels.ir import build, formula, walk
@@ -53,7 +53,7 @@ class _Rewriter(Trace):
 
     def enter(self, stmt: ir.Stmt) -> None:
         if isinstance(stmt, ir.Loop):
-            self.rewritten.append(walk.with_expressions(stmt, self._index))
+            self.rewritten.append(walk.with_expressions(stmt, self._bound))
         else:
             self.rewritten.append(walk.with_expressions(stmt, self._expression))
 
@@ -66,6 +66,16 @@ class _Rewriter(Trace):
         if self.settle(value, ir.LONG).poly != value.poly:
             return None
         return spelled(value.poly)
+
+    def _bound(self, expr: ir.Expr) -> ir.Expr:
+        """The end of a user's tile, as `i + 32 < n ? i + 32 : n`, becomes a `min`."""
+        value = self.offset(expr)
+        atom = next(iter(value.poly.atoms), None)
+        if isinstance(atom, Piecewise) and atom.op in ("min", "max") and value.poly == Poly.of(atom):
+            left, right = (self._spelled(replace(value, poly=each)) for each in atom.operands)
+            if left and right:
+                return build.binary(atom.op, left, right)
+        return self._index(expr)
 
     def _index(self, expr: ir.Expr) -> ir.Expr:
         if plain := self._spelled(self.offset(expr)):

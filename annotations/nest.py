@@ -133,6 +133,13 @@ class Nest:
         pairs = frozenset(frozenset(current[name] for name in pair) for pair in self.aliases.overlapping)
         return Memory(summable(self.params, body), pairs, self.launch.peek)
 
+    def usual_path(self) -> ir.Block:
+        """The normal form without its fallbacks."""
+        return walk.transform(
+            self.as_normalised,
+            lambda stmt: [] if isinstance(stmt, ir.Loop) and stmt.counter in self.fallbacks else [stmt],
+        )
+
     def changing(self) -> set[ir.Var]:
         """What the kernel writes, under any name."""
         return walk.written(self.body) | set(self._unsure())

@@ -8,7 +8,6 @@ from nomp.annotations.defaults import classes, cost, cpu, gpu, launches, prepara
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.guards import keep_inner_loops_short
 from nomp.annotations.steps.hardware import arrange
-from nomp.annotations.steps.normal_form import normalize_step
 from nomp.kernels import ir
 from nomp.kernels.ir import walk
 
@@ -51,12 +50,9 @@ def _is_unplaced(body: ir.Block) -> bool:
 
 def _default(nest: Nest, *, cooperative: bool) -> None:
     """Without `cooperative`, work items get nothing to share."""
-    if not any(call.name == "normalize" for call in nest.calls):
-        preparation.specialise_windows(nest)
-        normalize_step(nest)
-    preparation.free_sums(nest)
-    preparation.hold_elements(nest)
-    nest.record("the normal form")
+    preparation.prepare(nest)
+    if nest.as_normalised is not nest.as_proved[1]:
+        nest.record("the normal form")
     packed = launches.packed_loops(nest)
     for loop, launchable in list(cost.outermost_parallel(nest.body, {})):
         if loop.counter in packed and nest.launch.device.type == "cpu":

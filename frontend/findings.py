@@ -18,7 +18,16 @@ def check_annotations(kernel: ir.Kernel) -> list[Diagnostic]:
 
 def parallelism(kernel: ir.Kernel) -> list[Diagnostic]:
     body, found = verdicts.outer_verdicts(kernel)
-    return verdicts.check(kernel, found) or mostly_sequential(kernel, body, found)
+    return unless_freed(kernel, verdicts.check(kernel, found) or mostly_sequential(kernel, body, found))
+
+
+def unless_freed(kernel: ir.Kernel, found: list[Diagnostic]) -> list[Diagnostic]:
+    """Without the warnings of a slow kernel, if the scheduler will find an order that is not."""
+    if not found or any(each.severity == "error" for each in found):
+        return found
+    from nomp.annotations.defaults.foresight import will_be_freed  # most builds never need the scheduler
+
+    return [] if will_be_freed(kernel) else found
 
 
 def mostly_sequential(kernel: ir.Kernel, body: ir.Block, found: list[verdicts.Verdict]) -> list[Diagnostic]:

@@ -7,15 +7,18 @@ that would have answered alike.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from nomp.grammar.diagnostics import Diagnostic
+from nomp.kernels import ir, typical
 from nomp.kernels.ir import formula
 from nomp.kernels.ir.formula import Formula, Input
 
 Backend = Literal["cpu", "opencl", "cuda"]
+_APART = 1 << 44
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,3 +85,24 @@ class Launch:
     def peek(self, value: Formula) -> int:
         """This launch's value, with no guard: for choices that affect only speed."""
         return formula.evaluate(formula.or_else(value, formula.LARGEST), self.values)
+
+
+def imagined(kernel: ir.Kernel, device: Device, given: Mapping[str, int], settings: Settings) -> Launch:
+    """Arrays are large and far apart. Integer arguments have the `given` values, or usual ones."""
+    launch = Launch(device, {Input("threads"): device.compute_units}, settings=settings)
+    for position, param in enumerate(kernel.params, 1):
+        var = param.var
+        value = given.get(str(var), typical.JIT_SIZE if param.jit else typical.SIZE)
+        if isinstance(var.type, ir.Scalar) and var.type.is_integer and var.type.size <= 8:
+            value = min(max(value, var.type.limits[0]), var.type.limits[1])
+            if param.jit:
+                launch.jit[var.name] = value.to_bytes(var.type.size, "little", signed=value < 0)
+        mapped = param.residence == "mapped"
+        launch.values |= {
+            Input("value", var.name): value,
+            Input("address", var.name): 2 * position * _APART,
+            Input("mapped", var.name): int(mapped),
+            Input("mapping_start", var.name): 0,
+            Input("mapping_end", var.name): min(_APART, var.element.size << 30) * mapped,
+        }
+    return launch

@@ -21,11 +21,12 @@ from nomp.annotations.steps.vectors import is_small, rolled_loops
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import formula, walk
-from nomp.kernels.ir.formula import Formula
+from nomp.kernels.ir.formula import Formula, Input
 from nomp.kernels.ir.speculation import is_harmless
 
 Known = dict[ir.Var, Formula]
 _LIGHT_BODY = 16
+_WIDEST_STRIP = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +78,9 @@ def _apply(nest: Nest, band: list[ir.Loop], match: _Match) -> None:
         if walk.variables(loop.start, loop.stop) & counters and is_harmless(loop.start, loop.stop):
             box_step(nest, loop.name)
     batch = [loop.name for loop in match.batch]
-    if batch != [loop.name for loop in band[: len(batch)]]:
-        reorder_step(nest, *batch, *(loop.name for loop in band if loop.name not in batch))
+    order = [*batch, *(loop.name for loop in match.loops if loop.counter in counters)]
+    if order != [loop.name for loop in band] and len(match.loops) > len(order) - len(batch):
+        reorder_step(nest, *order)  # so that a tile's sums lie as its lanes do
     while len(batch) > 1:
         batch[-2:] = fuse_step(nest, *batch[-2:])
     apply_annotation(nest, match.recipe, *(loop.name for loop in match.loops), *match.others)
@@ -105,7 +107,8 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
             yield _Match("a walk along rows", "linalg.rows", (i, k), rows)
     if not on_gpu and len(band) == 1 and walks and walks == inner and moves.walks_down(band[0], walks):
         if are_large((band[0], 128), *((k, 64) for k in walks)):
-            yield _Match("a walk down columns", "linalg.columns", (*band, *(walks if len(walks) == 1 else ())))
+            only = [walks[0].name] if len(walks) == 1 else []
+            yield _Match("a walk down columns", "linalg.columns", band, (_strip(nest, band[0], known), *only))
     is_sparse = len(band) == len(inner) == 1 and not walks and _is_free_sum(inner[0])
     if on_gpu and is_sparse and isinstance(sum_ := inner[0], ir.Loop) and are_large((band[0], 1024)):
         yield _Match("a sum along sparse rows", "sparse.csr_rows", (band[0], sum_))
@@ -118,6 +121,17 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
     is_stencil = not inner and len(band) == 3 and moves.writes_along(band[2]) and moves.has_neighbours()
     if is_stencil and are_large((band[0], 8), (band[1], 16), (band[2], 48)):
         yield _Match("a 3-D stencil", "stencil.sweep3", band)
+
+
+def _strip(nest: Nest, columns: ir.Loop, known: Known) -> int:
+    """One thread's share of the columns, rounded up so that a variant serves similar sizes."""
+    share = formula.ceil_div(cost.trips(columns, known) or 0, Input("threads"))
+    if nest.launch.branch_on(formula.less(_WIDEST_STRIP, share)):
+        return _WIDEST_STRIP // 2
+    unit = max(1 << nest.launch.peek(share).bit_length() >> 3, 32)
+    width = -(-nest.launch.peek(share) // unit) * unit
+    nest.launch.add_guard(formula.within(share, width // 2, width + 1))
+    return width
 
 
 def _long_loops(block: ir.Block) -> list[ir.Loop | ir.While]:
@@ -141,7 +155,10 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
             return None
     if not is_harmless(k.start, k.stop) or walk.variables(k.start, k.stop) & walk.declared(band[-1].body):
         return None
-    window = max((math.prod(map(_trips, walk.loops_around(k.body, each.counter))) for each in walk.loops(k.body)), default=1)
+    window = max(
+        (math.prod(map(_trips, walk.loops_around(k.body, each.counter))) for each in walk.loops(k.body)),
+        default=1,
+    )
     moves = _Moves(nest, band, [k])
     if any(walk.variables(index) & {k.counter} for index in moves.inner_writes):
         return None
@@ -150,7 +167,9 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
             left, right = moves.shared_by(j, i, k), moves.shared_by(i, j, k)
             if left and right:
                 batch = [loop for loop in band if loop is not i and loop is not j]
-                return _Match("a matrix product", "linalg.gemm", (i, j, k), (left[0], right[0], window), batch)
+                return _Match(
+                    "a matrix product", "linalg.gemm", (i, j, k), (left[0], right[0], window), batch
+                )
     return None
 
 
@@ -213,7 +232,9 @@ class _Moves:
     def walks_down(self, lanes: ir.Loop, walks: list[ir.Loop]) -> bool:
         """Whether neighbouring lanes stay side by side, while each inner loop jumps from row to row."""
         strides = [cost.stride(ref, lanes) for ref in self.inner]
-        moving = [ref.indices[0] for ref, step in zip(self.inner, strides, strict=True) if step and step.terms]
+        moving = [
+            ref.indices[0] for ref, step in zip(self.inner, strides, strict=True) if step and step.terms
+        ]
         is_even = all(step is not None and step.constant in (0, 1) for step in strides)
         is_straight = all(walk.variables(k.start, k.stop).isdisjoint(walk.declared([lanes])) for k in walks)
         return is_even and is_straight and all("far" in self._steps(moving, k) for k in walks)

@@ -143,7 +143,9 @@ def midpoints(body: ir.Block, loop: ir.Loop) -> dict[ir.Var, Formula]:
 def divisions(stmt: ir.Stmt) -> list[ir.Binary]:
     """Of integers, in the statement itself."""
     parts = walk.subexpressions(*walk.evaluated(stmt))
-    return [each for each in parts if isinstance(each, ir.Binary) and each.op in "/%" and is_integer(each.type)]
+    return [
+        each for each in parts if isinstance(each, ir.Binary) and each.op in "/%" and is_integer(each.type)
+    ]
 
 
 def is_in_normal_form(nest: Nest, stmt: ir.Stmt) -> bool:

@@ -32,7 +32,9 @@ def _packed(nest: Nest, block: ir.Block, known: dict[ir.Var, Formula]) -> Iterat
             yield from counters
         elif _are_short(nest, stmt, parts, grain):
             nest.packed |= counters
-            nest.decisions.append(f"the parallel loops in loop `{getattr(stmt, 'name', '')}` are short, and share one launch")
+            nest.decisions.append(
+                f"the parallel loops in loop `{getattr(stmt, 'name', '')}` are short, and share one launch"
+            )
             yield from counters
         else:
             inside = known | cost.halfway(stmt, known) if isinstance(stmt, ir.Loop) else known

@@ -5,6 +5,7 @@ from __future__ import annotations
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.accumulation import accumulate_step, updated_elements
+from nomp.annotations.steps.normal_form import normalize_step
 from nomp.annotations.steps.sums import accumulations, reduce_step
 from nomp.annotations.steps.tiling import specialize_step
 from nomp.annotations.steps.vectors import is_small
@@ -16,7 +17,15 @@ _WORTH_A_VARIANT = 1 << 22
 _SHORTEST_SHARED_SUM = 64
 
 
-def specialise_windows(nest: Nest) -> None:
+def prepare(nest: Nest) -> None:
+    if not any(call.name == "normalize" for call in nest.calls):
+        _specialise_windows(nest)
+        normalize_step(nest)
+    _free_sums(nest)
+    _hold_elements(nest)
+
+
+def _specialise_windows(nest: Nest) -> None:
     """Compile in the side of a small square window, such as a filter's, so that its loops are written out."""
     for outer in list(walk.loops(nest.body)):
         inner = outer.body[0] if len(outer.body) == 1 else None
@@ -31,14 +40,14 @@ def specialise_windows(nest: Nest) -> None:
                 specialize_step(nest, outer.name)
 
 
-def hold_elements(nest: Nest) -> None:
+def _hold_elements(nest: Nest) -> None:
     for counter in [loop.counter for loop in walk.loops(nest.body)]:
         loop = walk.loops_around(nest.body, counter)[-1]
         if not is_small(loop) and counter not in nest.fallbacks and updated_elements(nest, loop):
             accumulate_step(nest, loop.name)
 
 
-def free_sums(nest: Nest) -> None:
+def _free_sums(nest: Nest) -> None:
     """Let a long accumulation run in any order, where no order can change it or the build's flags allow it."""
     before = nest.body
     for counter in [loop.counter for loop in walk.loops(nest.body)]:
@@ -70,4 +79,8 @@ def _may_reorder(nest: Nest, update: ir.Update) -> bool:
     # Of 0 and -0 an extremum keeps the first, so only magnitudes are free.
     value = arithmetic.unwidened(update.value)
     is_magnitude = isinstance(value, ir.Call) and value.function == "fabs"
-    return update.op in ("max", "fmax") if is_magnitude else nest.kernel.semantics.reassociates and "nan" not in update.op
+    return (
+        update.op in ("max", "fmax")
+        if is_magnitude
+        else nest.kernel.semantics.reassociates and "nan" not in update.op
+    )

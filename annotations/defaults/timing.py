@@ -38,7 +38,9 @@ class _Prices:
     scratch_element: float
 
 
-_CPU = _Prices(start=150, launch=5000, vector=0.125, independent=0.4, waiting=1, access=0.25, scratch_element=4)
+_CPU = _Prices(
+    start=150, launch=5000, vector=0.125, independent=0.4, waiting=1, access=0.25, scratch_element=4
+)
 _GPU = _Prices(start=6000, launch=6000, vector=8, independent=8, waiting=16, access=24, scratch_element=50)
 _THREADS_PER_UNIT = 512
 
@@ -57,7 +59,9 @@ class _Timer:
         device = nest.launch.device
         if device.type == "cpu":
             self.prices = _CPU
-            self.threads = device.compute_units if nest.features.has_work_groups else nest.launch.peek(Input("threads"))
+            self.threads = (
+                device.compute_units if nest.features.has_work_groups else nest.launch.peek(Input("threads"))
+            )
         else:
             self.prices, self.threads = _GPU, device.compute_units * _THREADS_PER_UNIT
         self._each: dict[tuple[int, bool], float] = {}
@@ -86,18 +90,26 @@ class _Timer:
         value = linear.launch_value(expr, known)
         return None if value is None else self.nest.launch.peek(value)
 
-    def _loop(self, loop: ir.Loop, known: Known, around: tuple[tuple[ir.Loop, float], ...]) -> tuple[float, float]:
+    def _loop(
+        self, loop: ir.Loop, known: Known, around: tuple[tuple[ir.Loop, float], ...]
+    ) -> tuple[float, float]:
         start, stop = self._value(loop.start, known), self._value(loop.stop, known)
         trips, places = cost.GUESSED_TRIPS, [known]
         if start is not None and stop is not None:
             trips = max(stop - start, 0)
             controls = (stmt for stmt in walk.statements(loop.body) if walk.blocks(stmt))
             varies = any(loop.counter in walk.variables(*walk.evaluated(stmt)) for stmt in controls)
-            places = [known | {loop.counter: start + int(trips * at)} for at in (_SAMPLES if varies else (0.5,))]
+            places = [
+                known | {loop.counter: start + int(trips * at)} for at in (_SAMPLES if varies else (0.5,))
+            ]
         is_launch = loop.parallel and not any(each.parallel for each, _ in around)
         if is_launch and loop.counter not in self._products:
             self._products[loop.counter] = classes.is_product(self.nest, loop, places[0])
-        samples = [self.block(loop.body, place, (*around, (loop, trips))) for place in places] if trips else [(0, 1)]
+        samples = (
+            [self.block(loop.body, place, (*around, (loop, trips))) for place in places]
+            if trips
+            else [(0, 1)]
+        )
         time, width = (sum(column) / len(samples) for column in zip(*samples, strict=True))
         time, width = time * trips, width * max(trips, 1) if loop.parallel else width
         if not is_launch:
@@ -120,7 +132,11 @@ class _Timer:
             return operations * prices.vector / 2
         parallel = [loop for loop in reversed(loops) if loop.parallel]
         lanes = min(parallel, key=lambda loop: cost.scatter(self.nest, loop, (stmt,)) > 0, default=None)
-        refs = (ref for ref in walk.own_references(stmt) if len(ref.indices) == 1 and self.nest.is_in_memory(ref.var))
+        refs = (
+            ref
+            for ref in walk.own_references(stmt)
+            if len(ref.indices) == 1 and self.nest.is_in_memory(ref.var)
+        )
         # Neighbouring elements share their cache lines.
         offsets = {(ref.var, linear.expand(ref.indices[0]) - _constant(ref)): ref for ref in refs}
         moves = [

@@ -3,8 +3,8 @@
     for lane in 0..W: if (x + lane < n) out[x + lane] = in[max(x + lane - 1, 0)];
     =>  if (x + W <= n && x >= 1) for lane: out[x + lane] = in[x + lane - 1];  else  (as before)
 
-Which way a test goes in the interior is guessed from the middle of the iteration space. A wrong guess
-costs only speed.
+Which way a test goes in the interior is guessed from the middle of the iteration space, and a tile's guard
+is taken to pass. A wrong guess costs only speed.
 """
 
 from __future__ import annotations
@@ -87,9 +87,10 @@ def _is_tile(stmt: ir.Stmt, on_gpu: bool) -> bool:
 
 def _typical(poly: IndexPoly, middle: Point) -> int:
     """With sizes so large that the middle is far from every edge."""
+    counters = {atom.expr.var: at for atom, at in middle.items() if isinstance(atom.expr, ir.Ref)}
 
     def value(atom: Subexpression) -> int:
-        known = linear.launch_value(atom.expr)
+        known = linear.launch_value(atom.expr, counters)
         if known is None:
             return middle.get(atom, 0)
         sizes = {"mapping_start": 0, "mapping_end": 1 << 60}
@@ -110,6 +111,8 @@ def _interior(body: ir.Block, middle: Point, keep_clamps: bool) -> tuple[ir.Expr
     ranges = _with_divisions(body, linear.constant_ranges(body))
     inner = walk.declared(body) | walk.written(body)
     middle = {**middle, **{atom: sum(ends) // 2 for atom, ends in ranges.items()}}
+    guards = (stmt for stmt in walk.statements(body) if isinstance(stmt, ir.If) and stmt.is_tile_guard)
+    passing = {test for guard in guards for test in arithmetic.conjuncts(guard.condition)}
     outcomes: dict[ir.Expr, ir.Expr] = {}
     needs: dict[IndexPoly, int] = {}
 
@@ -121,7 +124,8 @@ def _interior(body: ir.Block, middle: Point, keep_clamps: bool) -> tuple[ir.Expr
         gap = gap_of(test)
         if keep_clamps and test.op in ("min", "max"):
             continue
-        sign = 1 if (usual := _typical(gap, middle)) > 0 else -1
+        usual = {"<": -1, ">": 1}[test.op[0]] if written in passing else _typical(gap, middle)
+        sign = 1 if usual > 0 else -1
         margin = 0 if _is_same_at_zero(test.op, sign) else 1
         least = linear.extreme(gap * sign - margin, ranges, upper=False)
         if not usual or least is None or linear.variables(least) & inner or not linear.variables(gap):

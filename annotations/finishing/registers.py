@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.boxing import slack_of
 from nomp.annotations.steps.vectors import rolled_loops
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import build, walk
 
 _MOST_ELEMENTS = 256
+_WIDEST_MASKED = 64
 
 
 def promote_register_tiles(nest: Nest) -> None:
     if not nest.features.has_work_groups:
-        nest.update(lambda loop: _promoted(nest, _shortened(loop)) if _is_innermost(loop) else [loop])
+        nest.update(lambda loop: _in_parts(nest, _shortened(loop)) if _is_innermost(loop) else [loop])
+        nest.update(lambda loop: [_shortened(loop) if _is_wide(loop) else loop])
+
+
+def _is_wide(loop: ir.Loop) -> bool:
+    """A strip of many vectors, whose ragged end would be slow under masks."""
+    return loop.style == "vector" and (linear.extent(loop).constant or 0) > _WIDEST_MASKED
 
 
 def _is_innermost(stmt: ir.Stmt) -> bool:
@@ -47,6 +56,44 @@ def _shortened(loop: ir.Stmt) -> ir.Loop:
             body = walk.transform(loop.body, lambda stmt: walk.blocks(stmt)[0] if matches(stmt) else [stmt])
             return replace(loop, stop=build.binary("min", loop.stop, linear.rebuild(room[1])), body=body)
     return loop
+
+
+def _in_parts(nest: Nest, loop: ir.Loop) -> ir.Block:
+    """Where a tile meets a diagonal, most trips are wanted by all its rows or by none. Few need the guard."""
+    guards = [stmt for stmt in walk.statements(loop.body) if isinstance(stmt, ir.If) and stmt.is_tile_guard]
+    ranges, inner = linear.constant_ranges(loop.body), walk.declared(loop.body) | walk.written(loop.body)
+    for condition in dict.fromkeys(guard.condition for guard in guards):
+        slack = slack_of(condition)
+        parts = slack and slack.linear_in(linear.counter(loop))
+        if not parts or parts[0].constant not in (1, -1) or loop.counter in linear.variables(parts[1]):
+            continue
+        least, most = (linear.extreme(parts[1], ranges, upper=upper) for upper in (False, True))
+        if not least or not most or (linear.variables(least) | linear.variables(most)) & inner:
+            continue
+
+        def without(body: Callable[[ir.If], ir.Block], condition: ir.Expr = condition) -> ir.Block:
+            return walk.transform(
+                loop.body,
+                lambda stmt: (
+                    body(stmt) if isinstance(stmt, ir.If) and stmt.condition == condition else [stmt]
+                ),
+            )
+
+        if walk.written(without(lambda guard: guard.otherwise)) - walk.declared(loop.body):
+            continue
+        is_upper = parts[0].constant == -1
+        cuts = [linear.rebuild(end + 1 if is_upper else -end) for end in (least, most)]
+        full = _clipped(replace(loop, body=without(lambda guard: guard.then)), cuts[0], is_upper)
+        edge = _clipped(_clipped(loop, cuts[0], not is_upper), cuts[1], is_upper)
+        pieces = [_in_parts(nest, full), nest.names.copy((edge,))]
+        return (*pieces[not is_upper], *pieces[is_upper])
+    return _promoted(nest, loop)
+
+
+def _clipped(loop: ir.Loop, at: ir.Expr, is_upper: bool) -> ir.Loop:
+    if is_upper:
+        return replace(loop, stop=build.binary("min", loop.stop, at))
+    return replace(loop, start=build.binary("max", loop.start, at))
 
 
 def _promoted(nest: Nest, loop: ir.Loop) -> ir.Block:

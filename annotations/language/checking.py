@@ -90,6 +90,8 @@ class _Source:
         return name in self.loops or name in self.arrays
 
     def element_size(self, array: str) -> int:
+        if array not in self.arrays:
+            raise Unknown
         return self.arrays[array].element.size
 
     def extent(self, loop: str) -> Formula | None:

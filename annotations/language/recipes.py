@@ -18,7 +18,7 @@ from nomp.annotations.loopy.script_loading import ScriptCall
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.catalogue import STEPS
 from nomp.annotations.steps.definition import Call
-from nomp.grammar.diagnostics import Diagnostic, Note, Span
+from nomp.grammar.diagnostics import Diagnostic, NompError, Note, Span, nearest
 from nomp.grammar.domain import syntax
 from nomp.kernels import ir
 from nomp.kernels.ir import formula, walk
@@ -105,10 +105,15 @@ class _Running:
 
     def __init__(self, nest: Nest) -> None:
         self.nest = nest
-        self.arrays = clauses.arrays_of(replace(nest.kernel, body=nest.body)) | clauses.arrays_of(nest.kernel)
         self.replaced: set[str] = set()
         self.pending: list[TransformCall] = []
         self.promised: set[str] = set()
+
+    @property
+    def arrays(self) -> dict[str, ir.Var]:
+        """Those of the source, and those that steps have made."""
+        kernel = self.nest.kernel
+        return clauses.arrays_of(replace(kernel, body=self.nest.body)) | clauses.arrays_of(kernel)
 
     def device(self) -> Device:
         return self.nest.launch.device
@@ -133,6 +138,9 @@ class _Running:
         return self.nest
 
     def element_size(self, array: str) -> int:
+        if array not in self.arrays:
+            message = f"kernel `{self.nest.kernel.name}` has no array `{array}`"
+            raise NompError("unknown-array", message, self.nest.kernel.span, nearest(array, self.arrays))
         return self.arrays[array].element.size
 
     def branch_on(self, condition: Formula) -> bool:

@@ -52,9 +52,7 @@ def axes_of(model: Model, statement: Statement) -> list[Axis]:
     tiles = _tiles(model, statement)
     inside = {point: Poly.of(point) + Poly.of(tile) * width for tile, (point, width) in tiles.items()}
     whole = [form.substitute(dict.fromkeys(tiles, Poly.of(0))).substitute(inside) for form in forms]
-    written = {atom for use in uses if use.access.writes for each in use.subscripts for atom in each.atoms}
-    for use in uses:
-        written.update(statement.counters[: model.locals.get(use.access.var, 0)] if use.access.writes else ())
+    stores = [model.touched(statement, use) for use in uses if use.access.writes]
     chosen: dict[Axis, int] = {}
     known = sets.function(len(statement.loops)).intersect_domain(statement.domain)
     for form in dict.fromkeys([*whole, *map(Poly.of, statement.counters)]):
@@ -62,7 +60,7 @@ def axes_of(model: Model, statement: Statement) -> list[Axis]:
         if row is not None and not sets.determines(known, row):
             known = sets.beside(known, row)
             depth = max(map(statement.counters.index, _counters(statement, form)))
-            is_summed = written.isdisjoint(_counters(statement, form))
+            is_summed = not all(sets.determines(store, row) for store in stores)
             chosen[Axis(row, statement.loops[depth], _scatter(statement, depth), is_summed)] = depth
     return sorted(chosen, key=chosen.__getitem__)
 

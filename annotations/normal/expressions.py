@@ -25,7 +25,9 @@ def floor_divided(numerator: IndexPoly, divisor: int, *, may_truncate: bool = Fa
         return linear.expand(build.binary("/", value, divisor))
     # C truncates. This is -1 below zero and else 0, in operations that a launch plan can do too.
     sign = build.binary("max", build.binary("min", value, 0), -1)
-    return linear.expand(build.binary("/", linear.rebuild(numerator + linear.expand(sign) * (divisor - 1)), divisor))
+    return linear.expand(
+        build.binary("/", linear.rebuild(numerator + linear.expand(sign) * (divisor - 1)), divisor)
+    )
 
 
 def outermost(op: str, values: Sequence[ir.Expr]) -> ir.Expr:
@@ -86,7 +88,9 @@ class Speller:
             function = constraint.get_aff()
             slope = int(str(function.get_coefficient_val(INPUT, last)))
             if slope and (constraint.is_equality() or (slope < 0) == upper):
-                limit = self.value(function.set_coefficient_val(INPUT, last, isl.Val(0))) * (1 if slope < 0 else -1)
+                limit = self.value(function.set_coefficient_val(INPUT, last, isl.Val(0))) * (
+                    1 if slope < 0 else -1
+                )
                 limit += abs(slope) - 1 + upper
                 found.append(linear.rebuild(floor_divided(limit, abs(slope), may_truncate=is_natural)))
         return found

@@ -59,13 +59,17 @@ def unflatten(nest: Nest) -> bool:
         is_whole = formula.equal(formula.div(total, length) * length, total) if rest.terms else 1
         is_plain = formula.every([formula.at_most(_SHORTEST_ROW, length), is_whole, *finder.needs])
         if not walk.escapes(frame.loop.body) and nest.launch.branch_on(is_plain):
-            nest.body = nest.canonical(nest.replaced(frame.loop, [_nested(nest, frame.loop, rows, width, divisors)]))
+            nest.body = nest.canonical(
+                nest.replaced(frame.loop, [_nested(nest, frame.loop, rows, width, divisors)])
+            )
             nest.decisions.append(f"loop `{frame.loop.name}` is a loop over rows and one along each row")
             return True
     return False
 
 
-def _nested(nest: Nest, loop: ir.Loop, rows: ir.Expr, width: Poly, divisors: dict[ir.Binary, Poly]) -> ir.Loop:
+def _nested(
+    nest: Nest, loop: ir.Loop, rows: ir.Expr, width: Poly, divisors: dict[ir.Binary, Poly]
+) -> ir.Loop:
     row, column = (nest.names.var(f"{loop.name}_{part}") for part in ("row", "column"))
     length = spelled(width)
 

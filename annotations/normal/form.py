@@ -99,7 +99,9 @@ class _Scheduler:
             nest.decisions += [f"the nest of loop `{root.name}` has a new order: {gain}", *found.remarks]
         else:
             del guards[asked:]
-            nest.decisions.append(f"loop `{root.name}` stays as it is written: no order promises to be faster")
+            nest.decisions.append(
+                f"loop `{root.name}` stays as it is written: no order promises to be faster"
+            )
         if abs(normal - written) > 0.01 * written:
             for size in _SIZE_CLASSES:
                 nest.launch.add_guard(formula.at_most(size, cost.work((root,), {})))

@@ -65,12 +65,17 @@ class Generator:
             if not bounds or not all(bounds):
                 raise Unsuited("a loop would have no bound")
             ends.append(outermost(loosest, [outermost(tightest, each) for each in bounds]))
-        if is_natural and any(isinstance(part, ir.Binary) and part.op == "/" for part in walk.subexpressions(*ends)):
+        if is_natural and any(
+            isinstance(part, ir.Binary) and part.op == "/" for part in walk.subexpressions(*ends)
+        ):
             ends[0] = build.binary("max", ends[0], 0)
         inside = known.intersect(hull.drop_constraints_not_involving_dims(_SET, depth, 1).to_set())
         entry = hull.drop_constraints_involving_dims(_SET, depth, 1).to_set()
         test = spell.condition(entry.gist(inside.eliminate(_SET, depth, 1).remove_divs()))
-        body = (*self._storage.declared_in(level), *self._block(level.children, counters, inside.intersect(entry)))
+        body = (
+            *self._storage.declared_in(level),
+            *self._block(level.children, counters, inside.intersect(entry)),
+        )
         loop = ir.Loop(counter, *ends, body, counter.name, parallel=level.is_parallel, span=level.origin.span)
         self.remarks += [f"loop `{counter.name}` {level.remark}"] if level.remark else []
         return build.guarded([test] if test else [], (loop,))

@@ -87,7 +87,9 @@ class Graph:
         parts = [replace(piece, domain=each.coalesce()) for each in domains if not each.is_empty()]
         heirs = {each: parts if each is piece else [each] for each in self.placed}
         placed = {
-            heir: rows.intersect_domain(heir.domain) for old, rows in self.placed.items() for heir in heirs[old]
+            heir: rows.intersect_domain(heir.domain)
+            for old, rows in self.placed.items()
+            for heir in heirs[old]
         }
         edges = {
             (a, b): pairs.intersect_domain(a.domain).intersect_range(b.domain) if piece in ends else pairs
@@ -124,7 +126,9 @@ class Graph:
         def is_last(piece: Piece) -> bool:
             return all(later in sources[piece] for later in self.placed if piece in sources[later])
 
-        return [group for piece in self.placed if is_last(piece) and piece not in done for group in visit(piece)]
+        return [
+            group for piece in self.placed if is_last(piece) and piece not in done for group in visit(piece)
+        ]
 
 
 def _inhabited(edges: dict[tuple[Piece, Piece], isl.Map]) -> dict[tuple[Piece, Piece], isl.Map]:

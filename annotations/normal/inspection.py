@@ -48,7 +48,9 @@ def inspected(nest: Nest, root: ir.Loop) -> ir.Block | None:
     fits = ir.Ref(nest.names.var("fits", ir.INT))
     slow = nest.names.copy(walk.transform((root,), _in_order))
     nest.fallbacks |= {each.counter for each in walk.loops(slow)}
-    nest.decisions.append(f"loop `{root.name}` is parallel if its loaded bounds are small, which is tested first")
+    nest.decisions.append(
+        f"loop `{root.name}` is parallel if its loaded bounds are small, which is tested first"
+    )
     tests = nest.names.copy(_tests((loop,), limits, fits))
     return ir.Declare(fits.var, ir.Const(ir.INT, 1)), *tests, ir.If(fits, (fast,), slow)
 

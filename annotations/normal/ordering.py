@@ -112,7 +112,9 @@ class _Search:
         pieces = [lead, *(piece for piece in graph.pieces if piece is not lead)]
 
         def either_way(axes: Sequence[Axis]) -> list[Axis]:
-            backwards = (replace(axis, row=axis.row.neg(), is_reversed=True) for axis in axes if direction is FORWARD)
+            backwards = (
+                replace(axis, row=axis.row.neg(), is_reversed=True) for axis in axes if direction is FORWARD
+            )
             return [*axes, *backwards]
 
         def completed(rows: dict[Piece, Axis]) -> Iterator[Rows]:
@@ -214,7 +216,8 @@ def _first_carrying_loop(graph: Graph) -> Rows:
 
 def _is_alike(graph: Graph, a: Rows, b: Rows) -> bool:
     return all(
-        sets.determines(sets.beside(placed, a[piece].row), b[piece].row) for piece, placed in graph.placed.items()
+        sets.determines(sets.beside(placed, a[piece].row), b[piece].row)
+        for piece, placed in graph.placed.items()
     )
 
 
@@ -234,7 +237,9 @@ def _rank(nodes: Sequence[Node]) -> float:
         starts = sum(1 for _ in itertools.takewhile(lambda level: not level.is_parallel, path))
         width = sum(level.is_parallel for level in path)
         work = typical.SIZE ** len(leaf.statement.loops)
-        total += work / min(typical.SIZE**width, _WIDEST) + bool(width) * _LAUNCH * typical.SIZE**starts / 1000
+        total += (
+            work / min(typical.SIZE**width, _WIDEST) + bool(width) * _LAUNCH * typical.SIZE**starts / 1000
+        )
     return total
 
 
@@ -254,7 +259,9 @@ def _fused(graph: Graph, first: _Group, second: _Group) -> _Group | None:
             is_wanted = is_kin and a.statement.counters == b.statement.counters
         else:
             is_wanted = is_kin or (hands_on and first.is_parallel)
-        if not is_wanted or not all(both.keeps(rows, SAME if first.is_parallel else FORWARD) for rows in band):
+        if not is_wanted or not all(
+            both.keeps(rows, SAME if first.is_parallel else FORWARD) for rows in band
+        ):
             continue
         wide, narrow = (_reach(each.graph, band) for each in (light, heavy))
         if narrow.is_equal(wide) or (_has_inner_loops(heavy) and narrow.is_subset(wide)):
@@ -270,5 +277,7 @@ def _has_inner_loops(group: _Group) -> bool:
 
 
 def _reach(graph: Graph, band: Sequence[Rows]) -> isl.Set:
-    places = (sets.beside(placed, *(rows[piece].row for rows in band)) for piece, placed in graph.placed.items())
+    places = (
+        sets.beside(placed, *(rows[piece].row for rows in band)) for piece, placed in graph.placed.items()
+    )
     return sets.union(each.project_out(sets.INPUT, 0, each.dim(sets.INPUT)) for each in places).range()

@@ -85,7 +85,9 @@ def _fills(model: Model, users: Users, depth: int) -> Users:
     for statement, use in users:
         exposed = elements(statement, use)
         for writer, store in certain if not use.access.writes else ():
-            exposed = exposed.subtract(model.before(writer, statement).reverse().apply_range(elements(writer, store)))
+            exposed = exposed.subtract(
+                model.before(writer, statement).reverse().apply_range(elements(writer, store))
+            )
         for writer, store in needed if use.access.writes else ():
             exposed = exposed.subtract_range(elements(writer, store).range())
         if exposed.is_empty():
@@ -102,7 +104,10 @@ def _span(nest: Nest, users: Users) -> tuple[Formula, Formula] | None:
     ends = [[each.region.box.extreme(each.flat, upper=upper) for each in accesses] for upper in (False, True)]
     if None in ends[0] + ends[1]:
         return None
-    low, high = (reduce(partial(outermost, op), filter(None, each)) for op, each in zip(("min", "max"), ends, strict=True))
+    low, high = (
+        reduce(partial(outermost, op), filter(None, each))
+        for op, each in zip(("min", "max"), ends, strict=True)
+    )
     length = formula.maximum((high - low + 1).formula(), 1)
     is_small = formula.at_most(length * accesses[0].var.element.size, _MOST_BYTES)
     return (low.formula(), length) if nest.launch.branch_on(is_small) else None
@@ -126,7 +131,9 @@ def _with_copy(
             block = (replace(loop, body=block, claim=""),)
         copies += nest.names.copy(block)
     around = fills[0][0].loops[:depth]
-    is_last = [build.binary("==", loop.counter, linear.simplify(build.binary("-", loop.stop, 1))) for loop in around]
+    is_last = [
+        build.binary("==", loop.counter, linear.simplify(build.binary("-", loop.stop, 1))) for loop in around
+    ]
     inner = next(loop for loop in walk.loops([root]) if loop.counter == around[-1].counter)
     body = (ir.Declare(own), *walk.rewrite_block(inner.body, moved), *build.guarded(is_last, copies))
     (changed,) = nest.replaced(inner, [replace(inner, body=body)], within=(root,))

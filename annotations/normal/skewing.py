@@ -43,7 +43,9 @@ def slanted(graph: Graph) -> dict[int, str]:
     ][:_MOST_LOOPS]
     names = [f"i{depth}" for depth in range(count)]
     counters = {piece: sets.function(len(piece.statement.loops), *names) for piece in graph.pieces}
-    moves = (pairs.apply_domain(counters[a]).apply_range(counters[b]) for (a, b), pairs in graph.edges.items())
+    moves = (
+        pairs.apply_domain(counters[a]).apply_range(counters[b]) for (a, b), pairs in graph.edges.items()
+    )
     distances = sets.union(moves).deltas()
     found: dict[int, str] = {}
     for position, depth in enumerate(open_):

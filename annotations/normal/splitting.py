@@ -66,7 +66,9 @@ def around_diagonal(block: Graph, rows: Rows, trips: int) -> Graph:
         along, parts = rows[piece], [piece.domain]
         for axis in axes:
             row = axis.row.neg() if along.is_reversed else axis.row
-            before, after = (_where(piece, side) for side in (row.lex_lt_map(along.row), row.lex_gt_map(along.row)))
+            before, after = (
+                _where(piece, side) for side in (row.lex_lt_map(along.row), row.lex_gt_map(along.row))
+            )
             if before.is_empty() != after.is_empty():
                 own, current = _block_of(row, trips), _block_of(along.row, trips)
                 beyond = own.lex_gt_map(current) if before.is_empty() else own.lex_lt_map(current)

@@ -64,8 +64,12 @@ class Storage:
         levels = shared([path for _, path in users])
         outer = [(leaf.statement, sets.leading(leaf.places, len(levels))) for leaf, _ in users]
         if isinstance(var.type, ir.Array):
-            uses = [(each, use, places) for each, places in outer for use in each.uses if use.access.var == var]
-            by_element = sets.union(places.apply_domain(self._model.touched(each, use)) for each, use, places in uses)
+            uses = [
+                (each, use, places) for each, places in outer for use in each.uses if use.access.var == var
+            ]
+            by_element = sets.union(
+                places.apply_domain(self._model.touched(each, use)) for each, use, places in uses
+            )
             home = _lifetime(by_element, levels)
             is_named = all(use.subscripts for _, use, _ in uses)
             if is_named and sets.leading(by_element, len(home)).is_injective():

@@ -54,7 +54,9 @@ def _stored_always(nest: Nest, block: ir.Block) -> list[ir.Ref]:
         elif isinstance(stmt, ir.Loop) and (inner := _stored_always(nest, stmt.body)):
             trips = linear.launch_value(linear.rebuild(linear.extent(stmt)))
             own = [ref for ref in inner if stmt.counter not in walk.variables(ref) and ref.indices]
-            found += own if own and trips is not None and nest.launch.branch_on(formula.less(0, trips)) else []
+            found += (
+                own if own and trips is not None and nest.launch.branch_on(formula.less(0, trips)) else []
+            )
     return [] if any(isinstance(stmt, ir.Exit) for stmt in walk.statements(block)) else found
 
 
@@ -76,7 +78,10 @@ def _within(block: ir.Block, change: partial[ir.Block]) -> ir.Block:
 
 
 def _held(nest: Nest, loop: ir.Loop, element: ir.Ref, block: ir.Block) -> ir.Block:
-    at = next((k for k, stmt in enumerate(block) if isinstance(stmt, ir.Loop) and stmt.counter == loop.counter), None)
+    at = next(
+        (k for k, stmt in enumerate(block) if isinstance(stmt, ir.Loop) and stmt.counter == loop.counter),
+        None,
+    )
     if at is None:
         return block
 
@@ -94,9 +99,15 @@ def _held(nest: Nest, loop: ir.Loop, element: ir.Ref, block: ir.Block) -> ir.Blo
         first, beyond = at, at + 1
     total = ir.Ref(nest.names.var(f"{element.var}_held", element.type))
     start = next(stmt for stmt in block[first:beyond] if element in walk.references([stmt]))
-    is_fresh = isinstance(start, ir.Assign) and start.target == element and element not in walk.refs(start.value)
+    is_fresh = (
+        isinstance(start, ir.Assign) and start.target == element and element not in walk.refs(start.value)
+    )
     run = walk.rewrite_block(block[first:beyond], lambda expr: total if expr == element else expr)
-    run = (ir.Declare(total.var, None if is_fresh else element), *run, ir.Assign(element, total, element.span))
+    run = (
+        ir.Declare(total.var, None if is_fresh else element),
+        *run,
+        ir.Assign(element, total, element.span),
+    )
     is_entered = build.binary("<", loop.start, loop.stop)
     if not is_stored and not _is_never_empty(nest, loop):
         run = (ir.If(is_entered, run, is_tile_guard=True),)

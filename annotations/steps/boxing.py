@@ -1,6 +1,6 @@
 """Make a triangular nest rectangular, so that it can be tiled, and then skip the tiles that are empty.
 
-    for i: for j <= i: S   =>   for i: for j < n: if (j <= i) S
+for i: for j <= i: S   =>   for i: for j < n: if (j <= i) S
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ def _trimmed(nest: Nest, loop: ir.Loop) -> ir.Block:
         if most and loop.counter in counters and len(counters) > 1 and not counters & inside:
             tests.append(most)
     tests.sort(key=lambda each: repr(linear.rebuild(each)))
-    if loop.parallel or linear.extent(loop).constant is not None and not walk.declared(loop.body):
+    if loop.parallel:
         conditions = (build.binary("<=", 0, linear.rebuild(each)) for each in tests)
         return (replace(loop, body=build.guarded(conditions, loop.body)),)
     for test in tests:
@@ -78,7 +78,7 @@ def _guards_of_effects(
     """For each statement that is felt outside, what its tile guards keep from being negative."""
     for stmt in block:
         if isinstance(stmt, ir.If) and stmt.is_tile_guard and not stmt.otherwise:
-            slacks = filter(None, map(_slack, arithmetic.conjuncts(stmt.condition)))
+            slacks = filter(None, map(slack_of, arithmetic.conjuncts(stmt.condition)))
             yield from _guards_of_effects(stmt.then, own, above.union(slacks))
         elif isinstance(stmt, ir.Exit) or (not walk.blocks(stmt) and walk.written([stmt]) - own):
             yield above
@@ -87,7 +87,8 @@ def _guards_of_effects(
                 yield from _guards_of_effects(inner, own, above)
 
 
-def _slack(test: ir.Expr) -> IndexPoly | None:
+def slack_of(test: ir.Expr) -> IndexPoly | None:
+    """What a comparison of indices keeps from being negative."""
     if not isinstance(test, ir.Binary) or test.left.type != ir.INDEX or not is_harmless(test):
         return None
     gap = linear.expand(test.right) - linear.expand(test.left)

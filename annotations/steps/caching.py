@@ -101,8 +101,12 @@ def _make_room(nest: Nest, space: Space, at: str) -> None:
 def _mapped_arrays(nest: Nest, labels: set[str]) -> list[ir.Var]:
     named = (each.var for each in nest.params if str(each.var) in labels and each.residence == "mapped")
     ends = ("mapping_start", "mapping_end")
-    mapped = [var for var in named if nest.launch.branch_on(formula.less(*(Input(end, var.name) for end in ends)))]
-    return mapped + [var for var in walk.declared(nest.body) if var.name in nest.scratch and str(var) in labels]
+    mapped = [
+        var for var in named if nest.launch.branch_on(formula.less(*(Input(end, var.name) for end in ends)))
+    ]
+    return mapped + [
+        var for var in walk.declared(nest.body) if var.name in nest.scratch and str(var) in labels
+    ]
 
 
 def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bool) -> ir.Block:
@@ -188,7 +192,9 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
     fill = _copy(nest, tile, fetch, together)
     if ahead and together and not targets and not loop.axis:
         before, fill = _staged(nest, loop, fill[0])
-    body = walk.transform(walk.transform(loop.body, marked), lambda stmt: [walk.with_expressions(stmt, redirected)])
+    body = walk.transform(
+        walk.transform(loop.body, marked), lambda stmt: [walk.with_expressions(stmt, redirected)]
+    )
     # Fills of other caches go first, so that all of them share one pair of barriers.
     fills = next((k for k, stmt in enumerate(body) if not _is_fill(stmt)), len(body)) if before else 0
     body = (
@@ -355,7 +361,9 @@ def _storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
 
 def _clamped(nest: Nest, array: ir.Var, index: ir.Expr) -> ir.Expr:
     if array.name in nest.scratch:
-        return build.binary("min", build.binary("max", index, 0), build.binary("-", walk.extents(array)[0], 1))
+        return build.binary(
+            "min", build.binary("max", index, 0), build.binary("-", walk.extents(array)[0], 1)
+        )
     size = array.element.size
     first = formula.ceil_div(Input("mapping_start", array.name), size)
     last = formula.floor_div(Input("mapping_end", array.name), size) - 1

@@ -100,7 +100,9 @@ def step(example: Example | None) -> Callable[[StepFunction], StepFunction]:
         @functools.wraps(function)
         def noted(nest: Nest, *positional: object, **named: object) -> Iterable[str] | None:
             in_order = itertools.chain(types.values(), itertools.repeat(parameters[-1].type))
-            call = Call(name, [("", type_, value) for value, type_ in zip(positional, in_order, strict=False)])
+            call = Call(
+                name, [("", type_, value) for value, type_ in zip(positional, in_order, strict=False)]
+            )
             call.arguments += [(key, types[key], value) for key, value in named.items() if key in types]
             with nest.calling(call):
                 call.results = tuple(function(nest, *positional, **named) or ())

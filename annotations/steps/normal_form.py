@@ -22,13 +22,14 @@ def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int 
     """Rebuild the nest from its dependences, with its parallel loops outside, if that should be faster.
 
     It may distribute, interchange, fuse and skew loops, and give scalars and scratch arrays more room. Each
-    sum keeps its order. A solver's sequential loop is taken `block` trips at a time, and a CPU's wavefronts
-    are of tiles `tile` wide. With `always=true`, the cost model is not asked. Afterwards each loop has a name of
-    its own, which `nomp explain` shows and `loop("name")` reaches. It is refused once a loop is mapped.
+    sum keeps its order. A solver's sequential loop is taken `block` trips at a time. On a CPU a wavefront is
+    made of tiles `tile` wide, or of points if that is 0. With `always=true` the cost model is not asked.
+    Afterwards each loop has a name of its own, which `nomp explain` shows and `loop("name")` reaches. It is
+    refused once a loop is mapped.
     """
-    if not (1 < block <= _WIDEST and 1 < tile <= _WIDEST):
+    if not (1 < block <= _WIDEST and 0 <= tile <= _WIDEST):
         message = f"`normalize` cannot take blocks of {block} and tiles of {tile}"
-        raise NompError("bad-step", message, nest.kernel.span, f"use widths from 2 to {_WIDEST}")
+        raise NompError("bad-step", message, nest.kernel.span, f"use a block of 2 to {_WIDEST}, and no larger a tile")
     if mapped := next((loop for loop in walk.loops(nest.body) if loop.axis or loop.style == "vector"), None):
         message = f"loop `{mapped.name}` is already placed, so the nest cannot be normalised"
         raise NompError("bad-step", message, mapped.span, "call `normalize` first")
@@ -39,6 +40,8 @@ def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int 
         normalise(nest, always=always, block=block, tile=tile if nest.launch.device.type == "cpu" else 0)
     if nest.body is not written:
         nest.as_normalised = nest.body
+    counters = {loop.counter: replace(loop.counter, label="") for loop in walk.loops(nest.body)}
+    nest.body = walk.rename(nest.body, counters)
     nest.update(lambda loop: [replace(loop, name=loop.counter.name)])
     nest.body = cost.on_host(nest, nest.body, {})
 

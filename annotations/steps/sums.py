@@ -61,7 +61,9 @@ def accumulations(loop: ir.Loop) -> list[ir.Update]:
     _with_updates(loop.body, found.append)
     own = walk.declared(loop.body)
     return [
-        each for each in found if each.target.var not in own and not walk.variables(*walk.operands(each.target)) & varying
+        each
+        for each in found
+        if each.target.var not in own and not walk.variables(*walk.operands(each.target)) & varying
     ]
 
 

@@ -16,13 +16,19 @@ from nomp.kernels.ir import arithmetic, build, walk
 from nomp.kernels.ir.speculation import is_harmless
 
 
-@step(Example("for (int i = 0; i < n; i++) for (int k = 0; k < 8; k++) if (k < len[i]) a[i] += b[k];", "tighten(k)"))
+@step(
+    Example(
+        "for (int i = 0; i < n; i++) for (int k = 0; k < 8; k++) if (k < len[i]) a[i] += b[k];", "tighten(k)"
+    )
+)
 def tighten_step(nest: Nest, loop: LoopName) -> None:
     """End a loop where the `if` that is its whole body starts to fail. It is refused if there is none."""
 
     def tightened(each: ir.Loop) -> ir.Block:
         if (end := _end(nest, each)) is None:
-            message = f"the body of loop `{each.name}` is not one `if` that compares its counter with a fixed value"
+            message = (
+                f"the body of loop `{each.name}` is not one `if` that compares its counter with a fixed value"
+            )
             raise NompError("bad-step", message, each.span, "leave this loop as it is")
         return (replace(each, stop=build.binary("min", each.stop, end), body=walk.blocks(each.body[0])[0]),)
 

@@ -22,13 +22,17 @@ from nomp.kernels.ir import build, formula, walk
 _WIDEST = 1 << 30
 
 
-def split_loop(nest: Nest, loop: ir.Loop, width: int, outer_name: str, inner_name: str) -> ir.Block:
+def _require_splittable(loop: ir.Loop, width: int) -> None:
     if not 0 < width <= _WIDEST:
         message = f"loop `{loop.name}` cannot be split by {width}"
         raise NompError("bad-step", message, loop.span, f"use a width from 1 to {_WIDEST}")
     if loop.axis:
         message = f"loop `{loop.name}` is already mapped to {loop.axis}"
         raise NompError("bad-step", message, loop.span, "split it before mapping it")
+
+
+def split_loop(nest: Nest, loop: ir.Loop, width: int, outer_name: str, inner_name: str) -> ir.Block:
+    _require_splittable(loop, width)
     before, loop = steady_bounds(nest, loop)
     outer, inner = nest.names.var(outer_name), nest.names.var(inner_name)
     position = linear.expand(ir.Ref(outer)) * width + linear.expand(ir.Ref(inner)) + linear.expand(loop.start)
@@ -87,6 +91,26 @@ def split_step(nest: Nest, loop: LoopName, width: int) -> tuple[LoopName, LoopNa
     outer, inner = nest.new_loop_name(f"{loop}_outer"), nest.new_loop_name(f"{loop}_inner")
     nest.update(lambda each: split_loop(nest, each, width, outer, inner), loop)
     return outer, inner
+
+
+@step(Example("for (int i = 0; i < n; i++) a[i] = 0;", "peel(i, 4) -> rest; split(i, 4)"))
+def peel_step(nest: Nest, loop: LoopName, width: int) -> tuple[LoopName]:
+    """Move a loop's last few trips to a loop of their own, and yield that. A `split` by `width` needs no guard then.
+
+    It is refused for a loop that is already mapped.
+    """
+    name = nest.new_loop_name(f"{loop}_rest")
+
+    def peeled(each: ir.Loop) -> ir.Block:
+        _require_splittable(each, width)
+        before, each = steady_bounds(nest, each)
+        trips = build.binary("max", linear.rebuild(linear.extent(each)), 0)
+        whole = build.binary("*", build.binary("/", trips, width), width)
+        end = linear.simplify(build.binary("+", each.start, whole))
+        return *before, replace(each, stop=end), *nest.names.copy((replace(each, start=end, name=name),))
+
+    nest.update(peeled, loop)
+    return (name,)
 
 
 @step(Example("for (int i = 0; i < 64; i++) for (int j = 0; j < 64; j++) c[i][j] = 0;", "tile(i, j, 8, 8)"))

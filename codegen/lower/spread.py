@@ -12,6 +12,7 @@ from typing import Literal
 
 from nomp.annotations.defaults import cost, workload
 from nomp.annotations.defaults.bottlenecks import Bottlenecks, plain_bottleneck
+from nomp.annotations.defaults.foresight import will_be_freed
 from nomp.annotations.defaults.workload import Amount, Part
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.hardware import is_local
@@ -39,7 +40,9 @@ class Spread:
         self.nest = nest
         self._reach: dict[Span, Literal["device", "group"]] = {}
         self._blame = Bottlenecks(nest.kernel, nest.verdicts)
-        self._reach |= {loop.span: "device" for loop in walk.loops(nest.as_normalised) if loop.counter in nest.packed}
+        self._reach |= {
+            loop.span: "device" for loop in walk.loops(nest.as_normalised) if loop.counter in nest.packed
+        }
         for phase, function in functions.items():
             self._add(phase, function)
 
@@ -61,8 +64,7 @@ class Spread:
             return 1, ()  # a script's loops no longer match the source's
         spread: list[Amount] = []
         losses: dict[Diagnostic | None, list[Amount]] = defaultdict(list)
-        usual = walk.transform(nest.as_normalised, lambda stmt: [] if _is_fallback(nest, stmt) else [stmt])
-        parts = workload.parts(usual, self._may_be_spread)
+        parts = workload.parts(nest.usual_path(), self._may_be_spread)
         for part in parts:
             rest = part.work
             for when, is_lasting, warning in self._obstacles(part):
@@ -127,10 +129,6 @@ class Spread:
         )
 
 
-def _is_fallback(nest: Nest, stmt: ir.Stmt) -> bool:
-    return isinstance(stmt, ir.Loop) and stmt.counter in nest.fallbacks
-
-
 def _is_majority(spread: Amount, lost: Amount) -> Formula:
     """A launch too small to be slow also passes if the spread loops would far outgrow the others."""
     if lost.actual == 0:
@@ -148,4 +146,5 @@ def _build_warned(kernel: ir.Kernel) -> bool:
     body, found = verdicts.outer_verdicts(kernel)
     in_order = [each.loop for each in found if each.status == "sequential"]
     races = any(isinstance(loop, ir.Loop) and loop.claim == "trusted" for loop in in_order)
-    return races or len(in_order) == len(found) or bool(plain_bottleneck(kernel, body, found))
+    looks_slow = len(in_order) == len(found) or bool(plain_bottleneck(kernel, body, found))
+    return races or (looks_slow and not will_be_freed(kernel))

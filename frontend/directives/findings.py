@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nomp.frontend.directives import strictness
-from nomp.frontend.findings import check_annotations, mostly_sequential
+from nomp.frontend.findings import check_annotations, mostly_sequential, unless_freed
 from nomp.frontend.program import Program
 from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.directives.lines import OPENACC_MACRO
@@ -60,7 +60,9 @@ def _races(kernel: ir.Kernel, are_errors: bool) -> Iterator[Diagnostic]:
     if is_reported or not found:
         return
     if any(each.status != "sequential" for each in found):
-        yield from mostly_sequential(kernel, body, found)
+        yield from unless_freed(kernel, mostly_sequential(kernel, body, found))
     elif (reason := verdicts.reason_for(verdicts.most_promising(found), kernel)).rule != "sequential-loop":
         message = f"this region runs on one thread: {reason.message}"
-        yield replace(reason, rule="sequential-kernel", message=message, severity="warning")
+        yield from unless_freed(
+            kernel, [replace(reason, rule="sequential-kernel", message=message, severity="warning")]
+        )

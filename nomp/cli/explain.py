@@ -7,6 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+from nomp.annotations.language.transcript import transcript
 from nomp.codegen.pipeline import compile_variant
 from nomp.codegen.preview import DEVICES, imagined_launch
 from nomp.codegen.targets.registry import target_for
@@ -123,4 +124,8 @@ def _explain(kernel: ir.Kernel, options: argparse.Namespace) -> None:
         print(f"{remark}\n")
     for position, (title, body) in enumerate(compiled.nest.history):
         section(f"After {title}:" if position else "As written:", outline(body))
+    if compiled.nest.decisions:
+        section("Why:", "\n".join(dict.fromkeys(compiled.nest.decisions)))
+    if compiled.nest.calls and not kernel.annotations:
+        section("As a recipe, to copy into mine.nomp and edit:", transcript(kernel.name, compiled.nest.calls))
     section(f"Code for {launch.device.name}:", compiled.variant.source)

@@ -4,7 +4,7 @@ import itertools
 import random
 from dataclasses import dataclass
 
-from generated import c_aliases, c_integers, c_pipelines, c_reductions
+from generated import c_aliases, c_integers, c_orders, c_pipelines, c_reductions
 from generated.c_loopy import Transformed
 from generated.c_mappings import Mappings
 from generated.c_nests import NestWriter
@@ -28,6 +28,7 @@ FAMILIES = {
     "nests": Family(10, (NestWriter,)),
     "recipes": Family(6, (ScheduledNestWriter,)),
     "tiles": Family(5, (Tiles,)),
+    "orders": Family(12, (c_orders.AnyShape, c_orders.Solvers, c_orders.AnyShape, c_orders.Solvers, c_orders.Sums)),
     "loopy": Family(3, (Transformed,)),
     "integers": Family(15, (c_integers.Counters, c_integers.Hashes, c_integers.Limits)),
     "wrapv": Family(3, (c_integers.SignedHashes,), flags=("-fwrapv",)),

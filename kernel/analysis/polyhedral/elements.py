@@ -80,8 +80,12 @@ class _Splitter:
         universe = self.universe
         if not extent.is_known:
             return False
-        distinct = {(id(access.region), each): access for access, each in zip(self.accesses, column, strict=True)}
-        values = union(universe.relation(access.region, (), [each])[0] for (_, each), access in distinct.items())
+        distinct = {
+            (id(access.region), each): access for access, each in zip(self.accesses, column, strict=True)
+        }
+        values = union(
+            universe.relation(access.region, (), [each])[0] for (_, each), access in distinct.items()
+        )
         gaps = values.sum(values.neg()).range()
         row = universe.relation(IterationSet(), (), [extent])[0].range()
         overflows = isl.Set.lex_ge_set(gaps, row).domain()

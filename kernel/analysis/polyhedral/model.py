@@ -176,7 +176,11 @@ class Model:
                 end = last_use.get(stmt.var, position) + 1
                 if not any(controls[position:end]):
                     beyond = max(beyond, end)
-                elif isinstance(stmt.var.element, ir.Scalar) and stmt.value is None and capacity(stmt.var) is not None:
+                elif (
+                    isinstance(stmt.var.element, ir.Scalar)
+                    and stmt.value is None
+                    and capacity(stmt.var) is not None
+                ):
                     self.locals[stmt.var] = depth
                 else:
                     raise Unsuited(f"its loops share the local variable `{stmt.var}`")

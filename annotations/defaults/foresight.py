@@ -1,0 +1,41 @@
+"""Whether the default schedule will free a kernel that looks slow as it is written. A build asks before it warns."""
+
+from __future__ import annotations
+
+from nomp.annotations.defaults import cost, preparation, workload
+from nomp.annotations.features import Features
+from nomp.annotations.nest import Nest
+from nomp.grammar.diagnostics import NompError
+from nomp.kernels import ir, typical
+from nomp.kernels.launch import Device, Settings, imagined
+
+
+class _Threads(Features):
+    has_work_groups = False
+    has_float_environment = True
+    has_wide_types = True
+
+
+def will_be_freed(kernel: ir.Kernel) -> bool:
+    """The smaller size is for arrays whose rows have a fixed length."""
+    return not kernel.annotations and any(
+        _is_freed(kernel, size) for size in (typical.SIZE, typical.MODERATE_SIZE)
+    )
+
+
+def _is_freed(kernel: ir.Kernel, size: int) -> bool:
+    sizes = {str(param.var): size for param in kernel.params if not param.jit}
+    launch = imagined(kernel, Device("cpu", "cpu", compute_units=8), sizes, Settings())
+    try:
+        nest = Nest(kernel, launch, _Threads())
+        preparation.prepare(nest)
+    except NompError:
+        return False
+    if nest.floating.traps or nest.floating.tests_exceptions or nest.as_normalised is nest.as_proved[1]:
+        return False
+    spread = held_back = 0
+    for part in workload.parts(nest.usual_path(), cost.is_parallel):
+        work = launch.peek(part.work.actual)
+        is_spread = part.loop and not part.is_always_tiny and not launch.peek(part.is_starved())
+        spread, held_back = spread + work * bool(is_spread), held_back + work * (not is_spread)
+    return spread > held_back

@@ -1,0 +1,249 @@
+"""Imperfect, triangular and skewed nests, for the scheduler to put in another order.
+
+Values are unsigned and are mixed so that no two updates commute: any instance out of its turn shows. Each
+kernel runs at several sizes, which tests the guards of its variants, and sometimes on rows that overlap.
+"""
+
+from contextlib import ExitStack
+
+from generated.c_programs import Writer, annotation
+
+SIDE = 160
+
+
+class Ordered(Writer):
+    """A subclass supplies `nest()`, and the `sizes` that make its transformations apply."""
+
+    type, sizes, blocks = "unsigned", (1, 2, 5, 9, 12, 17), (2, 3, 4)
+
+    def element(self, array, row, column):
+        if self.layout == "rows":
+            return f"{array}[{row}][{column}]"
+        return f"{array}[({row}) * {self.layout} + {column}]"
+
+    def loop(self, counter, start, stop, *, may_reverse=True):
+        if may_reverse and self.one_in(6):
+            return f"for (int {counter} = {stop} - 1; {counter} >= {start}; {counter}--)"
+        return f"for ({self.pick('int', 'int', 'long')} {counter} = {start}; {counter} < {stop}; {counter}++)"
+
+    def clause(self):
+        if self.one_in(4):
+            return ""
+        step = f"normalize(always=true, block={self.pick(*self.blocks)}, tile={self.pick(0, 2, 4, 8)})"
+        self.recipe, clause = annotation((), (), [step])
+        return clause
+
+    def write(self):
+        self.layout = self.pick("ld", "ld", str(SIDE), "rows")
+        shape = "(*{})[ld]" if self.layout == "rows" else "*{}"
+        matrices = ", ".join(f"{self.type} {shape.format(name)}" for name in "abc")
+        vectors = f"{self.type} *x, {self.type} *y, const int *fill"
+        with self.block(f"static void kernel_@(int n, int m, int ld, {matrices}, {vectors})"):
+            self.kernel(self.clause())
+            self.nest()
+        arrays = dict.fromkeys("abc", (self.type, SIDE * SIDE)) | dict.fromkeys("xy", (self.type, 4 * SIDE))
+        fills = f"for (int q = 0; q < {SIDE}; q++) fill[q] = draw() & {self.pick(3, 7, 7, 15)};"
+        with self.main(fills, fill=("int", SIDE), **arrays):
+            for _ in range(self.pick(1, 2, 3)):
+                n = self.pick(*self.sizes)
+                m = self.pick(n, n, *self.sizes)
+                ld = SIDE if self.layout == "rows" or not self.one_in(6) else self.pick(3, 8, n)
+                second = "a" if self.type == "unsigned" and self.one_in(12) else "b"
+                self.emit(f"kernel_@({n}, {m}, {ld}, (void *)a, (void *){second}, (void *)c, x, y, fill);")
+
+
+class AnyShape(Ordered):
+    """Random statements in random loops, with scalars and scratch arrays between them."""
+
+    def subscript(self, counters):
+        if not counters or self.one_in(12):
+            return self.pick("0", "1", "n - 1")
+        first, second = self.pick(*counters), self.pick(*counters)
+        plain = [first] * 8 + [f"{first} + 1", f"{first} + 2"] * 2
+        return self.pick(*plain, f"{first} + {second}", f"n + m - {first}", f"2 * {first}")
+
+    def place(self, counters, arrays="aabcxy"):
+        array = self.pick(*arrays)
+        if array in "xy":
+            return f"{array}[{self.subscript(counters)}]"
+        return self.element(array, self.subscript(counters), self.subscript(counters))
+
+    def value(self, counters, scalars):
+        terms = [self.place(counters, "abbcxy") for _ in range(self.pick(1, 2, 2))]
+        terms += self.some(scalars, 0, 1, 1) + self.some(counters, 0, 0, 0, 1)
+        return f" {self.pick('+', '*', '^')} ".join(terms)
+
+    def assignment(self, counters, scalars):
+        target = self.pick(*scalars) if scalars and self.one_in(2) else self.place(counters)
+        guard = ""
+        if counters and self.one_in(6):
+            a, b = self.pick(*counters), self.pick(*counters, "m")
+            tests = (f"{a} < {b}", f"{a} != {b}", f"{a} + {b} >= 3", f"{a} % 2", f"fill[{a}] > 2")
+            guard = f"if ({self.pick(*tests)}) "
+        self.emit(f"{guard}{target} = {self.pick('', f'{target} * 3 + ')}({self.value(counters, scalars)});")
+
+    def scratch(self, counters, scalars):
+        """An array that one loop fills and another reads. It may be declared here, or come from outside."""
+        array, (p, q) = self.pick("y", "y", f"own{len(self.lines)}"), (f"{name}{len(self.lines)}" for name in "pq")
+        self.emit(f"unsigned {array}[{SIDE}];" * (array != "y"))
+        stop = self.pick("m", "m", "m", "n") if array == "y" else "m"
+        value = f"{self.place([*counters, p], 'bc')} + {self.pick('1', *scalars)}"
+        self.emit(f"{self.loop(p, 0, stop)} {array}[{p}] = {value};")
+        target = self.place([*counters, q], "aax")
+        self.emit(f"{self.loop(q, 0, 'm')} {target} = {target} * 3 + {array}[{self.pick(q, f'm - 1 - {q}')}];")
+
+    def inner_loop(self, counters, scalars):
+        counter = "ijkl"[len(counters)]
+        start = self.pick("0", "0", "0", "1", *counters, *(f"{each} + 1" for each in counters))
+        stop = self.pick("n", "n", "m", "m", "n - 1", "11", *(counters if start in "01" else ()))
+        with ExitStack() as stack:
+            if self.one_in(8):
+                width = self.pick(4, 16)
+                stack.enter_context(self.block(f"for (int t{counter} = 0; t{counter} < {stop}; t{counter} += {width})"))
+                start, stop = f"t{counter}", f"(t{counter} + {width} < {stop} ? t{counter} + {width} : {stop})"
+            stack.enter_context(self.block(self.loop(counter, start, stop)))
+            self.body([*counters, counter], scalars)
+
+    def body(self, counters, scalars):
+        for _ in range(self.pick(1, 1, 2, 3) if counters[2:] else self.pick(1, 2, 2, 3)):
+            kind = self.pick("loop", "loop", "loop", "assign", "assign", "scalar", "scratch")
+            if kind == "loop" and len(counters) < 3 and self.depth < 6:
+                self.inner_loop(counters, scalars)
+            elif kind == "scalar":
+                name = f"s{len(self.lines)}"
+                self.emit(f"unsigned {name} = {self.value(counters, scalars)};")
+                scalars = [*scalars, name]
+                if len(counters) < 3:
+                    self.inner_loop(counters, scalars)
+                self.emit(f"{self.place(counters)} ^= {name};")
+            elif kind == "scratch" and len(counters) < 3 and self.one_in(2):
+                self.scratch(counters, scalars)
+            else:
+                self.assignment(counters, scalars)
+
+    def nest(self):
+        if not self.one_in(8):
+            self.inner_loop([], [])
+            return
+        with self.block(f"for ({self.pick('int', 'unsigned')} at = 0; at < n * m + {self.pick(0, 0, 0, 1)}; at++)"):
+            self.emit(f"const int i = at / m, j = {self.pick('at % m', 'at - i * m')};")
+            self.body(["i", "j"], [])
+
+
+class Solvers(Ordered):
+    """The shapes of factorisations, solves and wavefronts, in random orders and with random slips."""
+
+    sizes, blocks = (3, 9, 14, 21, 70, 75), (2, 4, 4, 16)
+
+    def at(self, array, row, column):
+        row, column = (f"{each} + 1" if self.one_in(25) else each for each in (row, column))
+        return self.element(array, *((column, row) if self.is_transposed else (row, column)))
+
+    def update(self, target, *operands):
+        self.emit(f"{target} = {target} * 3 + {' * '.join(operands)};")
+
+    def elimination(self):
+        at, is_symmetric = self.at, self.one_in(3)
+        with self.block(self.loop("k", 0, "n", may_reverse=False)), self.block(self.loop("i", "k + 1", "n")):
+            self.emit(f"unsigned factor = {at('a', 'i', 'k')} ^ {at('a', 'k', 'k')};", f"{at('a', 'i', 'k')} = factor;")
+            with self.block(self.loop("j", "k + 1", "i + 1" if is_symmetric else self.pick("n", "m"))):
+                other = at("a", "j", "k") if is_symmetric else at("a", "k", "j")
+                self.update(at("a", "i", "j"), self.pick("factor", at("a", "i", "k")), other)
+
+    def by_rows(self):
+        at, is_held = self.at, self.one_in(2)
+        with self.block(self.loop("i", 0, "n", may_reverse=False)):
+            for start, stop, depth in self.pick([(0, "i", "j"), ("i", "n", "i")], [(0, "i + 1", "j")]):
+                with self.block(self.loop("j", start, stop, may_reverse=False)):
+                    total = "sum" if is_held else at("a", "i", "j")
+                    self.emit(f"unsigned sum = {at('a', 'i', 'j')};" * is_held)
+                    with self.block(self.loop("k", 0, depth)):
+                        self.update(total, at("a", "i", "k"), self.pick(at("a", "k", "j"), at("a", "j", "k")))
+                    self.emit(f"{at('a', 'i', 'j')} = {total} ^ {at('a', depth, depth)};")
+
+    def substitution(self):
+        at, loops = self.at, [self.loop("j", 0, self.pick("m", "m", "1")), self.loop("i", 0, "n")]
+        with self.block(" ".join(self.some(loops, 2))):
+            with self.block(self.loop("k", *self.pick((0, "i"), ("i + 1", "n")))):
+                self.update(at("a", "i", "j"), at("b", "i", "k"), at("a", "k", "j"))
+            self.emit(f"{at('a', 'i', 'j')} ^= {at('b', 'i', 'i')};")
+
+    def closure(self):
+        loops = [self.loop(counter, 0, "n") for counter in "kij"]
+        with self.block(" ".join(self.some(loops, 3) if self.one_in(4) else loops)):
+            self.update(self.at("a", "i", "j"), self.at("a", "i", "k"), self.at("a", "k", "j"))
+
+    def sweeps(self):
+        shifts = [(f"i + {y}", f"j + {x}") for y in (0, 1, 2) for x in (0, 1, 2, 3)]
+        loops = [self.loop("t", 0, self.pick("m", "3", "12"))] * self.pick(0, 1)
+        with self.block(" ".join([*loops, self.loop("i", 0, "n"), self.loop("j", self.pick(0, 0, "i"), "m")])):
+            for _ in range(self.pick(1, 1, 2)):
+                near = " ^ ".join(self.at(self.pick(*"aaab"), *shift) for shift in self.some(shifts, 2, 3, 5))
+                self.update(self.at(self.pick(*"aaab"), "i + 1", "j + 1"), f"({near})")
+
+    def intervals(self):
+        at = self.at
+        with self.block("for (int i = n - 1; i >= 0; i--) for (int j = i + 1; j < n; j++)"):
+            self.update(at("a", "i", "j"), at("a", "i + 1", "j - 1"))
+            with self.block(self.loop("k", "i", "j")):
+                self.update(at("a", "i", "j"), at("a", "i", "k"), at("a", "k + 1", "j"))
+
+    def bins(self):
+        width = self.pick(8, 8, "ld", "m")
+        with self.block(self.loop("i", 0, "n")):
+            self.emit(f"const int count = fill[i] + {self.pick(0, 0, 1)};")
+            heading, slot = self.pick(
+                ("for (int k = 0; k < count; k++)", "k"),
+                ("for (int k = 1; k <= fill[i]; k++)", "k - 1"),
+                (f"for (int k = 0; k < 12; k++) if ({self.pick('k < count', 'fill[i] >= k')})", "k"),
+            )
+            with self.block(f"{self.pick('', '', 'if (i % 3) ')}{heading}"):
+                self.update(f"((unsigned *)a)[i * {width} + {slot}]", "x[k]", "i")
+
+    def nest(self):
+        self.is_transposed = self.one_in(4)
+        shapes = (self.elimination, self.by_rows, self.substitution, self.closure, self.sweeps, self.sweeps)
+        self.pick(*shapes, self.intervals, self.bins)()
+
+
+class Sums(Ordered):
+    """Products and passes over a matrix, large enough for the recipes of their classes. The sums are exact."""
+
+    sizes, blocks = (33, 64, 70, 100, 131, 150), (8, 32)
+
+    def clause(self):
+        return super().clause() if self.one_in(4) else ""
+
+    def operand(self, array, row, column):
+        return self.element(array, *self.pick((row, column), (row, column), (column, row)))
+
+    def product(self):
+        left, right = self.operand("a", "i", "k"), self.operand(self.pick("a", "b", "b"), "k", "j")
+        term = self.pick(f"{left} * {right}", f"2 * {left} * {right}", f"({left} - x[i]) * {right} + y[k]")
+        term += self.pick("", "", f" - {self.operand('b', 'i', 'k')} * {self.operand('a', 'k + 1', 'j')}")
+        target = self.operand("c", "i", "j")
+        across = self.pick((0, "m"), (0, "m"), (0, "i + 1"), ("i", "n"))
+        depth = self.pick((0, "n"), (0, "m"), (0, "m"), (0, "i"), ("i + 1", "n"), ("j", "n"), ("j", "i"))
+        j, k = self.loop("j", *across), self.loop("k", *depth)
+        with self.block(self.loop("i", 0, "n")):
+            self.emit(self.pick("", "", f"{j} {target} *= 2;", f"{j} {target} = x[j];"))
+            if self.one_in(3):
+                self.emit(f"{j} {{ {self.type} sum = 0; {k} sum += {term}; {target} -= sum; }}")
+            else:
+                self.emit(f"{f'{j} {k}' if 'j' in depth else self.pick(f'{j} {k}', f'{k} {j}')} {target} += {term};")
+            self.emit(self.pick("", "", f"{j} if ({target} < 0) {target} = 0;"))
+
+    def passes(self):
+        loops = self.some([self.loop("i", 0, "n"), self.loop("j", 0, "m")], 2)
+        value = f"{self.operand('a', 'i', 'j')} * {self.pick('2', 'y[i]', 'y[j]')}"
+        with self.block(" ".join(loops)):
+            for target in self.some(["x[i]", f"{self.element('c', '0', 'j')}"], 1, 1, 2):
+                peak = f"fabs({value})" if self.type in ("float", "double") else value
+                self.emit(self.pick(f"{target} += {value};", f"if ({peak} > {target}) {target} = {peak};"))
+
+    def nest(self):
+        self.pick(self.product, self.product, self.passes)()
+
+    def write(self):
+        self.type = self.pick("long", "double", "double")
+        super().write()

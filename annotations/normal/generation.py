@@ -106,4 +106,4 @@ class Generator:
 
 def _hull(points: isl.Set, known: isl.Set) -> isl.BasicSet:
     """A superset, where `known` holds."""
-    return points.intersect(known).coalesce().simple_hull().gist(known.simple_hull()).remove_divs()
+    return points.intersect(known).coalesce().simple_hull().to_set().gist(known).remove_divs().simple_hull()

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from generated.c_programs import Writer, annotation
 
 SIDE = 160
+LONGEST = 10
 
 
 class Ordered(Writer):
@@ -60,7 +61,7 @@ class AnyShape(Ordered):
             return self.pick("0", "1", "n - 1")
         first, second = self.pick(*counters), self.pick(*counters)
         plain = [first] * 8 + [f"{first} + 1", f"{first} + 2"] * 2
-        return self.pick(*plain, f"{first} + {second}", f"n + m - {first}", f"2 * {first}")
+        return self.pick(*plain, f"{first} + {second}", f"n + m + 16 - {first}", f"2 * {first}")
 
     def place(self, counters, arrays="aabcxy"):
         array = self.pick(*arrays)
@@ -107,6 +108,7 @@ class AnyShape(Ordered):
     def body(self, counters, scalars):
         for _ in range(self.pick(1, 1, 2, 3) if counters[2:] else self.pick(1, 2, 2, 3)):
             kind = self.pick("loop", "loop", "loop", "assign", "assign", "scalar", "scratch")
+            kind = kind if len(self.lines) < LONGEST else "assign"
             if kind == "loop" and len(counters) < 3 and self.depth < 6:
                 self.inner_loop(counters, scalars)
             elif kind == "scalar":

@@ -19,6 +19,8 @@ from harness import HERE, Bench, Row, Unavailable
 SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "cpu-programs": suites.programs_on_cpu,
     "cpu-blas": suites.openblas,
+    "cpu-spellings": partial(suites.spellings, backend="cpu"),
+    "cpu-solvers": partial(suites.solvers, backend="cpu"),
     "cpu-launch": suites.launch_on_cpu,
     "cpu-domains": partial(suites.domains, backend="cpu"),
     "loopy-cpu": partial(suites.domains, backend="cpu", names=["diffusion"]),
@@ -31,6 +33,8 @@ SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "gpu-python": calls.on_cuda,
     "gpu-programs": suites.programs_on_gpu,
     "gpu-openacc": suites.openacc_on_gpu,
+    "gpu-spellings": partial(suites.spellings, backend="cuda"),
+    "gpu-solvers": partial(suites.solvers, backend="cuda"),
     "gpu-hand": suites.hand_cuda,
     "gpu-libraries": suites.cuda_libraries,
     "gpu-subscripts": partial(suites.tested_subscripts, backend="cuda"),

@@ -87,6 +87,37 @@ def tested_subscripts(bench: Bench, backend: str) -> Iterator[Row]:
     )
 
 
+def _beside_plain_c(bench: Bench, source: Path, backend: str) -> tuple[Result, Result]:
+    """Plain C takes minutes at a GPU's size, so there the answers are those of nomp's CPU back end."""
+    plain = bench.peer(f"plain-{source.stem}", "cc", *CPU_OPTIMISATIONS, "-w", source, "-lm")
+    binary = bench.nomp(source, "-w")
+    theirs = bench.run(plain, "cpu", repeats=1)
+    ours = bench.run(binary, "cpu", backend=backend, repeats=8, runs=3).check(theirs)
+    if backend == "cpu":
+        return theirs, ours
+    on_host = bench.run(binary, "gpu", repeats=2)
+    return on_host, bench.run(binary, "gpu", backend=backend).check(on_host)
+
+
+def spellings(bench: Bench, backend: str) -> Iterator[Row]:
+    rows = []
+    for source in sorted((HERE / "spellings").glob("*.c")):
+        seconds = _beside_plain_c(bench, source, backend)[1].seconds
+        best = min(seconds.values())
+        rows += [
+            versus(f"{source.stem}: {name}", "the fastest spelling", best, each, 0.5)
+            for name, each in seconds.items()
+        ]
+    yield from _summary(rows, "All spellings", 0.75)
+
+
+def solvers(bench: Bench, backend: str) -> Iterator[Row]:
+    theirs, ours = _beside_plain_c(bench, HERE / "solvers.c", backend)
+    peer, target = ("cc -O3", 0.9) if backend == "cpu" else ("nomp on the CPU", None)
+    for name, seconds in ours.seconds.items():
+        yield versus(name, peer, theirs.seconds[name], seconds, target)
+
+
 def openacc_twin(bench: Bench, source: Path) -> Path:
     # The short PATH hides a recent ptxas, which rejects GCC 12's PTX.
     return bench.peer(f"acc-{source.stem}", *GCC_OFFLOAD, source, "-lm", path="/usr/bin:/bin")

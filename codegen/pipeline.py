@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from nomp.annotations.defaults.venue import is_faster_on_host
 from nomp.annotations.finishing.idle_guards import remove_idle_guards
 from nomp.annotations.finishing.interior import version_interior_tiles
 from nomp.annotations.finishing.local_arrays import size_local_arrays
@@ -14,6 +15,7 @@ from nomp.annotations.nest import Nest
 from nomp.annotations.schedule import schedule
 from nomp.codegen import plan
 from nomp.codegen.lower import passes
+from nomp.codegen.lower.bounds import given_bytes
 from nomp.codegen.lower.passes import Lowering
 from nomp.codegen.targets.base import Target
 from nomp.codegen.targets.emit import emit
@@ -21,7 +23,9 @@ from nomp.codegen.targets.handwritten import handwritten_variant
 from nomp.codegen.targets.registry import target_for
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
-from nomp.kernels.launch import Launch
+from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir.formula import Formula
+from nomp.kernels.launch import HOST, Launch
 
 # The passes, in order. Making a `Nest` normalises the kernel and proves its loops, `schedule` applies its
 # annotations or the default, and `emit` prints the result. Only those before `LOWERING` reshape the nest.
@@ -51,6 +55,11 @@ class Compilation:
 
 
 def compile_variant(kernel: ir.Kernel, launch: Launch) -> Compilation:
+    compiled = _for_device(kernel, launch)
+    return _for_host(kernel, compiled) or compiled
+
+
+def _for_device(kernel: ir.Kernel, launch: Launch) -> Compilation:
     """Whether a work group can hold a schedule shows only once it is laid out. If not, try a frugal one."""
     target = target_for(launch.device)
     try:
@@ -62,8 +71,52 @@ def compile_variant(kernel: ir.Kernel, launch: Launch) -> Compilation:
     return _run_passes(Nest(kernel, launch, target, is_frugal=True), target)
 
 
-def _run_passes(nest: Nest, target: Target) -> Compilation:
-    schedule(nest)
+def _for_host(kernel: ir.Kernel, on_device: Compilation) -> Compilation | None:
+    """The loops as they are written, for one of the host's threads, if a GPU would be slower than that."""
+    nest, launch = on_device.nest, on_device.nest.launch
+    if launch.device.type == "cpu" or kernel.annotations or nest.aliases.clashes or nest.checked:
+        return None
+    visits = _visits(nest)
+    copied = formula.total(formula.maximum(each.end - each.start, 0) * (1 + each.written) for each in visits)
+    if not (visits and is_faster_on_host(nest, copied) and launch.may_visit_host()):
+        return None
+    if not launch.branch_on(formula.every(each.derived for each in nest.footprints.values())):
+        return None
+    target = target_for(HOST)
+    hosted = _run_passes(
+        Nest(kernel, replace(launch, device=HOST), target), target, placing=lambda nest: None
+    )
+    if hosted.variant.scratch or hosted.nest.checked:
+        return None
+    nest.decisions.append("the kernel has too little parallel work for a GPU, so it runs on the host")
+    variant = replace(
+        hosted.variant,
+        parallel=on_device.variant.parallel,
+        slowdowns=on_device.variant.slowdowns,
+        visits=visits,
+    )
+    return Compilation(nest, variant)
+
+
+def _visits(nest: Nest) -> tuple[plan.Visit, ...]:
+    used, written = walk.mentioned(nest.kernel.body), walk.written(nest.kernel.body)
+    return tuple(
+        plan.Visit(param.var.name, *_touched(nest, param), param.var in written)
+        for param in nest.kernel.params
+        if param.var in used and param.residence not in ("value", "field")
+    )
+
+
+def _touched(nest: Nest, param: ir.Param) -> tuple[Formula, Formula]:
+    """Within what the launch gives it. That covers every access, since no subscript is being tested."""
+    start, end = given_bytes(nest, param)
+    if (footprint := nest.footprints.get(param.var.name)) is None:
+        return start, end
+    return formula.maximum(start, footprint.possible[0]), formula.minimum(end, footprint.possible[1])
+
+
+def _run_passes(nest: Nest, target: Target, placing: Callable[[Nest], None] = schedule) -> Compilation:
+    placing(nest)
     if nest.handwritten:
         return Compilation(nest, handwritten_variant(nest, target, nest.handwritten))
     with nest.blaming_recipes():

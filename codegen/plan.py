@@ -139,12 +139,16 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
-    """A host loop: the steps see `Input("counter", counter)` run through [start, stop)."""
+    """A host loop: the steps see `Input("counter", counter)` run through [start, stop).
+
+    With a `flag`, the host reads those 8 bytes before each trip, and stops if they are zero.
+    """
 
     counter: str
     start: Formula
     stop: Formula
     steps: tuple[Step, ...]
+    flag: Scratch | None = None
 
 
 Step = Run | Repeat
@@ -173,10 +177,21 @@ class Rerun:
 
 
 @dataclass(frozen=True, slots=True)
+class Visit:
+    """The bytes of a parameter that come to the host for a run there, and go back if they are `written`."""
+
+    name: str
+    start: Formula
+    end: Formula
+    written: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Variant:
     """`options` are flags for the device compiler, beyond those that the back end always passes.
 
     `parallel` holds where most of the work is spread over threads, or would be if there were more.
+    With `visits`, the source is for the host, whatever the device.
     """
 
     guard: Formula
@@ -187,3 +202,4 @@ class Variant:
     options: tuple[str, ...] = ()
     slowdowns: tuple[Slowdown, ...] = ()
     rerun: Rerun | None = None
+    visits: tuple[Visit, ...] = ()

@@ -22,6 +22,7 @@ from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import Diagnostic, NompError, Note, Span
 from nomp.kernels import ir
 from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.passes import updates
 
 _MOST_PASSES = 24
 
@@ -169,6 +170,16 @@ def _fate(ctx: Context, root: Root, request: Request) -> Fate:
     return afterwards.fate(ctx.region)
 
 
+def _is_only_accumulated(body: ir.Block, var: ir.Var) -> bool:
+    """Under `-ffast-math`, such a variable needs no `reduce` clause."""
+
+    def others(block: ir.Block) -> ir.Block:
+        rest = (stmt for stmt in block if not ((form := updates.recognise(stmt)) and form.target.var == var))
+        return tuple(walk.with_blocks(stmt, others) for stmt in rest)
+
+    return var not in walk.mentioned(others(body))
+
+
 def _return_written_scalars(ctx: Context, body: ir.Block, request: Request) -> None:
     first_writes = {
         ref.var: ref for stmt in reversed(list(walk.statements(body))) if (ref := walk.target(stmt))
@@ -181,7 +192,8 @@ def _return_written_scalars(ctx: Context, body: ir.Block, request: Request) -> N
         if fate & Fate.READ:
             root.residence = "result"
         is_scalar = isinstance(root.type, types.Arithmetic) and not root.path
-        if fate == Fate.READ and is_scalar and root.var not in ctx.counters | ctx.atomics:
+        is_free = ctx.unit.settings.reassociates and _is_only_accumulated(body, root.var)
+        if fate == Fate.READ and is_scalar and not is_free and root.var not in ctx.counters | ctx.atomics:
             assert root.declaration
             name, reader = root.var.label, liveness.next_use(ctx.frame.function, root.declaration, ctx.region)
             errors.append(

@@ -7,7 +7,7 @@ that would have answered alike.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -38,6 +38,9 @@ class Device:
     has_double: bool = True
 
 
+HOST = Device("cpu", "cpu")
+
+
 @dataclass(frozen=True, slots=True)
 class Settings:
     """The run's search paths, all absolute. They are part of the cache key."""
@@ -64,6 +67,7 @@ class Launch:
     files: set[Path] = field(default_factory=set)
     warnings: list[Diagnostic] = field(default_factory=list)
     sees_versions: bool = False  # the executor can tell that an array is as it was at an earlier launch
+    may_visit_host: Callable[[], bool] = lambda: False  # it can run a GPU's kernel on the host
 
     def __post_init__(self) -> None:
         self.values = {Input("rounds"): 0, Input("traps"): 0, **self.values}

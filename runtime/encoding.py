@@ -162,6 +162,8 @@ def _step(step: plan.Step, signature: plan.Signature, sizes: _RegisterCode, coun
                 start=sizes.register(step.start),
                 stop=sizes.register(step.stop),
                 length=len(list(_flattened(step.steps))),
+                has_flag=step.flag is not None,
+                flag=step.flag.number if step.flag else 0,
             )
         case plan.Run():
             return kind + pack(
@@ -186,6 +188,7 @@ def encode_variant(variant: plan.Variant, signature: plan.Signature, code: bytes
     guard = _RegisterCode([variant.guard], signature)
     roots = [*variant.scratch, *(formula for step in steps for formula in _formulas(step))]
     roots += [variant.parallel, *(each.when for each in variant.slowdowns)]
+    roots += [end for each in variant.visits for end in (each.start, each.end)]
     sizes = _RegisterCode(roots, signature, counters)
     return pack(
         "variant",
@@ -200,6 +203,10 @@ def encode_variant(variant: plan.Variant, signature: plan.Signature, code: bytes
         counter_count=len(counters),
         scratch_sizes=[[sizes.register(size)] for size in variant.scratch],
         steering=[[names.index(name)] for name in rerun.steering],
+        visits=[
+            [names.index(each.name), *sizes.registers((each.start, each.end)), each.written]
+            for each in variant.visits
+        ],
         rerun_start=own_count,
         steps=[_step(step, signature, sizes, counters) for step in steps],
         options=" ".join(variant.options),

@@ -137,6 +137,7 @@ class RecordField:
 # The columns of tables. Each becomes a struct of words.
 INSTRUCTION = ("op", "a", "b", "c")
 OPERAND = ("source", "index", "size")
+VISIT = ("parameter", "start", "end", "written")
 
 # A step is its kind, and then the record of that name.
 RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | RecordField]] = {
@@ -168,7 +169,7 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
         ArrayField("call.local", 3),
         TableField("operands", "call.count", len(OPERAND)),
     ],
-    "repeat": [WordField("counter"), WordField("start"), WordField("stop"), WordField("length")],
+    "repeat": [*map(WordField, ("counter", "start", "stop", "length", "has_flag", "flag"))],
     "slowdown": [WordField("when"), BlobField("warning")],
     "variant": [
         RecordField("guard", "program"),
@@ -179,6 +180,7 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
         WordField("counter_count"),
         TableField("scratch_sizes", "scratch_count"),
         TableField("steering", "steering_count"),
+        TableField("visits", "visit_count", len(VISIT)),
         WordField("rerun_start"),
         RecordField("steps", "step", "step_count"),
         BlobField("code.options"),
@@ -206,7 +208,7 @@ def c_header() -> str:
         "source": SOURCES.values(),
         "step_kind": STEP_KINDS.values(),
     }
-    rows = {"instruction": INSTRUCTION, "operand": OPERAND}
+    rows = {"instruction": INSTRUCTION, "operand": OPERAND, "visit": VISIT}
     lines = [
         "/* Generated from runtime/plan_format.py. */",
         "#pragma once",

@@ -21,12 +21,12 @@ from nomp.annotations.language.clauses import two_strings
 from nomp.annotations.loopy.script_loading import ScriptCall, find_function, script_environment
 from nomp.codegen import pipeline, plan
 from nomp.codegen.signature import signature_of
-from nomp.codegen.targets.check.replay import HOST, replay
+from nomp.codegen.targets.check.replay import replay
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.render import render
 from nomp.kernels import ir
 from nomp.kernels.ir import serial
-from nomp.kernels.launch import Device, Launch
+from nomp.kernels.launch import HOST, Device, Launch
 from nomp.kernels.passes.normalise import normalise
 from nomp.runtime import paths, settings, stamps, toolchain
 from nomp.runtime.encoding import encode_signature, encode_variant, input_order
@@ -123,6 +123,7 @@ def _signature_reply(request: Request, kernel: ir.Kernel, signature: plan.Signat
 def _variant_reply(request: Request, kernel: ir.Kernel, signature: plan.Signature) -> bytes:
     launch = launch_of(request, signature)
     launch.sees_versions = True
+    launch.may_visit_host = lambda: not request.get("check") and toolchain.can_compile_for_host()
     began = time.time_ns()
     compiled = pipeline.compile_variant(kernel, launch)
     variant, checks = compiled.variant, replay(compiled.nest) if request.get("check") else None

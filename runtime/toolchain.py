@@ -52,6 +52,13 @@ def _c_compiler() -> Path:
     )
 
 
+def can_compile_for_host() -> bool:
+    try:
+        return bool(_macros(_c_compiler()))
+    except ToolchainError:
+        return False
+
+
 def _run(compiler: Path, *arguments: str, folder: str | None = None) -> str:
     command = [str(compiler), *arguments]
     done = subprocess.run(
@@ -87,7 +94,9 @@ def _shared_object(variant: Variant, device: Device) -> Built:
         if "-fno-strict-aliasing" in options and "__clang__" not in _macros(compiler):
             # GCC 12 reuses a load in the next iteration, though a store has changed some of its bytes.
             options.append("-fno-predictive-commoning")
-        _run(compiler, *CPU_FLAGS, "kernel.c", "-o", "kernel.so", *options, "-lm", folder=folder)
+        # A GPU's cache does not tell hosts apart, and one thread needs no OpenMP.
+        flags = [each for each in CPU_FLAGS if not variant.visits or each not in (_NATIVE, "-fopenmp")]
+        _run(compiler, *flags, "kernel.c", "-o", "kernel.so", *options, "-lm", folder=folder)
         return Path(folder, "kernel.so").read_bytes(), [compiler]
 
 
@@ -107,4 +116,4 @@ _BUILDERS = {"cpu": _shared_object, "cuda": _cubin_or_ptx, "opencl": _source_for
 
 def build(variant: Variant, device: Device) -> Built:
     """What the device's back end loads, and the compiler that made it."""
-    return _BUILDERS[device.backend](variant, device)
+    return _BUILDERS["cpu" if variant.visits else device.backend](variant, device)

@@ -34,26 +34,32 @@ def on_host(nest: Nest, block: ir.Block, known: dict[ir.Var, Formula]) -> ir.Blo
     """Move each `if` that only the device can decide into its loops, so that they can be launched."""
     opened: list[ir.Stmt] = []
     for stmt in block:
-        if isinstance(stmt, ir.If) and linear.launch_value(stmt.condition, known) is None:
+        if (
+            isinstance(stmt, ir.If)
+            and not stmt.is_steered
+            and linear.launch_value(stmt.condition, known) is None
+        ):
             opened += open_guards(nest, (stmt,), is_parallel)
         else:
             opened.append(stmt)
     return tuple(
-        walk.with_blocks(stmt, partial(on_host, nest, known=_inside(stmt, known)))
+        walk.with_blocks(stmt, partial(on_host, nest, known=inside(stmt, known)))
         if runs_on_host(stmt, known) and walk.contains(stmt, is_parallel) and not is_parallel(stmt)
         else stmt
         for stmt in opened
     )
 
 
-def _inside(stmt: ir.Stmt, known: dict[ir.Var, Formula]) -> dict[ir.Var, Formula]:
+def inside(stmt: ir.Stmt, known: dict[ir.Var, Formula]) -> dict[ir.Var, Formula]:
     return {**known, stmt.counter: linear.host_counter(stmt)} if isinstance(stmt, ir.Loop) else known
 
 
 def runs_on_host(stmt: ir.Stmt, known: linear.Inputs) -> bool:
     """Whether a launch plan can steer this loop or branch."""
-    if not isinstance(stmt, ir.Loop | ir.If) or walk.escapes((stmt,)):
+    if not isinstance(stmt, ir.Loop | ir.If | ir.While) or walk.escapes((stmt,)):
         return False
+    if not isinstance(stmt, ir.Loop) and (stmt.is_steered or isinstance(stmt, ir.While)):
+        return stmt.is_steered
     return all(linear.launch_value(expr, known) is not None for expr in walk.evaluated(stmt))
 
 
@@ -65,9 +71,9 @@ def outermost_parallel(
         if isinstance(stmt, ir.Loop) and stmt.parallel:
             yield stmt, known is not None
             continue
-        inside = _inside(stmt, known) if known is not None and runs_on_host(stmt, known) else None
+        within = inside(stmt, known) if known is not None and runs_on_host(stmt, known) else None
         for inner in walk.blocks(stmt):
-            yield from outermost_parallel(inner, inside)
+            yield from outermost_parallel(inner, within)
 
 
 def band(nest: Nest, name: str) -> list[str]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from nomp.annotations.defaults import cost
+from nomp.annotations.defaults import classes, cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.accumulation import accumulate_step, updated_elements
 from nomp.annotations.steps.normal_form import normalize_step
-from nomp.annotations.steps.sums import accumulations, reduce_step
+from nomp.annotations.steps.steering import is_steerable, steer_step
+from nomp.annotations.steps.sums import accumulations, flags, reduce_step
 from nomp.annotations.steps.tiling import specialize_step
 from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
@@ -20,9 +21,21 @@ _SHORTEST_SHARED_SUM = 64
 def prepare(nest: Nest) -> None:
     if not any(call.name == "normalize" for call in nest.calls):
         _specialise_windows(nest)
+        _free_sums(nest, is_normalised=False)
         normalize_step(nest)
-    _free_sums(nest)
+    _free_sums(nest, is_normalised=True)
+    if _may_stop_early(nest.body):
+        before = nest.body
+        steer_step(nest)
+        if nest.body is not before:
+            nest.as_normalised = nest.body
+            nest.decisions.append("the host runs the loops that may stop early, and launches those inside")
     _hold_elements(nest)
+
+
+def _may_stop_early(block: ir.Block) -> bool:
+    serial = (stmt for stmt in block if not cost.is_parallel(stmt))
+    return any(is_steerable(stmt) or any(map(_may_stop_early, walk.blocks(stmt))) for stmt in serial)
 
 
 def _specialise_windows(nest: Nest) -> None:
@@ -47,27 +60,41 @@ def _hold_elements(nest: Nest) -> None:
             accumulate_step(nest, loop.name)
 
 
-def _free_sums(nest: Nest) -> None:
-    """Let a long accumulation run in any order, where no order can change it or the build's flags allow it."""
+def _free_sums(nest: Nest, *, is_normalised: bool) -> None:
+    """Let a long accumulation run in any order, where no order can change it or the build's flags allow it.
+
+    A total of the whole nest comes first, so that the normal form need not give it a pass of its own.
+    """
     before = nest.body
     for counter in [loop.counter for loop in walk.loops(nest.body)]:
         *around, loop = walk.loops_around(nest.body, counter)
+        outer = [each for each in around if each.parallel]
         if loop.parallel or loop.claim == "sequential" or is_small(loop) or counter in nest.fallbacks:
             continue
         found = accumulations(loop)
-        if not found or not all(_may_reorder(nest, update) for update in found):
+        # Before the normal form several loops may have one name, and the step takes them all.
+        alike = [update for each in nest.loops(loop.name) for update in accumulations(each)]
+        if not (found or flags(loop)) or not all(_may_reorder(nest, update) for update in alike):
             continue
-        outer = [each for each in around if each.parallel]
-        # Lanes that are side by side in memory already fill a vector, or a warp.
-        if any(cost.scatter(nest, each, (loop,)) <= cost.scatter(nest, loop, loop.body) for each in outer):
+        if not is_normalised and (outer or any(update.target.indices for update in found)):
+            continue
+        if outer and not _is_along_rows(nest, outer, loop):
             continue
         trips = cost.trips(loop, cost.midpoints(nest.body, loop))
-        if trips is not None and nest.launch.branch_on(formula.at_most(_SHORTEST_SHARED_SUM, trips)):
+        if trips is None or nest.launch.branch_on(formula.at_most(_SHORTEST_SHARED_SUM, trips)):
             with nest.attempt():
                 reduce_step(nest, loop.name)
-                nest.decisions.append(f"the sums of loop `{loop.name}` may run in any order")
+                nest.decisions.append(f"loop `{loop.name}` may accumulate in any order")
     if nest.body is not before:
-        nest.body = nest.as_normalised = cost.on_host(nest, nest.body, {})
+        nest.as_normalised = nest.body
+        nest.body = cost.on_host(nest, nest.body, {}) if is_normalised else nest.body
+
+
+def _is_along_rows(nest: Nest, outer: list[ir.Loop], loop: ir.Loop) -> bool:
+    """Otherwise the parallel loops around it fill a vector or a warp, or share its operands in tiles."""
+    if classes.is_product(nest, outer[0], cost.midpoints(nest.body, outer[0])) or cost.trips(loop) is None:
+        return False
+    return all(cost.scatter(nest, each, (loop,)) > cost.scatter(nest, loop, loop.body) for each in outer)
 
 
 def _may_reorder(nest: Nest, update: ir.Update) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nomp.annotations.defaults import classes, cost
 from nomp.annotations.nest import Nest
@@ -36,34 +36,53 @@ class _Prices:
     waiting: float
     access: float
     scratch_element: float
+    has_groups: bool = False
 
 
 _CPU = _Prices(
     start=150, launch=5000, vector=0.125, independent=0.4, waiting=1, access=0.25, scratch_element=4
 )
-_GPU = _Prices(start=6000, launch=6000, vector=8, independent=8, waiting=16, access=24, scratch_element=50)
+_GPU = _Prices(
+    start=600,
+    launch=6000,
+    vector=8,
+    independent=8,
+    waiting=16,
+    access=24,
+    scratch_element=50,
+    has_groups=True,
+)
 _THREADS_PER_UNIT = 512
+_GROUP = 256
 
 
-def run_time(nest: Nest, place: ir.Loop, block: ir.Block, scratch: Sequence[ir.Var] = ()) -> float:
-    """Of a block in the place of one of the nest's loops."""
-    timer = _Timer(nest)
+def run_time(
+    nest: Nest, block: ir.Block, place: ir.Loop | None = None, scratch: Sequence[ir.Var] = ()
+) -> float:
+    """Of a block that is the whole kernel, or is in the place of one of its loops."""
+    device = nest.launch.device
+    if device.type != "cpu":
+        timer = _Timer(nest, _GPU, device.compute_units * _THREADS_PER_UNIT)
+    else:
+        timer = _Timer(
+            nest,
+            _CPU,
+            device.compute_units if nest.features.has_work_groups else nest.launch.peek(Input("threads")),
+        )
     elements = sum(nest.launch.peek(capacity(var) or 0) for var in scratch)
-    known = {var: nest.launch.peek(value) for var, value in cost.midpoints(nest.body, place).items()}
-    return timer.block(block, dict(known), ())[0] + elements * timer.prices.scratch_element / timer.threads
+    middle = cost.midpoints(nest.body, place) if place else {}
+    known: Known = {var: nest.launch.peek(value) for var, value in middle.items()}
+    return timer.block(block, known, ())[0] + elements * timer.prices.scratch_element / timer.threads
+
+
+def host_time(nest: Nest, block: ir.Block) -> float:
+    """Of a whole kernel as it is written, on one thread."""
+    return _Timer(nest, replace(_CPU, start=0), 1, tiles_products=False).block(block, {}, ())[0]
 
 
 class _Timer:
-    def __init__(self, nest: Nest) -> None:
-        self.nest = nest
-        device = nest.launch.device
-        if device.type == "cpu":
-            self.prices = _CPU
-            self.threads = (
-                device.compute_units if nest.features.has_work_groups else nest.launch.peek(Input("threads"))
-            )
-        else:
-            self.prices, self.threads = _GPU, device.compute_units * _THREADS_PER_UNIT
+    def __init__(self, nest: Nest, prices: _Prices, threads: int, *, tiles_products: bool = True) -> None:
+        self.nest, self.prices, self.threads, self._tiles_products = nest, prices, threads, tiles_products
         self._each: dict[tuple[int, bool], float] = {}
         self._products: dict[ir.Var, bool] = {}
 
@@ -104,7 +123,9 @@ class _Timer:
             ]
         is_launch = loop.parallel and not any(each.parallel for each, _ in around)
         if is_launch and loop.counter not in self._products:
-            self._products[loop.counter] = classes.is_product(self.nest, loop, places[0])
+            self._products[loop.counter] = self._tiles_products and classes.is_product(
+                self.nest, loop, places[0]
+            )
         samples = (
             [self.block(loop.body, place, (*around, (loop, trips))) for place in places]
             if trips
@@ -114,9 +135,12 @@ class _Timer:
         time, width = time * trips, width * max(trips, 1) if loop.parallel else width
         if not is_launch:
             return time, width
-        if self.prices is _CPU:
+        if not self.prices.has_groups:
             width = min(width, max(trips, 1) * (width if len(loop.body) == 1 else 1))
-        return min(time + self.prices.start, time / min(width, self.threads) + self.prices.launch), 1
+        # Short loops inside a sequential one can share its launch, on one thread or in one work group.
+        together = time / min(width, _GROUP if self.prices.has_groups else 1) + self.prices.start
+        launched = time / min(width, self.threads) + self.prices.launch
+        return min(together, launched) if around or not self.prices.has_groups else launched, 1
 
     def _statement(self, stmt: ir.Stmt, around: tuple[tuple[ir.Loop, float], ...]) -> float:
         key = id(stmt), bool(around) and around[-1][1] <= _CACHED_TRIPS
@@ -142,7 +166,7 @@ class _Timer:
         moves = [
             (_step(ref, loops[-1]), _step(ref, lanes) if lanes else math.inf) for ref in offsets.values()
         ]
-        lines = sum(_lines(inner, across, is_cached, on_cpu=prices is _CPU) for inner, across in moves)
+        lines = sum(_lines(inner, across, is_cached, on_cpu=not prices.has_groups) for inner, across in moves)
         is_vector = all(across <= 1 for _, across in moves)
         each = prices.waiting if lanes is None else prices.vector if is_vector else prices.independent
         return operations * each + lines * prices.access

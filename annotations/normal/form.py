@@ -62,7 +62,7 @@ class _Scheduler:
     def _schedule(self, root: ir.Loop) -> bool:
         """Whether the loop has been dealt with as a whole."""
         nest = self.nest
-        if any(loop.claim == "sequential" for loop in walk.loops([root])):
+        if walk.escapes(root.body) or any(loop.claim == "sequential" for loop in walk.loops([root])):
             return False
         if not self.always and cost.is_in_normal_form(nest, root):
             return True
@@ -91,8 +91,8 @@ class _Scheduler:
             self._reorder(next(loop for loop in walk.loops(nest.body) if loop.counter == root.counter))
             return
         nest.scratch |= {var.name for var in found.scratch}
-        written = run_time(nest, root, (root,))
-        normal = run_time(nest, root, found.body, found.scratch)
+        written = run_time(nest, (root,), root)
+        normal = run_time(nest, found.body, root, found.scratch)
         if self.always or normal < _WORTHWHILE * written:
             self._orders[root.counter] = found
             gain = f"it should take {normal / max(written, 1):.2g} of the time"

@@ -50,7 +50,7 @@ def map_step(nest: Nest, loop: LoopName, axis: ir.Axis) -> None:
                 raise NompError("bad-step", message, inner.span, "give nested loops different axes")
 
 
-@step(Example("while (a[0] < 9) for (int i = 0; i < n; i++) a[i] += 1;", "on_threads(i)"))
+@step(Example("for (; a[0] < 9;) for (int i = 0; i < n; i++) a[i] += 1;", "on_threads(i)"))
 def on_threads_step(nest: Nest, loop: LoopName) -> None:
     """Share a parallel loop among a CPU's threads from inside a launch, as one in a `while` must be.
 

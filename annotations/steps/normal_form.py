@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.definition import Example, step
 from nomp.grammar.diagnostics import NompError
+from nomp.kernels import ir
 from nomp.kernels.ir import formula, walk
 
 _WIDEST = 1 << 12
@@ -29,7 +31,9 @@ def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int 
     """
     if not (1 < block <= _WIDEST and 0 <= tile <= _WIDEST):
         message = f"`normalize` cannot take blocks of {block} and tiles of {tile}"
-        raise NompError("bad-step", message, nest.kernel.span, f"use a block of 2 to {_WIDEST}, and no larger a tile")
+        raise NompError(
+            "bad-step", message, nest.kernel.span, f"use a block of 2 to {_WIDEST}, and no larger a tile"
+        )
     if mapped := next((loop for loop in walk.loops(nest.body) if loop.axis or loop.style == "vector"), None):
         message = f"loop `{mapped.name}` is already placed, so the nest cannot be normalised"
         raise NompError("bad-step", message, mapped.span, "call `normalize` first")
@@ -40,10 +44,25 @@ def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int 
         normalise(nest, always=always, block=block, tile=tile if nest.launch.device.type == "cpu" else 0)
     if nest.body is not written:
         nest.as_normalised = nest.body
-    counters = {loop.counter: replace(loop.counter, label="") for loop in walk.loops(nest.body)}
-    nest.body = walk.rename(nest.body, counters)
-    nest.update(lambda loop: [replace(loop, name=loop.counter.name)])
+    _name_apart(nest)
     nest.body = cost.on_host(nest, nest.body, {})
+
+
+def _name_apart(nest: Nest) -> None:
+    """Steps find loops by name, and the default schedule treats each loop by itself."""
+    names: dict[ir.Var, str] = {}
+    taken = set(nest.loop_names())
+    for loop in walk.loops(nest.body):
+        name = loop.name
+        if not name or name in names.values():
+            numbered = (f"{loop.name or 'loop'}_{number}" for number in itertools.count(1))
+            name = next(each for each in numbered if each not in taken)
+        taken.add(name)
+        names[loop.counter] = name
+    nest.body = walk.rename(
+        nest.body, {counter: replace(counter, label=name) for counter, name in names.items()}
+    )
+    nest.update(lambda loop: [replace(loop, name=names[loop.counter])])
 
 
 def _may_gain(nest: Nest) -> bool:

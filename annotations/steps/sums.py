@@ -7,6 +7,7 @@ An array element that stays the same throughout the loop, as in `y[i] += a[k]`, 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -52,6 +53,36 @@ def _regrouped(operand: ir.Expr, source: ir.Stmt) -> ir.Expr:
         return expr if expr in written else wrapped(walk.with_operands(expr, visit))
 
     return visit(operand)
+
+
+def flags(loop: ir.Loop) -> dict[ir.Var, ir.Const]:
+    """The scalars that the loop only ever sets to one constant, as in `changed = 1`."""
+    stores: dict[ir.Var, set[ir.Expr | None]] = defaultdict(set)
+    for stmt in walk.statements(loop.body):
+        for var in () if walk.blocks(stmt) else walk.written([stmt]):
+            is_plain = isinstance(stmt, ir.Assign) and stmt.target == ir.Ref(var)
+            stores[var].add(stmt.value if is_plain and isinstance(stmt, ir.Assign) else None)
+    otherwise_used = walk.read([loop]) | walk.declared(loop.body)
+    return {
+        var: value
+        for var, (value, *others) in stores.items()
+        if isinstance(value, ir.Const) and value.type.is_integer and not others and var not in otherwise_used
+    }
+
+
+def _with_free_flags(nest: Nest, loop: ir.Loop) -> ir.Block:
+    found = {var: value for var, value in flags(loop).items() if not nest.may_overlap(var)}
+    seen = {var: ir.Ref(nest.names.var("is_set", ir.INT)) for var in found}
+
+    def noted(stmt: ir.Stmt) -> ir.Block:
+        var = walk.assigned_whole(stmt)
+        return (ir.Update(seen[var], "|", TRUE),) if var in seen else (stmt,)
+
+    return (
+        *(ir.Declare(each.var, ir.Const(ir.INT, 0)) for each in seen.values()),
+        *_reorderable(nest, replace(loop, body=walk.transform(loop.body, noted))),
+        *(ir.If(seen[var], (ir.Assign(ir.Ref(var), value),)) for var, value in found.items()),
+    )
 
 
 def accumulations(loop: ir.Loop) -> list[ir.Update]:
@@ -102,8 +133,6 @@ def _reorderable(nest: Nest, loop: ir.Loop) -> ir.Block:
             return None
         return replace(update, target=ir.Ref(total), op=combining.partial(update.op, total.type))
 
-    if walk.escapes(loop.body):
-        return (loop,)
     return (*before, replace(loop, body=_with_updates(loop.body, redirected)), *after)
 
 
@@ -114,10 +143,10 @@ def _reorderable(nest: Nest, loop: ir.Loop) -> ir.Block:
     )
 )
 def reduce_step(nest: Nest, loop: LoopName) -> None:
-    """Let the sums, products and extrema of a loop run in any order.
+    """Let the sums, products, extrema and flags of a loop run in any order.
 
     The loop is then parallel, so `vectorize` or `map` can take it. This may change how a sum rounds. It is
     refused if another dependence remains.
     """
-    nest.update(lambda each: _reorderable(nest, each), loop)
+    nest.update(lambda each: (each,) if walk.escapes(each.body) else _with_free_flags(nest, each), loop)
     nest.require_parallel(loop)

@@ -22,6 +22,8 @@ from nomp.kernels.analysis import linear
 from nomp.kernels.ir import formula, walk
 from nomp.kernels.ir.formula import Formula
 
+_ENDLESS = 1 << 62
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Phase:
@@ -42,10 +44,13 @@ class Phase:
 
 @dataclass(frozen=True, slots=True)
 class HostLoop:
+    """It stops early if the scratch variable `flag` is zero before a trip."""
+
     counter: str
     start: Formula
     stop: Formula
     body: tuple[Phase | HostLoop, ...]
+    flag: ir.Var | None = None
 
 
 class Phases:
@@ -58,14 +63,14 @@ class Phases:
     def _cut(
         self, block: ir.Block, prologue: ir.Block, known: dict[ir.Var, Formula]
     ) -> Iterator[Phase | HostLoop]:
-        steered = [
+        opened_up = [
             opened
             for stmt in block
             for opened in (
                 (stmt,) if runs_on_host(stmt, known) else open_guards(self.nest, (stmt,), is_group)
             )
         ]
-        runs = apart(steered, lambda stmt: _launches(stmt, known))
+        runs = apart(opened_up, lambda stmt: _launches(stmt, known))
         users = Counter(var for run in runs for var in walk.mentioned(run) | walk.declared(run))
         for run in runs:
             first = run[0]
@@ -79,8 +84,14 @@ class Phases:
             elif isinstance(first, ir.Loop):
                 counter = linear.host_counter(first)
                 start, stop = (linear.launch_value(end, known) or 0 for end in (first.start, first.stop))
-                body = self._cut(first.body, prologue, {**known, first.counter: counter})
-                yield HostLoop(counter.name, start, stop, tuple(body))
+                is_guarded = len(first.body) == 1 and isinstance(first.body[0], ir.If)
+                inner, flag = _steered(first.body[0]) if is_guarded else ((), None)
+                body = self._cut(inner or first.body, prologue, {**known, first.counter: counter})
+                yield HostLoop(counter.name, start, stop, tuple(body), flag)
+            elif (steered := _steered(first))[1]:
+                trips = _ENDLESS if isinstance(first, ir.While) else 1
+                body = self._cut(steered[0], prologue, known)
+                yield HostLoop(self.nest.names.name("turn"), 0, trips, tuple(body), steered[1])
             elif isinstance(first, ir.If):
                 skipped = formula.negation(linear.launch_value(first.condition, known) or 0)
                 for branch, times in ((first.then, formula.negation(skipped)), (first.otherwise, skipped)):
@@ -102,6 +113,13 @@ class Phases:
                 prologue += (stmt,)
                 kept.append(stmt)
         return tuple(kept), prologue
+
+
+def _steered(stmt: ir.Stmt) -> tuple[ir.Block, ir.Var | None]:
+    """What runs while a flag is set, and the flag. Nothing, unless the host is to read it."""
+    if isinstance(stmt, ir.If | ir.While) and stmt.is_steered and isinstance(stmt.condition, ir.Ref):
+        return walk.blocks(stmt)[0], stmt.condition.var
+    return (), None
 
 
 def _launches(stmt: ir.Stmt, known: dict[ir.Var, Formula]) -> bool:

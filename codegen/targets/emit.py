@@ -65,7 +65,10 @@ class _Emitter:
         steps: list[plan.Step] = []
         for phase in phases:
             if isinstance(phase, HostLoop):
-                steps.append(plan.Repeat(phase.counter, phase.start, phase.stop, self.steps(phase.body)))
+                flag = phase.flag and plan.Scratch(list(self.scratch).index(phase.flag))
+                steps.append(
+                    plan.Repeat(phase.counter, phase.start, phase.stop, self.steps(phase.body), flag)
+                )
             else:
                 runs = self._add(self._lowered[phase])
                 steps += (

@@ -252,13 +252,17 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class If:
-    """`is_tile_guard` marks the test that skips the iterations a split added to fill its last tile."""
+    """`is_tile_guard` marks the test that skips the iterations a split added to fill its last tile.
+
+    Where an `If` or a `While` `is_steered`, its condition is a LONG variable, which the host reads.
+    """
 
     condition: Expr
     then: Block
     otherwise: Block = ()
     span: Span = field(default=NOWHERE, compare=False)
     is_tile_guard: bool = False
+    is_steered: bool = field(default=False, metadata=UNKEYED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -301,6 +305,7 @@ class While:
     name: str = ""
     span: Span = field(default=NOWHERE, compare=False)
     style: Literal["", "scalar"] = field(default="", metadata=UNKEYED)
+    is_steered: bool = field(default=False, metadata=UNKEYED)
 
 
 @dataclass(frozen=True, slots=True)

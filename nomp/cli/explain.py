@@ -119,6 +119,7 @@ def _explain(kernel: ir.Kernel, options: argparse.Namespace) -> None:
     if options.brief or options.loopy:
         return
     launch.device = tuned_device(kernel, launch)
+    launch.may_visit_host = lambda: True
     compiled = compile_variant(kernel, launch)
     if remark := tuning_remark(kernel, compiled.nest):
         print(f"{remark}\n")
@@ -128,4 +129,6 @@ def _explain(kernel: ir.Kernel, options: argparse.Namespace) -> None:
         section("Why:", "\n".join(dict.fromkeys(compiled.nest.decisions)))
     if compiled.nest.calls and not kernel.annotations:
         section("As a recipe, to copy into mine.nomp and edit:", transcript(kernel.name, compiled.nest.calls))
-    section(f"Code for {launch.device.name}:", compiled.variant.source)
+    section(
+        f"Code for {'the host' if compiled.variant.visits else launch.device.name}:", compiled.variant.source
+    )

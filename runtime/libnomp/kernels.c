@@ -358,11 +358,11 @@ static int find_variant(struct search *search, struct variant **variant) {
 static int load_code(const struct kernel *kernel, struct variant *variant) {
   variant->code.owner = kernel->owner.hex;
   void *module;
-  TRY(backend->load(&variant->code, &module));
+  TRY(runner_of(variant)->load(&variant->code, &module));
   variant->module = module;
   for (struct step *step = variant->steps; step < variant->steps + variant->step_count; step++)
     if (step->kind == STEP_RUN)
-      TRY(backend->function(module, step->function, &step->call.function));
+      TRY(runner_of(variant)->function(module, step->function, &step->call.function));
   return 0;
 }
 

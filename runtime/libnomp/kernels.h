@@ -75,6 +75,9 @@ struct reach reach_of(const struct kernel *kernel, size_t k, const struct use *u
 int follow_device(const struct kernel *kernel, size_t k, struct range range, char *copy, bool *found);
 int kernel_launch(struct kernel *kernel, const void *const *arguments);
 void workspace_free(void);
+/* Run a step of a variant that has visits, once its arguments are filled in. */
+int visit_host(const struct kernel *kernel, struct step *step);
+void visit_free(void);
 /* After `kernel_bind`: save the launch for the tuner, if it is much the largest so far. */
 int capture_launch(struct kernel *kernel);
 

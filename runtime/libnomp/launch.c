@@ -16,6 +16,7 @@ static struct {
 
 void workspace_free(void) {
   faults_free();
+  visit_free();
   if (workspace.buffer)
     backend->release(workspace.buffer);
   if (workspace.ticket)
@@ -151,7 +152,7 @@ static int stage(struct kernel *kernel, size_t used) {
     else if (backend->on_host)
       binding->place = (struct place){(void *)binding->pointer, 0};
     else
-      TRY(stage_result(binding, parameter->direct, &used, &shared_used));
+      TRY(stage_result(binding, parameter->direct && !kernel->variant->visit_count, &used, &shared_used));
   }
   return 0;
 }
@@ -227,6 +228,8 @@ static int run(struct kernel *kernel, struct step *step) {
     memcpy(kernel->record->groups, call->groups, sizeof call->groups);
     memcpy(kernel->record->local, call->local, sizeof call->local);
   }
+  if (kernel->variant->visit_count)
+    return visit_host(kernel, step);
   kernel->record->device_launches++;
   return backend->run(call);
 }
@@ -242,6 +245,11 @@ static int perform(struct kernel *kernel, struct step *steps, size_t count) {
     TRY(check_size(kernel, step->start));
     TRY(check_size(kernel, step->stop));
     for (int64_t turn = registers[step->start], stop = registers[step->stop]; turn < stop; turn++) {
+      int64_t goes_on = 1;
+      if (step->has_flag)
+        TRY(device_read(&goes_on, variant->scratch[step->flag], sizeof goes_on));
+      if (!goes_on)
+        break;
       variant->counters[step->counter] = turn;
       evaluate(&variant->sizes, variant->sizes.steady, kernel->inputs, variant->counters);
       TRY(perform(kernel, step + 1, step->length));

@@ -207,7 +207,7 @@ void variant_free(struct variant *variant) {
   if (variant->replay)
     variant_free(variant->replay);
   if (variant->module)
-    backend->unload(variant->module);
+    runner_of(variant)->unload(variant->module);
   for (size_t k = 0; k < variant->step_count; k++) {
     free(variant->steps[k].call.arguments);
     free(variant->steps[k].call.pointers);

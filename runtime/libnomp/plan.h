@@ -63,8 +63,10 @@ struct signature {
 
 struct step {
   enum step_kind kind;
-  /* A repeat, whose body is the `length` steps after it. `start` and `stop` are registers. */
-  size_t counter, start, stop, length;
+  /* A repeat, whose body is the `length` steps after it. `start` and `stop` are registers, and
+     `flag` is a scratch buffer. */
+  size_t counter, start, stop, length, flag;
+  bool has_flag;
   /* A run. An operand's `index` is a parameter, a register or a scratch buffer. */
   const char *function;
   bool auxiliary;
@@ -91,6 +93,9 @@ struct variant {
   /* The steps from `rerun_start` on are a `Rerun`'s. `steering` holds its parameters. */
   size_t rerun_start, steering_count;
   const int64_t *steering;
+  /* If there are any, the code is for the host. */
+  const struct visit *visits;
+  size_t visit_count;
   struct cleared {
     uint64_t launch;
     bool is_confirmed;
@@ -103,6 +108,10 @@ struct variant {
   const struct facts *facts;
   struct variant *next;
 };
+
+static inline const struct backend *runner_of(const struct variant *variant) {
+  return variant->visit_count ? &cpu_backend : backend;
+}
 
 bool signature_decode(struct signature *signature, struct reader reader);
 void signature_free(struct signature *signature);

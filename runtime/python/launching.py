@@ -152,6 +152,8 @@ class Prepared:
                 raise KernelError(f"the sizes of kernel `{self._program.kernel.name}` overflow 128 bits")
             if isinstance(each.step, plan.Repeat):
                 for turn in range(*results):
+                    if each.step.flag and not self._is_set(each.step.flag):
+                        break
                     self._values[Input("counter", each.step.counter)] = turn
                     yield from self._expanded(each.body)
             elif each.function and min(results[:3]) > 0:
@@ -160,6 +162,11 @@ class Prepared:
                     (results[0], results[1], results[2]),
                     *self._bound(each.step, results[3:]),
                 )
+
+    def _is_set(self, flag: plan.Scratch) -> bool:
+        word, memory = bytearray(8), self._program.workspace(self._scratch_size)
+        self._program.executor.read(memoryview(word), memory, self._scratch_offsets[flag.number])
+        return any(word)
 
     def _bound(self, run: plan.Run, numbers: list[int]) -> tuple[list[int], list[Operand]]:
         parameters = self._program.positions

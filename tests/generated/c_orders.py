@@ -85,13 +85,18 @@ class AnyShape(Ordered):
 
     def scratch(self, counters, scalars):
         """An array that one loop fills and another reads. It may be declared here, or come from outside."""
-        array, (p, q) = self.pick("y", "y", f"own{len(self.lines)}"), (f"{name}{len(self.lines)}" for name in "pq")
+        array, (p, q) = (
+            self.pick("y", "y", f"own{len(self.lines)}"),
+            (f"{name}{len(self.lines)}" for name in "pq"),
+        )
         self.emit(f"unsigned {array}[{SIDE}];" * (array != "y"))
         stop = self.pick("m", "m", "m", "n") if array == "y" else "m"
         value = f"{self.place([*counters, p], 'bc')} + {self.pick('1', *scalars)}"
         self.emit(f"{self.loop(p, 0, stop)} {array}[{p}] = {value};")
         target = self.place([*counters, q], "aax")
-        self.emit(f"{self.loop(q, 0, 'm')} {target} = {target} * 3 + {array}[{self.pick(q, f'm - 1 - {q}')}];")
+        self.emit(
+            f"{self.loop(q, 0, 'm')} {target} = {target} * 3 + {array}[{self.pick(q, f'm - 1 - {q}')}];"
+        )
 
     def inner_loop(self, counters, scalars):
         counter = "ijkl"[len(counters)]
@@ -100,8 +105,13 @@ class AnyShape(Ordered):
         with ExitStack() as stack:
             if self.one_in(8):
                 width = self.pick(4, 16)
-                stack.enter_context(self.block(f"for (int t{counter} = 0; t{counter} < {stop}; t{counter} += {width})"))
-                start, stop = f"t{counter}", f"(t{counter} + {width} < {stop} ? t{counter} + {width} : {stop})"
+                stack.enter_context(
+                    self.block(f"for (int t{counter} = 0; t{counter} < {stop}; t{counter} += {width})")
+                )
+                start, stop = (
+                    f"t{counter}",
+                    f"(t{counter} + {width} < {stop} ? t{counter} + {width} : {stop})",
+                )
             stack.enter_context(self.block(self.loop(counter, start, stop)))
             self.body([*counters, counter], scalars)
 
@@ -127,7 +137,9 @@ class AnyShape(Ordered):
         if not self.one_in(8):
             self.inner_loop([], [])
             return
-        with self.block(f"for ({self.pick('int', 'unsigned')} at = 0; at < n * m + {self.pick(0, 0, 0, 1)}; at++)"):
+        with self.block(
+            f"for ({self.pick('int', 'unsigned')} at = 0; at < n * m + {self.pick(0, 0, 0, 1)}; at++)"
+        ):
             self.emit(f"const int i = at / m, j = {self.pick('at % m', 'at - i * m')};")
             self.body(["i", "j"], [])
 
@@ -147,7 +159,10 @@ class Solvers(Ordered):
     def elimination(self):
         at, is_symmetric = self.at, self.one_in(3)
         with self.block(self.loop("k", 0, "n", may_reverse=False)), self.block(self.loop("i", "k + 1", "n")):
-            self.emit(f"unsigned factor = {at('a', 'i', 'k')} ^ {at('a', 'k', 'k')};", f"{at('a', 'i', 'k')} = factor;")
+            self.emit(
+                f"unsigned factor = {at('a', 'i', 'k')} ^ {at('a', 'k', 'k')};",
+                f"{at('a', 'i', 'k')} = factor;",
+            )
             with self.block(self.loop("j", "k + 1", "i + 1" if is_symmetric else self.pick("n", "m"))):
                 other = at("a", "j", "k") if is_symmetric else at("a", "k", "j")
                 self.update(at("a", "i", "j"), self.pick("factor", at("a", "i", "k")), other)
@@ -178,7 +193,9 @@ class Solvers(Ordered):
     def sweeps(self):
         shifts = [(f"i + {y}", f"j + {x}") for y in (0, 1, 2) for x in (0, 1, 2, 3)]
         loops = [self.loop("t", 0, self.pick("m", "3", "12"))] * self.pick(0, 1)
-        with self.block(" ".join([*loops, self.loop("i", 0, "n"), self.loop("j", self.pick(0, 0, "i"), "m")])):
+        with self.block(
+            " ".join([*loops, self.loop("i", 0, "n"), self.loop("j", self.pick(0, 0, "i"), "m")])
+        ):
             for _ in range(self.pick(1, 1, 2)):
                 near = " ^ ".join(self.at(self.pick(*"aaab"), *shift) for shift in self.some(shifts, 2, 3, 5))
                 self.update(self.at(self.pick(*"aaab"), "i + 1", "j + 1"), f"({near})")
@@ -232,7 +249,9 @@ class Sums(Ordered):
             if self.one_in(3):
                 self.emit(f"{j} {{ {self.type} sum = 0; {k} sum += {term}; {target} -= sum; }}")
             else:
-                self.emit(f"{f'{j} {k}' if 'j' in depth else self.pick(f'{j} {k}', f'{k} {j}')} {target} += {term};")
+                self.emit(
+                    f"{f'{j} {k}' if 'j' in depth else self.pick(f'{j} {k}', f'{k} {j}')} {target} += {term};"
+                )
             self.emit(self.pick("", "", f"{j} if ({target} < 0) {target} = 0;"))
 
     def passes(self):

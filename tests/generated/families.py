@@ -28,7 +28,9 @@ FAMILIES = {
     "nests": Family(10, (NestWriter,)),
     "recipes": Family(6, (ScheduledNestWriter,)),
     "tiles": Family(5, (Tiles,)),
-    "orders": Family(12, (c_orders.AnyShape, c_orders.Solvers, c_orders.AnyShape, c_orders.Solvers, c_orders.Sums)),
+    "orders": Family(
+        12, (c_orders.AnyShape, c_orders.Solvers, c_orders.AnyShape, c_orders.Solvers, c_orders.Sums)
+    ),
     "loopy": Family(3, (Transformed,)),
     "integers": Family(15, (c_integers.Counters, c_integers.Hashes, c_integers.Limits)),
     "wrapv": Family(3, (c_integers.SignedHashes,), flags=("-fwrapv",)),

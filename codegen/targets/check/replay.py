@@ -22,9 +22,8 @@ from nomp.grammar.diagnostics import Span
 from nomp.kernels import ir
 from nomp.kernels.analysis.sizes import length
 from nomp.kernels.ir import combining, library, walk
-from nomp.kernels.launch import Device
+from nomp.kernels.launch import HOST
 
-HOST = Device("cpu", "cpu")
 _OPTIONS = ("-O1", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-frounding-math")
 _CLAIMS = ("independent", "trusted")
 _STEPPED = {"floor", "ceil", "trunc", "round", "rint", "nearbyint", "fmod", "remainder", "copysign", "atan2"}

@@ -1,0 +1,34 @@
+"""Whether a kernel that is meant for a GPU would be over sooner on the host, copies and all."""
+
+from __future__ import annotations
+
+from nomp.annotations.defaults import cost, workload
+from nomp.annotations.defaults.timing import host_time, run_time
+from nomp.annotations.nest import Nest
+from nomp.kernels import ir
+from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir.formula import Formula
+
+# In the GPU's cycles: waiting for it and starting the copies, and copying one byte.
+_VISIT = 60_000
+_BYTE = 0.25
+_FEWEST_OPERATIONS = 1 << 13
+_SAFE_MARGIN = 2
+
+
+def is_faster_on_host(nest: Nest, copied_bytes: Formula) -> bool:
+    """The answer holds for launches whose parallel loops are not much wider."""
+    launch, written = nest.launch, nest.as_proved[1]
+    if all(cost.is_parallel(stmt) or not walk.blocks(stmt) for stmt in nest.usual_path()):
+        return False
+    if any(isinstance(stmt, ir.While) and stmt.is_steered for stmt in walk.statements(nest.body)):
+        return False
+    if not launch.branch_on(formula.at_most(_FEWEST_OPERATIONS, cost.work(written, {}))):
+        return False
+    on_host = _VISIT + _BYTE * launch.peek(copied_bytes) + host_time(nest, written)
+    if run_time(nest, nest.usual_path()) < _SAFE_MARGIN * on_host:
+        return False
+    for width in (part.width.actual for part in workload.parts(written, cost.is_parallel)):
+        launch.add_guard(formula.at_most(width, 2 * launch.peek(width)))
+    launch.add_guard(formula.at_most(copied_bytes, 64 * max(launch.peek(copied_bytes), 1 << 20)))
+    return True

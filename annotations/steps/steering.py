@@ -1,0 +1,75 @@
+"""Let the host run a loop whose end only the device can tell, so that the loops in it are launches.
+
+    while (error > tolerance) { parallel loops }
+    =>  go = error > tolerance;  while (go) { parallel loops; go = error > tolerance; }
+
+The host reads one flag from the device before each trip. A `break` becomes such a flag too.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nomp.annotations.defaults import cost
+from nomp.annotations.nest import Nest
+from nomp.annotations.steps.definition import Example, step
+from nomp.annotations.steps.predication import flagged
+from nomp.kernels import ir
+from nomp.kernels.ir import arithmetic, formula, walk
+from nomp.kernels.ir.formula import Formula
+
+# On a GPU the host's wait costs as much as one work group takes for this many times `GRAIN`.
+_GRAINS_PER_WAIT = 4
+
+
+@step(
+    Example(
+        "for (int k = 0; k < 9; k++) { for (int i = 0; i < n; i++) a[i] += 1; if (a[0] > 3) break; }",
+        "steer(always=true)",
+    )
+)
+def steer_step(nest: Nest, always: bool = False) -> None:
+    """Let the host run each `while`, and each loop with a `break`, that holds parallel loops.
+
+    Those can then be mapped, and use the whole device. The host waits for the device once in each trip, so a
+    loop with short trips is left to one work group, unless `always` is true.
+    """
+    if (body := _block(nest, nest.body, {}, always)) != nest.body:
+        nest.body = cost.on_host(nest, body, {})
+
+
+def is_steerable(stmt: ir.Stmt) -> bool:
+    return isinstance(stmt, ir.While | ir.Labeled) and _has_launches(stmt)
+
+
+def _has_launches(stmt: ir.Stmt) -> bool:
+    return walk.contains(stmt, cost.is_parallel) and not cost.is_parallel(stmt)
+
+
+def _block(nest: Nest, block: ir.Block, known: dict[ir.Var, Formula], always: bool) -> ir.Block:
+    return tuple(new for stmt in block for new in _statement(nest, stmt, known, always))
+
+
+def _statement(nest: Nest, stmt: ir.Stmt, known: dict[ir.Var, Formula], always: bool) -> ir.Block:
+    if not _has_launches(stmt):
+        return (stmt,)
+    if cost.runs_on_host(stmt, known):
+        return (walk.with_blocks(stmt, lambda inner: _block(nest, inner, cost.inside(stmt, known), always)),)
+    if not is_steerable(stmt) or not (always or _is_worth_waiting_for(nest, stmt)):
+        return (stmt,)
+    if isinstance(stmt, ir.Labeled):
+        return _block(nest, flagged(stmt, nest.names, is_steered=_has_launches), known, always)
+    assert isinstance(stmt, ir.While)
+    go, test = (
+        ir.Ref(nest.names.var("go", ir.LONG)),
+        arithmetic.cast(ir.LONG, arithmetic.truth(stmt.condition)),
+    )
+    body = (*_block(nest, stmt.body, known, always), ir.Assign(go, test))
+    return ir.Declare(go.var, test), replace(stmt, condition=go, body=body, is_steered=True)
+
+
+def _is_worth_waiting_for(nest: Nest, stmt: ir.Stmt) -> bool:
+    loops = (loop for loop, _ in cost.outermost_parallel((stmt,), None))
+    each = formula.total(cost.work((loop,), cost.midpoints(nest.body, loop)) for loop in loops)
+    grains = _GRAINS_PER_WAIT if nest.features.has_work_groups else 1
+    return nest.launch.branch_on(formula.at_most(grains * cost.GRAIN, each))

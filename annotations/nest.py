@@ -35,9 +35,9 @@ class Nest:
     """Steps replace `body`, and `history` is the body after each. `as_scheduled` is the body before the
     finishing passes. `checked` names the arrays whose subscripts are tested as the kernel runs.
 
-    `calls` are the steps and recipes so far, and `decisions` say why the default schedule chose them. The normal
-    form, `as_normalised`, may add `scratch` arrays in device memory, and `fallbacks`: loops that hardly ever run.
-    The `packed` parallel loops share one launch, only because this launch is small.
+    `calls` are the steps and recipes so far, and `decisions` say why the default schedule chose them. The
+    normal form, `as_normalised`, may add `scratch` arrays in device memory, and `fallbacks`: loops that
+    hardly ever run. The `packed` parallel loops share one launch, only because this launch is small.
 
     A nest that `is_frugal` is a second try, which asks as little of a work group as it can.
     """

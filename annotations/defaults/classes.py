@@ -105,10 +105,10 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
             yield _Match("a sum along rows, in any order", "linalg.gemv", (i, k))
         if on_gpu and len(rows) == 1 and are_large((i, 128), (k, 64)):
             yield _Match("a walk along rows", "linalg.rows", (i, k), rows)
-    if not on_gpu and len(band) == 1 and walks and walks == inner and moves.walks_down(band[0], walks):
-        if are_large((band[0], 128), *((k, 64) for k in walks)):
-            only = [walks[0].name] if len(walks) == 1 else []
-            yield _Match("a walk down columns", "linalg.columns", band, (_strip(nest, band[0], known), *only))
+    is_down = len(band) == 1 and walks and walks == inner and moves.walks_down(band[0], walks)
+    if is_down and not on_gpu and are_large((band[0], 128), *((k, 64) for k in walks)):
+        only = [walks[0].name] if len(walks) == 1 else []
+        yield _Match("a walk down columns", "linalg.columns", band, (_strip(nest, band[0], known), *only))
     is_sparse = len(band) == len(inner) == 1 and not walks and _is_free_sum(inner[0])
     if on_gpu and is_sparse and isinstance(sum_ := inner[0], ir.Loop) and are_large((band[0], 1024)):
         yield _Match("a sum along sparse rows", "sparse.csr_rows", (band[0], sum_))
@@ -162,7 +162,7 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
     moves = _Moves(nest, band, [k])
     if any(walk.variables(index) & {k.counter} for index in moves.inner_writes):
         return None
-    for j in sorted(reversed(band), key=lambda loop: not moves.writes_along(loop)):
+    for j in sorted(band[::-1], key=lambda loop: not moves.writes_along(loop)):
         for i in (loop for loop in reversed(band) if loop is not j):
             left, right = moves.shared_by(j, i, k), moves.shared_by(i, j, k)
             if left and right:

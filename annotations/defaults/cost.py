@@ -155,7 +155,7 @@ def divisions(stmt: ir.Stmt) -> list[ir.Binary]:
 
 
 def is_in_normal_form(nest: Nest, stmt: ir.Stmt) -> bool:
-    """Whether that is plain without a model: its long loops are parallel, and in the order of their strides."""
+    """Whether that is plain: its long loops are parallel, and in the order of their strides."""
     loops = [loop for loop in walk.loops([stmt]) if not is_small(loop)]
     if any(map(divisions, walk.statements([stmt]))):
         return False

@@ -1,4 +1,4 @@
-"""Whether the default schedule will free a kernel that looks slow as it is written. A build asks before it warns."""
+"""Whether the default schedule will free a kernel that looks slow. A build asks before it warns."""
 
 from __future__ import annotations
 

@@ -182,7 +182,7 @@ def _step(ref: ir.Ref, loop: ir.Loop) -> float:
 
 
 def _lines(inner: float, across: float, is_cached: bool, *, on_cpu: bool) -> float:
-    """What an access costs, where one that streams costs 1. It moves so far in the innermost loop, and in lanes."""
+    """The cost of an access with these strides in the innermost loop and in lanes. A stream costs 1."""
     if inner == 0:
         return 0
     best, other = (inner, across) if on_cpu else (across, inner)

@@ -21,10 +21,10 @@ from nomp.kernels.analysis.polyhedral.model import Model, Statement
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Axis:
-    """`row` gives each instance its place along the axis, and `loop` is the source's loop that is most like it.
+    """`row` gives each instance its place along the axis, and `loop` is the source's loop most like it.
 
-    `scatter` counts the accesses that jump between neighbours on it. Along one that `is_summed`, the
-    statement keeps writing to one place.
+    `scatter` counts the accesses that jump between neighbours. Along an axis that `is_summed`, the statement
+    keeps writing to one place.
     """
 
     row: isl.Map
@@ -50,7 +50,9 @@ def axes_of(model: Model, statement: Statement) -> list[Axis]:
     ]
     forms += map(Poly.of, reversed(statement.counters))
     tiles = _tiles(model, statement)
-    inside = {point: Poly.of(point) + Poly.of(tile) * width for tile, (point, width) in tiles.items()}
+    inside: dict[Atom, Poly] = {
+        point: Poly.of(point) + Poly.of(tile) * width for tile, (point, width) in tiles.items()
+    }
     whole = [form.substitute(dict.fromkeys(tiles, Poly.of(0))).substitute(inside) for form in forms]
     stores = [model.touched(statement, use) for use in uses if use.access.writes]
     chosen: dict[Axis, int] = {}

@@ -58,7 +58,7 @@ class Speller:
             return linear.expand(ir.Ref(self.counters[position]))
         if kind != PARAMETER:
             return self.value(function.get_div(position))
-        meaning = self.universe.meaning(str(function.get_dim_name(kind, position)))
+        meaning = self.universe.meaning(function.get_dim_name(kind, position))
         if not meaning.is_known:
             raise Unsuited("its bounds would depend on a value that no launch knows")
         return linear.expand(linear.computed(meaning.formula()))

@@ -76,7 +76,9 @@ class Generator:
             *self._storage.declared_in(level),
             *self._block(level.children, counters, inside.intersect(entry)),
         )
-        loop = ir.Loop(counter, *ends, body, counter.name, parallel=level.is_parallel, span=level.origin.span)
+        loop = ir.Loop(
+            counter, ends[0], ends[1], body, counter.name, parallel=level.is_parallel, span=level.origin.span
+        )
         self.remarks += [f"loop `{counter.name}` {level.remark}"] if level.remark else []
         return build.guarded([test] if test else [], (loop,))
 

@@ -108,7 +108,7 @@ class Graph:
         )
 
     def components(self) -> list[Graph]:
-        """The groups that depend on each other, in an order that can run. Each comes just before its first user."""
+        """The cycles and lone pieces, in an order that can run. Each comes just before its first user."""
         sources = {piece: {a for a, b in self.edges if b is piece} | {piece} for piece in self.placed}
         for middle in self.placed:
             for found in sources.values():

@@ -27,8 +27,8 @@ from nomp.kernels.analysis.polyhedral.model import Model, Unsuited
 from nomp.kernels.ir import walk
 
 _MOST_PERMUTED = 4
-# For ranking orders: a launch in operations, and how many of those a device does at once.
-_LAUNCH, _WIDEST = 10_000, 100_000
+# For ranking orders: a launch in one thread's operations, and how many threads a device has.
+_LAUNCH, _WIDEST = 10, 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,9 +93,9 @@ class _Search:
             return _Group(graph, nodes=(Leaf(lead.statement, graph.placed[lead]),))
         band, rest = self._parallel_band(graph)
         is_plain = len(rest.pieces) == 1 and all(axis.is_summed for axis in rest.free_axes[lead])
-        if place.may_block and not place.is_shared_out and not (band and is_plain):
-            if nodes := self._in_blocks(graph, place, least_axes=2 if band else 1):
-                return _Group(graph, nodes=nodes)
+        may_block = place.may_block and not place.is_shared_out and not (band and is_plain)
+        if may_block and (nodes := self._in_blocks(graph, place, least_axes=2 if band else 1)):
+            return _Group(graph, nodes=nodes)
         if band:
             return _Group(graph, band, is_parallel=True)
         if place.may_split and not place.is_shared_out:
@@ -147,9 +147,9 @@ class _Search:
             choices.append(written)
         groups = [_Group(graph, (rows,)) for rows in choices]
         groups = [replace(each, nodes=self._nested(each, place)) for each in groups]
-        if not place.is_shared_out and not any(_is_spread(each.nodes or (), plainly=True) for each in groups):
-            if nodes := self._wavefront(graph, place):
-                groups.insert(0, _Group(graph, nodes=nodes))
+        is_spread = place.is_shared_out or any(_is_spread(each.nodes or (), plainly=True) for each in groups)
+        if not is_spread and (nodes := self._wavefront(graph, place)):
+            groups.insert(0, _Group(graph, nodes=nodes))
         return min(groups, key=lambda each: _rank(each.nodes or ()))
 
     def _in_blocks(self, graph: Graph, place: _Place, least_axes: int) -> tuple[Node, ...]:
@@ -208,7 +208,7 @@ def _level(
 
 
 def _first_carrying_loop(graph: Graph) -> Rows:
-    """A cycle is carried by a loop of the source that is around all of it, and that loop is always allowed."""
+    """Some loop of the source is around a whole cycle and carries it, and that loop is always allowed."""
     depths = range(skewing.shared_depth(graph))
     loops = ({piece: counter_axis(piece.statement, depth) for piece in graph.pieces} for depth in depths)
     return next(rows for rows in loops if not graph.keeps(rows, SAME))
@@ -237,14 +237,12 @@ def _rank(nodes: Sequence[Node]) -> float:
         starts = sum(1 for _ in itertools.takewhile(lambda level: not level.is_parallel, path))
         width = sum(level.is_parallel for level in path)
         work = typical.SIZE ** len(leaf.statement.loops)
-        total += (
-            work / min(typical.SIZE**width, _WIDEST) + bool(width) * _LAUNCH * typical.SIZE**starts / 1000
-        )
+        total += work / min(typical.SIZE**width, _WIDEST) + bool(width) * _LAUNCH * typical.SIZE**starts
     return total
 
 
 def _fused(graph: Graph, first: _Group, second: _Group) -> _Group | None:
-    """Neighbours share their loops if that keeps them as parallel, and they hand data on or began together."""
+    """Neighbours that hand data on, or began together, share their loops if they stay as parallel."""
     if not first.band or (first.is_parallel, len(first.band)) != (second.is_parallel, len(second.band)):
         return None
     both = graph.only([*first.graph.pieces, *second.graph.pieces])

@@ -74,7 +74,7 @@ def _is_certain(model: Model, statement: Statement, use: Use, depth: int) -> boo
 
 
 def _fills(model: Model, users: Users, depth: int) -> Users:
-    """Stores that reach all that any iteration touches. None, unless each read follows one in its iteration."""
+    """Stores that reach all that any iteration writes. None, unless each read follows one of its own."""
 
     def elements(statement: Statement, use: Use) -> isl.Map:
         iteration = sets.function(len(statement.loops), *(f"i{k}" for k in range(depth)))

@@ -1,6 +1,6 @@
 """Put a hoisted operand back where it is used, so that it does not tie its loops together.
 
-for k: { factor = a[i][k]; for j: c[i][j] += factor * b[k][j]; }   =>   for k: for j: c[i][j] += a[i][k] * b[k][j]
+factor = a[i][k]; for j: c[i][j] += factor * b[k][j];   =>   for j: c[i][j] += a[i][k] * b[k][j]
 """
 
 from __future__ import annotations
@@ -24,10 +24,10 @@ def with_operands_in_place(block: ir.Block, changing: Set[ir.Var]) -> ir.Block:
         stmt = walk.with_expressions(stmt, lambda expr: arithmetic.substituted(expr, values))
         if isinstance(stmt, ir.Declare) and isinstance(stmt.var.type, ir.Scalar):
             var, value = stmt.var, stmt.value
-            if not isinstance(value, tuple | None) and _is_cheap(value) and var not in viewed | sizes:
-                if not ({var} | walk.variables(value)) & changing:
-                    values[var] = value
-                    return ()
+            is_fixed = var not in changing and var not in viewed | sizes
+            if is_fixed and not isinstance(value, tuple | None) and _is_cheap(value, changing):
+                values[var] = value
+                return ()
         return (walk.with_blocks(stmt, visit),)
 
     def visit(block: ir.Block) -> ir.Block:
@@ -36,8 +36,8 @@ def with_operands_in_place(block: ir.Block, changing: Set[ir.Var]) -> ir.Block:
     return visit(block)
 
 
-def _is_cheap(value: ir.Expr) -> bool:
-    if arithmetic.is_larger(value, _LARGEST):
+def _is_cheap(value: ir.Expr, changing: Set[ir.Var]) -> bool:
+    if arithmetic.is_larger(value, _LARGEST) or walk.variables(value) & changing:
         return False
     parts = [part for part in walk.subexpressions(value) if part.type != ir.INDEX]
     operations = [part for part in parts if isinstance(part, ir.Binary | ir.Unary | ir.Select)]

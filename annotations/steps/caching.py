@@ -100,13 +100,14 @@ def _make_room(nest: Nest, space: Space, at: str) -> None:
 
 def _mapped_arrays(nest: Nest, labels: set[str]) -> list[ir.Var]:
     named = (each.var for each in nest.params if str(each.var) in labels and each.residence == "mapped")
-    ends = ("mapping_start", "mapping_end")
-    mapped = [
-        var for var in named if nest.launch.branch_on(formula.less(*(Input(end, var.name) for end in ends)))
-    ]
+    mapped = [var for var in named if nest.launch.branch_on(formula.less(*_mapping(var)))]
     return mapped + [
         var for var in walk.declared(nest.body) if var.name in nest.scratch and str(var) in labels
     ]
+
+
+def _mapping(array: ir.Var) -> tuple[Input, Input]:
+    return Input("mapping_start", array.name), Input("mapping_end", array.name)
 
 
 def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bool) -> ir.Block:
@@ -364,9 +365,8 @@ def _clamped(nest: Nest, array: ir.Var, index: ir.Expr) -> ir.Expr:
         return build.binary(
             "min", build.binary("max", index, 0), build.binary("-", walk.extents(array)[0], 1)
         )
-    size = array.element.size
-    first = formula.ceil_div(Input("mapping_start", array.name), size)
-    last = formula.floor_div(Input("mapping_end", array.name), size) - 1
+    size, (start, end) = array.element.size, _mapping(array)
+    first, last = formula.ceil_div(start, size), formula.floor_div(end, size) - 1
     return build.binary("min", build.binary("max", index, linear.computed(first)), linear.computed(last))
 
 

@@ -95,9 +95,9 @@ def split_step(nest: Nest, loop: LoopName, width: int) -> tuple[LoopName, LoopNa
 
 @step(Example("for (int i = 0; i < n; i++) a[i] = 0;", "peel(i, 4) -> rest; split(i, 4)"))
 def peel_step(nest: Nest, loop: LoopName, width: int) -> tuple[LoopName]:
-    """Move a loop's last few trips to a loop of their own, and yield that. A `split` by `width` needs no guard then.
+    """Move a loop's last few trips to a loop of their own, and yield that.
 
-    It is refused for a loop that is already mapped.
+    A `split` by `width` then needs no guard. It is refused for a loop that is already mapped.
     """
     name = nest.new_loop_name(f"{loop}_rest")
 

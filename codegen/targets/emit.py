@@ -65,7 +65,7 @@ class _Emitter:
         steps: list[plan.Step] = []
         for phase in phases:
             if isinstance(phase, HostLoop):
-                flag = phase.flag and plan.Scratch(list(self.scratch).index(phase.flag))
+                flag = plan.Scratch(list(self.scratch).index(phase.flag)) if phase.flag else None
                 steps.append(
                     plan.Repeat(phase.counter, phase.start, phase.stop, self.steps(phase.body), flag)
                 )

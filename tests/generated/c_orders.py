@@ -249,9 +249,8 @@ class Sums(Ordered):
             if self.one_in(3):
                 self.emit(f"{j} {{ {self.type} sum = 0; {k} sum += {term}; {target} -= sum; }}")
             else:
-                self.emit(
-                    f"{f'{j} {k}' if 'j' in depth else self.pick(f'{j} {k}', f'{k} {j}')} {target} += {term};"
-                )
+                loops = f"{j} {k}" if "j" in depth else self.pick(f"{j} {k}", f"{k} {j}")
+                self.emit(f"{loops} {target} += {term};")
             self.emit(self.pick("", "", f"{j} if ({target} < 0) {target} = 0;"))
 
     def passes(self):

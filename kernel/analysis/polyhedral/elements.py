@@ -24,7 +24,7 @@ Column = list[Poly]
 
 
 def subscripts(universe: Universe, accesses: Sequence[Access]) -> list[tuple[Poly, ...]]:
-    """For each access, fastest first. Those of a variable that is only read are a guess, and cost no guard."""
+    """For each access, fastest first. For a variable that is only read they are a guess, with no guard."""
     splitter = _Splitter(universe, accesses)
     flat = _offsets(accesses)
     columns = splitter.symbolic(flat) if flat else []

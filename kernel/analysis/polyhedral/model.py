@@ -167,7 +167,7 @@ class Model:
                 self._block(stmt.otherwise, start + 1 + _length(stmt.then), loops)
 
     def _pieces(self, block: ir.Block, controls: list[bool], depth: int) -> Iterator[tuple[int, int]]:
-        """Runs of the block. A variable stays in one run unless a loop or `if` that is taken apart cuts it."""
+        """Runs of the block. A variable stays in one, unless control that is taken apart cuts it."""
         last_use = {var: k for k, stmt in enumerate(block) for var in walk.mentioned((stmt,))}
         first = beyond = 0
         for position, stmt in enumerate(block):

@@ -41,7 +41,7 @@ class Universe:
         names = found.get_var_names(PARAMETER)
         return found, relation.exact and all(self.meaning(name).is_known for name in names)
 
-    def meaning(self, parameter: str) -> Poly:
+    def meaning(self, parameter: str | None) -> Poly:
         return next(Poly({monomial: 1}) for monomial, name in self.symbols.fixed.items() if name == parameter)
 
     def may_hold(self, found: isl.Set) -> bool:

@@ -162,8 +162,9 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
     moves = _Moves(nest, band, [k])
     if any(walk.variables(index) & {k.counter} for index in moves.inner_writes):
         return None
-    for j in sorted(band[::-1], key=lambda loop: not moves.writes_along(loop)):
-        for i in (loop for loop in reversed(band) if loop is not j):
+    inner_first = band[::-1]
+    for j in sorted(inner_first, key=lambda loop: not moves.writes_along(loop)):
+        for i in (loop for loop in inner_first if loop is not j):
             left, right = moves.shared_by(j, i, k), moves.shared_by(i, j, k)
             if left and right:
                 batch = [loop for loop in band if loop is not i and loop is not j]

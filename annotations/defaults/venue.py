@@ -5,6 +5,7 @@ from __future__ import annotations
 from nomp.annotations.defaults import cost, workload
 from nomp.annotations.defaults.timing import host_time, run_time
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.vectors import is_small, rolled_loops
 from nomp.kernels import ir
 from nomp.kernels.ir import formula, walk
 from nomp.kernels.ir.formula import Formula
@@ -14,12 +15,13 @@ _VISIT = 60_000
 _BYTE = 0.25
 _FEWEST_OPERATIONS = 1 << 13
 _SAFE_MARGIN = 2
+_NARROWEST = 32
 
 
 def is_faster_on_host(nest: Nest, copied_bytes: Formula) -> bool:
     """The answer holds for launches whose parallel loops are not much wider."""
     launch, written = nest.launch, nest.as_proved[1]
-    if all(cost.is_parallel(stmt) or not walk.blocks(stmt) for stmt in nest.usual_path()):
+    if all(_is_wide(nest, stmt) or not walk.blocks(stmt) for stmt in nest.usual_path()):
         return False
     if any(isinstance(stmt, ir.While) and stmt.is_steered for stmt in walk.statements(nest.body)):
         return False
@@ -32,3 +34,12 @@ def is_faster_on_host(nest: Nest, copied_bytes: Formula) -> bool:
         launch.add_guard(formula.at_most(width, 2 * launch.peek(width)))
     launch.add_guard(formula.at_most(copied_bytes, 64 * max(launch.peek(copied_bytes), 1 << 20)))
     return True
+
+
+def _is_wide(nest: Nest, stmt: ir.Stmt) -> bool:
+    """Whether it is a parallel loop, and not just a few long chains side by side."""
+    if not cost.is_parallel(stmt):
+        return False
+    (part,) = workload.parts((stmt,), cost.is_parallel)
+    has_chains = any(not (cost.is_parallel(each) or is_small(each)) for each in rolled_loops((stmt,)))
+    return not has_chains or nest.launch.branch_on(formula.less(_NARROWEST, part.width.actual))

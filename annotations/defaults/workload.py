@@ -14,7 +14,7 @@ from nomp.kernels.analysis import linear
 from nomp.kernels.ir import formula, walk
 from nomp.kernels.ir.formula import Formula
 
-_TINY_WIDTH = 16
+TINY_WIDTH = 16
 _STARTS_PER_ITERATION = 128
 _STARTS_PER_FIXED_ITERATION = 8
 _FEWEST_STARTS = 1000
@@ -64,7 +64,7 @@ class Part:
 
     @property
     def is_always_tiny(self) -> bool:
-        is_small = self.width.nominal <= _TINY_WIDTH and self.each.nominal < cost.GRAIN
+        is_small = self.width.nominal <= TINY_WIDTH and self.each.nominal < cost.GRAIN
         return is_small and not self.each.is_guess
 
     def is_starved(self, *, nominal: bool = False) -> Formula:

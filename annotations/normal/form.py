@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
-from nomp.annotations.defaults import cost
+from nomp.annotations.defaults import cost, workload
 from nomp.annotations.defaults.timing import run_time
 from nomp.annotations.nest import Nest
 from nomp.annotations.normal.flat_counters import unflatten
@@ -53,10 +55,15 @@ class _Scheduler:
         if self._orders:
             nest.body = nest.canonical(nest.body)
 
+    def _current(self, loop: ir.Loop) -> ir.Loop:
+        return walk.loops_around(self.nest.body, loop.counter)[-1]
+
     def _visit(self, block: ir.Block) -> None:
         for stmt in block:
-            is_done = isinstance(stmt, ir.Loop) and (self._schedule(stmt) or stmt.parallel)
-            for inner in () if is_done else walk.blocks(stmt):
+            if isinstance(stmt, ir.Loop) and self._schedule(self._current(stmt)):
+                continue
+            stmt = self._current(stmt) if isinstance(stmt, ir.Loop) else stmt
+            for inner in () if cost.is_parallel(stmt) else walk.blocks(stmt):
                 self._visit(inner)
 
     def _schedule(self, root: ir.Loop) -> bool:
@@ -70,53 +77,70 @@ class _Scheduler:
             nest.body = nest.replaced(root, block)
             nest.prove()
             return True
+        while freed := self._with_private_array(root):
+            nest.body = nest.replaced(root, [freed])
+            nest.prove()
+            root = self._current(root)
         try:
-            self._reorder(root)
+            with self._searching():
+                self._reorder(root)
         except Unsuited as reason:
             nest.decisions.append(f"loop `{root.name}` stays as it is written: {reason}")
-            return False
+            for guard in reason.conditions:
+                nest.launch.add_guard(guard)
+            return isinstance(reason, _NoGain)
         return True
 
-    def _reorder(self, root: ir.Loop) -> None:
-        nest, guards = self.nest, self.nest.launch.guards
-        asked, found = len(guards), None
+    @contextmanager
+    def _searching(self) -> Iterator[None]:
+        """What a search has asked of the launch restricts the variant only if the search succeeds."""
+        guards = self.nest.launch.guards
+        asked, is_finished = len(guards), False
         try:
-            found = self._search(root)
-        finally:
-            if found is None:
-                del guards[asked:]
-        if isinstance(found, ir.Loop):
-            nest.body = nest.replaced(root, [found])
-            nest.prove()
-            self._reorder(next(loop for loop in walk.loops(nest.body) if loop.counter == root.counter))
-            return
-        nest.scratch |= {var.name for var in found.scratch}
-        written = run_time(nest, (root,), root)
-        normal = run_time(nest, found.body, root, found.scratch)
-        if self.always or normal < _WORTHWHILE * written:
-            self._orders[root.counter] = found
-            gain = f"it should take {normal / max(written, 1):.2g} of the time"
-            nest.decisions += [f"the nest of loop `{root.name}` has a new order: {gain}", *found.remarks]
-        else:
+            self.style.mind_the_time()
+            with isl_budget(_ISL_OPERATIONS):
+                yield
+                is_finished = True
+            if not is_finished:
+                raise Unsuited("its dependences are too intricate")
+        except Unsuited:
             del guards[asked:]
-            nest.decisions.append(
-                f"loop `{root.name}` stays as it is written: no order promises to be faster"
-            )
-        if abs(normal - written) > 0.01 * written:
-            for size in _SIZE_CLASSES:
-                nest.launch.add_guard(formula.at_most(size, cost.work((root,), {})))
+            raise
 
-    def _search(self, root: ir.Loop) -> ir.Loop | Generator:
-        """The loop with one more private array, or else the code of its normal form."""
+    def _model(self, root: ir.Loop, stays_whole: Callable[[ir.Loop], bool]) -> Model:
         nest = self.nest
         body = nest.replaced(root, with_operands_in_place((root,), nest.changing()))
-        with isl_budget(_ISL_OPERATIONS):
-            self.style.mind_the_time()
-            model = Model(nest.params, body, root, nest.launch, nest.memory(body), is_small)
-            if freed := privatised(nest, model, root):
-                return freed
-            nodes = ordered(model, self.style)
-            if not is_sound(model, nodes):
-                raise Unsuited("the order that was found does not pass its check")
-            return Generator(model, nodes, nest.names)
-        raise Unsuited("its dependences are too intricate")
+        return Model(nest.params, body, root, nest.launch, nest.memory(body), stays_whole)
+
+    def _with_private_array(self, root: ir.Loop) -> ir.Loop | None:
+        own = walk.declared([root])
+        loops = (each.loop for each in self.nest.verdicts if each.cause and each.cause.kind == "scratch")
+        if any(isinstance(loop, ir.Loop) and loop.counter in own for loop in loops):
+            with suppress(Unsuited), self._searching():
+                return privatised(self.nest, self._model(root, lambda loop: False))
+        return None
+
+    def _reorder(self, root: ir.Loop) -> None:
+        nest, model = self.nest, self._model(root, is_small)
+        nodes = ordered(model, self.style)
+        if not is_sound(model, nodes):
+            raise Unsuited("the order that was found does not pass its check")
+        code = Generator(model, nodes, nest.names)
+        nest.scratch |= {var.name for var in code.scratch}
+        share = run_time(nest, code.body, root, code.scratch) / max(run_time(nest, (root,), root), 1)
+        sizes = [formula.at_most(size, cost.work((root,), {})) for size in _SIZE_CLASSES]
+        if not self.always and share > _WORTHWHILE:
+            raise _NoGain("no order promises to be faster", sizes if abs(share - 1) > 0.01 else ())
+        widths = (part.width.actual for part in workload.parts(code.body, cost.is_parallel))
+        is_narrow = formula.at_most(formula.maximum(1, *widths), workload.TINY_WIDTH)
+        if not self.always and nest.launch.peek(is_narrow):
+            raise _NoGain("no order has enough parallel work", [is_narrow])
+        for guard in sizes:
+            nest.launch.add_guard(guard)
+        self._orders[root.counter] = code
+        gain = f"the nest of loop `{root.name}` has a new order: it should take {share:.2g} of the time"
+        nest.decisions += [gain, *code.remarks]
+
+
+class _NoGain(Unsuited):
+    """The nest has a normal form, but it is no better."""

@@ -17,7 +17,7 @@ from nomp.annotations.nest import Nest
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.polyhedral import sets
-from nomp.kernels.analysis.polyhedral.model import Model, Statement, Use
+from nomp.kernels.analysis.polyhedral.model import Model, Statement, Unsuited, Use
 from nomp.kernels.analysis.ranges import outermost
 from nomp.kernels.ir import build, formula, walk
 from nomp.kernels.ir.formula import Formula
@@ -27,8 +27,9 @@ _MOST_BYTES = 1 << 18
 Users = list[tuple[Statement, Use]]
 
 
-def privatised(nest: Nest, model: Model, root: ir.Loop) -> ir.Loop | None:
-    """The loop with one more array made private, if one keeps some of its loops in order."""
+def privatised(nest: Nest, model: Model) -> ir.Loop:
+    """The model's loop with one more array made private, of those that keep some of its loops in order."""
+    root = model.root
     by_array: dict[ir.Var, Users] = {}
     for statement in model.statements:
         for use in statement.uses:
@@ -46,7 +47,7 @@ def privatised(nest: Nest, model: Model, root: ir.Loop) -> ir.Loop | None:
             if (fills := _fills(model, users, depth)) and (span := _span(nest, users)):
                 nest.decisions.append(f"each iteration of loop `{around[-1].name}` has its own `{array}`")
                 return _with_copy(nest, root, array, span, fills, depth)
-    return None
+    raise Unsuited("it has no array that each iteration fills before reading it")
 
 
 def _is_rectangular(loop: ir.Loop) -> bool:

@@ -31,7 +31,7 @@ class Ordered(Writer):
         if self.one_in(4):
             return ""
         step = f"normalize(always=true, block={self.pick(*self.blocks)}, tile={self.pick(0, 2, 4, 8)})"
-        self.recipe, clause = annotation((), (), [step])
+        self.recipe, clause = annotation((), (), [step, *self.steps])
         return clause
 
     def write(self):
@@ -40,8 +40,10 @@ class Ordered(Writer):
         matrices = ", ".join(f"{self.type} {shape.format(name)}" for name in "abc")
         vectors = f"{self.type} *x, {self.type} *y, const int *fill"
         with self.block(f"static void kernel_@(int n, int m, int ld, {matrices}, {vectors})"):
-            self.kernel(self.clause())
+            self.kernel()
+            pragma, self.steps = len(self.lines) - 1, []
             self.nest()
+            self.lines[pragma] += f" {self.clause()}"
         arrays = dict.fromkeys("abc", (self.type, SIDE * SIDE)) | dict.fromkeys("xy", (self.type, 4 * SIDE))
         fills = f"for (int q = 0; q < {SIDE}; q++) fill[q] = draw() & {self.pick(3, 7, 7, 15)};"
         with self.main(fills, fill=("int", SIDE), **arrays):
@@ -90,12 +92,13 @@ class AnyShape(Ordered):
             (f"{name}{len(self.lines)}" for name in "pq"),
         )
         self.emit(f"unsigned {array}[{SIDE}];" * (array != "y"))
-        stop = self.pick("m", "m", "m", "n") if array == "y" else "m"
+        size = self.pick("m", "m", "4")
+        stop = self.pick(size, size, size, "n") if array == "y" else size
         value = f"{self.place([*counters, p], 'bc')} + {self.pick('1', *scalars)}"
         self.emit(f"{self.loop(p, 0, stop)} {array}[{p}] = {value};")
         target = self.place([*counters, q], "aax")
         self.emit(
-            f"{self.loop(q, 0, 'm')} {target} = {target} * 3 + {array}[{self.pick(q, f'm - 1 - {q}')}];"
+            f"{self.loop(q, 0, size)} {target} = {target} * 3 + {array}[{self.pick(q, f'{size} - 1 - {q}')}];"
         )
 
     def inner_loop(self, counters, scalars):
@@ -134,8 +137,18 @@ class AnyShape(Ordered):
                 self.assignment(counters, scalars)
 
     def nest(self):
-        if not self.one_in(8):
+        shape = self.pick(*["any"] * 5, "scratch", "flat")
+        if shape == "any":
             self.inner_loop([], [])
+            return
+        if shape == "scratch":
+            counters = ["i", "j"][: self.pick(1, 2)]
+            with self.block(
+                " ".join(self.loop(each, self.pick(0, 1), self.pick("n", "m")) for each in counters)
+            ):
+                self.scratch(counters, [])
+                if self.one_in(2):
+                    self.body(counters, [])
             return
         with self.block(
             f"for ({self.pick('int', 'unsigned')} at = 0; at < n * m + {self.pick(0, 0, 0, 1)}; at++)"
@@ -219,14 +232,28 @@ class Solvers(Ordered):
             with self.block(f"{self.pick('', '', 'if (i % 3) ')}{heading}"):
                 self.update(f"((unsigned *)a)[i * {width} + {slot}]", "x[k]", "i")
 
+    def until_settled(self):
+        heading = self.pick("for (int t = 0; t < m; t++)", "for (int t = 0; x[0] % 5 && t < 9; t++)")
+        with self.block(heading):
+            self.emit("unsigned changed = 0, most = 0;")
+            with self.block(f"{self.loop('i', 0, 'n')} {self.loop('j', 0, 'm')}"):
+                self.update(self.at("a", "i", "j"), self.at("b", "i", "j"), "t")
+                self.emit(
+                    self.pick(f"if ({self.at('a', 'i', 'j')} % 97 == 1) changed = 1;", "changed += i < t;")
+                )
+                self.emit(f"if ({self.at('a', 'i', 'j')} > most) most = {self.at('a', 'i', 'j')};")
+            self.emit("x[0] += most + changed;", f"if (most % 3 == 0) {self.pick('break', 'continue')};")
+            self.emit(f"{self.loop('i', 0, 'n')} y[i] = y[i] * 3 + x[0];")
+        self.steps.append("steer(always=true)")
+
     def nest(self):
         self.is_transposed = self.one_in(4)
         shapes = (self.elimination, self.by_rows, self.substitution, self.closure, self.sweeps, self.sweeps)
-        self.pick(*shapes, self.intervals, self.bins)()
+        self.pick(*shapes, self.intervals, self.bins, self.until_settled)()
 
 
 class Sums(Ordered):
-    """Products and passes over a matrix, large enough for the recipes of their classes. The sums are exact."""
+    """Products and passes over a matrix, large enough for their classes' recipes. The sums are exact."""
 
     sizes, blocks = (33, 64, 70, 100, 131, 150), (8, 32)
 

@@ -3,6 +3,7 @@
 import pytest
 import support
 
+from nomp.annotations.defaults import foresight
 from nomp.frontend.driver import analyse_file
 
 EACH = "for (int i = 0; i < n; i++)"
@@ -127,8 +128,15 @@ def help_for(loop, folder):
     return found.help
 
 
+@pytest.mark.parametrize("name", ["scratch", "scratch_in_part", "sum", "global_sum", "maximum"])
+def test_a_build_is_silent_where_the_scheduler_makes_the_fix_itself(name, tmp_path):
+    (tmp_path / "loop.c").write_text(HEAD + function("f", "", CASES[name][0]))
+    assert not analyse_file(str(tmp_path / "loop.c")).diagnostics
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_the_help_names_the_fix(name, tmp_path):
+def test_the_help_names_the_fix(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(foresight, "will_be_freed", lambda kernel: False)
     advice = help_for(CASES[name][0], tmp_path)
     assert CASES[name][1] in advice
     assert ("independent" in advice) == (name == "scatter")

@@ -19,11 +19,9 @@ def warned(text):
 def test_the_profile_and_the_warnings_follow_the_work(tmp_path, backend):
     cold = support.check_against_cc(PROGRAM, tmp_path, backend, LONG)
     on_cpu = backend == "cpu"
-    assert cold.parallel == {"plain", "sweeps", *["solver"] * on_cpu}
+    assert cold.parallel == {"plain", "sweeps", "sum_until", "solver"}
     assert warned(cold.stderr) == [
         "short_inner",
-        "sum_until",
-        *["solver"] * (not on_cpu),
         "beside",
         "shifted",
         "one_row",

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import islpy as isl
@@ -31,6 +31,7 @@ from nomp.kernels.analysis.ranges import IterationSet
 from nomp.kernels.analysis.sizes import capacity
 from nomp.kernels.analysis.trace import Access, Trace
 from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir.formula import Formula
 from nomp.kernels.launch import Launch
 
 _MOST_STATEMENTS = 32
@@ -42,7 +43,14 @@ _LARGEST_COUNTER = 1 << 50
 
 
 class Unsuited(Exception):
-    """The nest has no model, or no code can be made from it. The message says why."""
+    """The nest has no model, or no code can be made from it. The message says why.
+
+    Launches that answer the `conditions` otherwise deserve another look.
+    """
+
+    def __init__(self, message: str, conditions: Sequence[Formula] = ()) -> None:
+        super().__init__(message)
+        self.conditions = conditions
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +112,7 @@ class Model:
         body = walk.transform(body, lambda stmt: [_unfolded(stmt) if _is_loop(stmt, root) else stmt])
         self._trace = _Places(params, body, launch)
         at, unfolded = next(each for each in enumerate(walk.statements(body)) if _is_loop(each[1], root))
+        self.root = root
         self.universe = Universe(self._trace.places[at][0], launch)
         self.statements: list[Statement] = []
         self.locals: dict[ir.Var, int] = {}

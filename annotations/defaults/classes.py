@@ -17,7 +17,7 @@ from nomp.annotations.steps.boxing import box_step
 from nomp.annotations.steps.fusion import fuse_step, sole_child
 from nomp.annotations.steps.hardware import map_step
 from nomp.annotations.steps.order import reorder_step
-from nomp.annotations.steps.vectors import is_small, rolled_loops
+from nomp.annotations.steps.vectors import is_small, rolled_loops, unrolled_size
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import formula, walk
@@ -27,6 +27,7 @@ from nomp.kernels.ir.speculation import is_harmless
 Known = dict[ir.Var, Formula]
 _LIGHT_BODY = 16
 _WIDEST_STRIP = 2048
+_WARP = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,9 +107,11 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
         if on_gpu and len(rows) == 1 and are_large((i, 128), (k, 64)):
             yield _Match("a walk along rows", "linalg.rows", (i, k), rows)
     is_down = len(band) == 1 and walks and walks == inner and moves.walks_down(band[0], walks)
-    if is_down and not on_gpu and are_large((band[0], 128), *((k, 64) for k in walks)):
-        only = [walks[0].name] if len(walks) == 1 else []
-        yield _Match("a walk down columns", "linalg.columns", band, (_strip(nest, band[0], known), *only))
+    if is_down and are_large((band[0], 128), *((k, 64) for k in walks)):
+        only = [k.name for k in walks if len(walks) == 1 and unrolled_size(k.body) <= _LIGHT_BODY // 2]
+        strip = _WARP if on_gpu else _strip(nest, band[0], known)
+        if only or not on_gpu:
+            yield _Match("a walk down columns", "linalg.columns", band, (strip, *only))
     is_sparse = len(band) == len(inner) == 1 and not walks and _is_free_sum(inner[0])
     if on_gpu and is_sparse and isinstance(sum_ := inner[0], ir.Loop) and are_large((band[0], 1024)):
         yield _Match("a sum along sparse rows", "sparse.csr_rows", (band[0], sum_))

@@ -15,7 +15,7 @@ from nomp.annotations.steps.fusion import fuse_step
 from nomp.annotations.steps.hardware import map_step, unroll_step
 from nomp.annotations.steps.order import reorder_step
 from nomp.annotations.steps.tiling import split_step
-from nomp.annotations.steps.vectors import rolled_loops, unrolled_size
+from nomp.annotations.steps.vectors import is_small, rolled_loops, unrolled_size
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import build, formula, walk
@@ -107,7 +107,10 @@ def _item_per_point(nest: Nest, names: list[str]) -> None:
     with nest.attempt():
         reorder_step(nest, *names)
     names = [loop.name for loop in walk.loops(nest.body) if loop.name in names]
-    size = min(nest.tune("default.group", (_GROUP, 128, 512)), nest.launch.device.max_threads_per_block)
+    sizes = (
+        (_WARP, _GROUP, 128, 512) if _is_few_long_walks(nest, list(loops.values())) else (_GROUP, 128, 512)
+    )
+    size = min(nest.tune("default.group", sizes), nest.launch.device.max_threads_per_block)
     repeats = _points_per_item(nest, list(loops.values()), body)
     repeats = nest.tune("default.points", tuple(dict.fromkeys((repeats, 1, 2, 4, 8))))
     if len(names) == 1 or not _is_at_least(nest, [loops[names[-1]]], _WIDE_ROW, otherwise=True):
@@ -123,6 +126,18 @@ def _item_per_point(nest: Nest, names: list[str]) -> None:
     map_step(nest, x_item, ir.Axis("local", 0))
     map_step(nest, y_item, ir.Axis("local", 1))
     _map_groups(nest, [*outer, y_group, x_group])
+
+
+def _is_few_long_walks(nest: Nest, band: list[ir.Loop]) -> bool:
+    """Full groups would leave most multiprocessors idle."""
+    if all(map(is_small, rolled_loops(band[-1].body))):
+        return False
+    known = cost.midpoints(nest.body, band[0])
+    counts = [cost.trips(loop, known) for loop in band]
+    enough = _GROUP * nest.launch.device.compute_units // 2
+    return None not in counts and nest.launch.branch_on(
+        formula.less(formula.product(each or 0 for each in counts), enough)
+    )
 
 
 def _spread(nest: Nest, name: str, size: int, repeats: int) -> None:

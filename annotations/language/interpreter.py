@@ -148,14 +148,13 @@ class Interpreter:
 
     def _step(self, step: syntax.Step, owner: syntax.Definition, evaluator: Evaluator) -> tuple[Value, ...]:
         call = step.call
-        if call.name not in signatures.STEP_NAMES:
-            callee = self.library.callee(owner, call.name, call.span)
-            if callee is None:
-                return self._transform(step, evaluator)
+        if callee := self.library.callee(owner, call.name, call.span):
             bound = signatures.of_definition(callee).bind(call.arguments, call.span)
             arguments = {slot.name: evaluator.value(argument.value) for slot, argument in bound}
             with noted(f"`{owner.name}` calls `{call.name}` here", call.span):
                 return self.call(callee, arguments)
+        if call.name not in signatures.STEP_NAMES:
+            return self._transform(step, evaluator)
         positional: list[Value] = []
         named: dict[str, Value] = {}
         for slot, argument in signatures.of_step(call.name).bind(call.arguments, call.span):

@@ -19,6 +19,11 @@ from nomp.grammar.diagnostics import NompError, Note, Span, nearest
 from nomp.grammar.domain.syntax import MAX_CHARACTERS, Definition, Domain
 
 SHIPPED = Path(domains.__file__).parent
+# No recipe may have one of these names. The set is closed, so that a new step breaks no domain file.
+RESERVED_STEPS = {
+    *("assume", "cache", "distribute", "fuse", "handwritten", "map", "python", "reduce", "reorder"),
+    *("separate", "specialize", "split", "tile", "unroll", "vectorize"),
+}
 MAX_USE_DEPTH = 50
 
 
@@ -174,8 +179,13 @@ class Library:
         return found | {name: [definition] for name, definition in home.definitions.items()}
 
     def callee(self, caller: Definition, name: str, span: Span) -> Definition | None:
-        own = self._loaded[caller.domain].definitions.get(name)
-        return own or _only(self.callable_from(caller).get(name, []), name, span)
+        """What a call means. A team's definition hides a shipped one, and a step that is not reserved."""
+        if name in RESERVED_STEPS:
+            return None
+        if own := self._loaded[caller.domain].definitions.get(name):
+            return own
+        found = self.callable_from(caller).get(name, [])
+        return _only([each for each in found if Path(each.span.file).parent != SHIPPED] or found, name, span)
 
 
 def _only(found: list[Definition], name: str, span: Span) -> Definition | None:

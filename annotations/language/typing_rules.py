@@ -7,7 +7,7 @@ from typing import assert_never
 
 from nomp.annotations.language import signatures, transforms
 from nomp.annotations.language.expressions import PLACEHOLDER, PLATFORMS
-from nomp.annotations.language.lookup import Library
+from nomp.annotations.language.lookup import RESERVED_STEPS, Library
 from nomp.annotations.language.signatures import (
     PARAMETER_TYPES,
     STEP_NAMES,
@@ -75,7 +75,7 @@ class _Body:
 
     def check(self) -> None:
         definition = self.definition
-        if definition.kind == "recipe" and definition.name in STEP_NAMES:
+        if definition.kind == "recipe" and definition.name in RESERVED_STEPS:
             message = f"`{definition.name}` is the name of a built-in step"
             raise NompError("domain-clash", message, definition.span, "rename the recipe")
         for parameter in definition.parameters:
@@ -121,11 +121,9 @@ class _Body:
                     assert_never(statement)
 
     def _signature(self, call: syntax.Call) -> Signature:
-        if call.name in STEP_NAMES:
-            return signatures.of_step(call.name)
         library = self.checker.library
         callee = library.callee(self.definition, call.name, call.span)
-        if callee is None and call.name in TRANSFORM_NAMES:
+        if callee is None and call.name in STEP_NAMES | TRANSFORM_NAMES:
             return signatures.of_step(call.name)
         if callee is None and call.name.startswith(transforms.PREFIX):
             message = f"`{call.name}` is not a loopy transform that a recipe can call"

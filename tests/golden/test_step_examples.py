@@ -63,7 +63,8 @@ def before_and_after(example, folder):
     assert not analysis.has_errors, analysis.diagnostics
     kernel = analysis.program.regions[0].kernel
     history = compile_variant(kernel, imagined_launch(kernel, "cpu", {"m": 3}, Settings())).nest.history
-    after = [body for title, body in history if title != "the default schedule"][-1]
+    last_step = example.recipe.rpartition("; ")[2].partition("(")[0]
+    after = next(body for title, body in history if title.startswith(f"{last_step}("))
     sides = [
         [title, *(f"  {line}" for line in outline(body).splitlines())]
         for title, body in (("As written:", history[0][1]), (f"After {example.recipe}:", after))

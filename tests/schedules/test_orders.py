@@ -168,3 +168,16 @@ def test_the_check_refuses_an_order_that_breaks_a_dependence(orders):
 @pytest.mark.parametrize("source", BENCHMARKS, ids=lambda source: source.stem)
 def test_the_benchmarks_are_right(source, tmp_path):
     support.check_against_cc(source, tmp_path)
+
+
+def test_a_teams_recipes_keep_names_that_steps_and_shipped_recipes_now_have(tmp_path):
+    (tmp_path / "parts.nomp").write_text("domain parts\nrecipe columns(i: loop) { map(i, group[0]) }\n")
+    (tmp_path / "team.nomp").write_text(
+        "domain team\nuse parts\nuse linalg\nrecipe peel(i: loop) { columns(i) }\n"
+        "annotation spread_out(i: loop) { peel(i) }\n"
+    )
+    loop = "for (int i = 0; i < n; i++) a[i] = 0;"
+    (tmp_path / "f.c").write_text(f"void f(int n, int *a) {{\n#pragma nomp for spread_out(i)\n{loop}\n}}\n")
+    assert re.findall("After (.*):", support.run("nomp", "explain", tmp_path / "f.c").stdout) == [
+        "map(i, group[0])"
+    ]

@@ -133,6 +133,18 @@ class Nest:
         pairs = frozenset(frozenset(current[name] for name in pair) for pair in self.aliases.overlapping)
         return Memory(summable(self.params, body), pairs, self.launch.peek)
 
+    def fallback(self, loop: ir.Loop) -> ir.Block:
+        """A copy to run in order. Launches for its trips would be paid for even where it is skipped."""
+
+        def in_order(stmt: ir.Stmt) -> ir.Block:
+            if not isinstance(stmt, ir.Loop):
+                return (stmt,)
+            self.fallbacks.add(stmt.counter)
+            name = self.new_loop_name(f"{stmt.name}_in_order")
+            return (replace(stmt, name=name, claim="sequential", parallel=False),)
+
+        return walk.transform(self.names.copy((loop,)), in_order)
+
     def usual_path(self) -> ir.Block:
         """The normal form without its fallbacks."""
         return walk.transform(

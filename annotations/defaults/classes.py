@@ -96,7 +96,7 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
     product = _product(nest, band, known)
     if product and nest.launch.branch_on(_is_large_product(product, band, known)):
         yield product
-    inner = _long_loops(band[-1].body)
+    inner = _long_loops(nest, band[-1].body)
     moves, on_gpu = _Moves(nest, band, inner), nest.features.has_work_groups
     walks = [loop for loop in inner if isinstance(loop, ir.Loop) and is_harmless(loop.start, loop.stop)]
     if len(band) == 1 and len(inner) == len(walks) == 1:
@@ -137,8 +137,13 @@ def _strip(nest: Nest, columns: ir.Loop, known: Known) -> int:
     return width
 
 
-def _long_loops(block: ir.Block) -> list[ir.Loop | ir.While]:
-    return [loop for loop in rolled_loops(block) if not is_small(loop)]
+def _long_loops(nest: Nest, block: ir.Block) -> list[ir.Loop | ir.While]:
+    usual = (
+        each
+        for each in rolled_loops(block)
+        if isinstance(each, ir.While) or each.counter not in nest.fallbacks
+    )
+    return [loop for loop in usual if not is_small(loop)]
 
 
 def _is_free_sum(loop: ir.Loop | ir.While) -> bool:
@@ -149,7 +154,7 @@ def _is_free_sum(loop: ir.Loop | ir.While) -> bool:
 
 def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
     """A long inner loop reads one operand that all `j` share, and another that all `i` share."""
-    inner = _long_loops(band[-1].body)
+    inner = _long_loops(nest, band[-1].body)
     k = inner[-1] if inner else None
     if len(band) < 2 or not isinstance(k, ir.Loop) or len(k.body) > _LIGHT_BODY:
         return None

@@ -34,11 +34,7 @@ def on_host(nest: Nest, block: ir.Block, known: dict[ir.Var, Formula]) -> ir.Blo
     """Move each `if` that only the device can decide into its loops, so that they can be launched."""
     opened: list[ir.Stmt] = []
     for stmt in block:
-        if (
-            isinstance(stmt, ir.If)
-            and not stmt.is_steered
-            and linear.launch_value(stmt.condition, known) is None
-        ):
+        if isinstance(stmt, ir.If) and linear.launch_value(stmt.condition, known) is None:
             opened += open_guards(nest, (stmt,), is_parallel)
         else:
             opened.append(stmt)
@@ -58,7 +54,7 @@ def runs_on_host(stmt: ir.Stmt, known: linear.Inputs) -> bool:
     """Whether a launch plan can steer this loop or branch."""
     if not isinstance(stmt, ir.Loop | ir.If | ir.While) or walk.escapes((stmt,)):
         return False
-    if not isinstance(stmt, ir.Loop) and (stmt.is_steered or isinstance(stmt, ir.While)):
+    if isinstance(stmt, ir.While):
         return stmt.is_steered
     return all(linear.launch_value(expr, known) is not None for expr in walk.evaluated(stmt))
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from nomp.annotations.defaults import classes, cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.accumulation import accumulate_step, updated_elements
-from nomp.annotations.steps.normal_form import normalize_step
+from nomp.annotations.steps.normal_form import name_apart, normalize_step
 from nomp.annotations.steps.steering import is_steerable, steer_step
-from nomp.annotations.steps.sums import accumulations, flags, reduce_step
+from nomp.annotations.steps.sums import accumulations, flags, is_faithful, reduce_step, sole_extremum
 from nomp.annotations.steps.tiling import specialize_step
 from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, formula, walk
+from nomp.kernels.ir.formula import Formula
 
 _WIDEST_WINDOW = 7
 _WORTH_A_VARIANT = 1 << 22
@@ -23,8 +24,9 @@ def prepare(nest: Nest) -> None:
         _specialise_windows(nest)
         _free_sums(nest, is_normalised=False)
         normalize_step(nest)
+    name_apart(nest)
     _free_sums(nest, is_normalised=True)
-    if _may_stop_early(nest.body):
+    if _needs_steering(nest.body, {}):
         before = nest.body
         steer_step(nest)
         if nest.body is not before:
@@ -33,9 +35,13 @@ def prepare(nest: Nest) -> None:
     _hold_elements(nest)
 
 
-def _may_stop_early(block: ir.Block) -> bool:
-    serial = (stmt for stmt in block if not cost.is_parallel(stmt))
-    return any(is_steerable(stmt) or any(map(_may_stop_early, walk.blocks(stmt))) for stmt in serial)
+def _needs_steering(block: ir.Block, known: dict[ir.Var, Formula]) -> bool:
+    return any(
+        is_steerable(stmt, known)
+        or any(_needs_steering(inner, cost.inside(stmt, known)) for inner in walk.blocks(stmt))
+        for stmt in block
+        if not cost.is_parallel(stmt)
+    )
 
 
 def _specialise_windows(nest: Nest) -> None:
@@ -55,9 +61,9 @@ def _specialise_windows(nest: Nest) -> None:
 
 def _hold_elements(nest: Nest) -> None:
     for counter in [loop.counter for loop in walk.loops(nest.body)]:
-        loop = walk.loops_around(nest.body, counter)[-1]
-        if not is_small(loop) and counter not in nest.fallbacks and updated_elements(nest, loop):
-            accumulate_step(nest, loop.name)
+        for loop in walk.loops_around(nest.body, counter)[-1:]:
+            if not is_small(loop) and counter not in nest.fallbacks and updated_elements(nest, loop):
+                accumulate_step(nest, loop.name)
 
 
 def _free_sums(nest: Nest, *, is_normalised: bool) -> None:
@@ -74,7 +80,10 @@ def _free_sums(nest: Nest, *, is_normalised: bool) -> None:
         found = accumulations(loop)
         # Before the normal form several loops may have one name, and the step takes them all.
         alike = [update for each in nest.loops(loop.name) for update in accumulations(each)]
-        if not (found or flags(loop)) or not all(_may_reorder(nest, update) for update in alike):
+        is_free = all(_may_reorder(nest, update) for update in alike)
+        if not (found or flags(loop)) or not (is_free or all(map(sole_extremum, nest.loops(loop.name)))):
+            continue
+        if not all(map(is_faithful, nest.loops(loop.name))):
             continue
         if not is_normalised and (outer or any(update.target.indices for update in found)):
             continue
@@ -83,7 +92,7 @@ def _free_sums(nest: Nest, *, is_normalised: bool) -> None:
         trips = cost.trips(loop, cost.midpoints(nest.body, loop))
         if trips is None or nest.launch.branch_on(formula.at_most(_SHORTEST_SHARED_SUM, trips)):
             with nest.attempt():
-                reduce_step(nest, loop.name)
+                reduce_step(nest, loop.name, exact=not is_free)
                 nest.decisions.append(f"loop `{loop.name}` may accumulate in any order")
     if nest.body is not before:
         nest.as_normalised = nest.body

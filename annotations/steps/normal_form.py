@@ -44,11 +44,11 @@ def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int 
         normalise(nest, always=always, block=block, tile=tile if nest.launch.device.type == "cpu" else 0)
     if nest.body is not written:
         nest.as_normalised = nest.body
-    _name_apart(nest)
+    name_apart(nest)
     nest.body = cost.on_host(nest, nest.body, {})
 
 
-def _name_apart(nest: Nest) -> None:
+def name_apart(nest: Nest) -> None:
     """Steps find loops by name, and the default schedule treats each loop by itself."""
     names: dict[ir.Var, str] = {}
     taken = set(nest.loop_names())

@@ -3,18 +3,18 @@
     while (error > tolerance) { parallel loops }
     =>  go = error > tolerance;  while (go) { parallel loops; go = error > tolerance; }
 
-The host reads one flag from the device before each trip. A `break` becomes such a flag too.
+The host reads one flag from the device before each trip. A `break`, a loaded bound or a branch becomes
+such a flag too. The result is always a `while`, so it ends as soon as the source would, wherever it runs.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.definition import Example, step
-from nomp.annotations.steps.predication import flagged
+from nomp.annotations.steps.predication import flagged, uncounted
 from nomp.kernels import ir
+from nomp.kernels.analysis import linear
 from nomp.kernels.ir import arithmetic, formula, walk
 from nomp.kernels.ir.formula import Formula
 
@@ -29,17 +29,26 @@ _GRAINS_PER_WAIT = 4
     )
 )
 def steer_step(nest: Nest, always: bool = False) -> None:
-    """Let the host run each `while`, and each loop with a `break`, that holds parallel loops.
+    """Let the host run each loop around parallel loops whose end depends on data, as with a `break`.
 
-    Those can then be mapped, and use the whole device. The host waits for the device once in each trip, so a
-    loop with short trips is left to one work group, unless `always` is true.
+    The parallel loops can then be mapped, and use the whole device. The host waits for the device once in
+    each trip, so a loop with short trips is left to one work group, unless `always` is true.
     """
     if (body := _block(nest, nest.body, {}, always)) != nest.body:
         nest.body = cost.on_host(nest, body, {})
 
 
-def is_steerable(stmt: ir.Stmt) -> bool:
-    return isinstance(stmt, ir.While | ir.Labeled) and _has_launches(stmt)
+def is_steerable(stmt: ir.Stmt, known: linear.Inputs) -> bool:
+    """Whether it holds parallel loops, and only the device can tell how often they start."""
+    if not _has_launches(stmt) or cost.runs_on_host(stmt, known):
+        return False
+    # A branch around parallel loops alone moves into them, and needs no wait.
+    return not isinstance(stmt, ir.If) or _has_sequential_launches(stmt)
+
+
+def _has_sequential_launches(branch: ir.If) -> bool:
+    inner = [stmt for block in walk.blocks(branch) for stmt in block if _has_launches(stmt)]
+    return any(not isinstance(stmt, ir.If) or _has_sequential_launches(stmt) for stmt in inner)
 
 
 def _has_launches(stmt: ir.Stmt) -> bool:
@@ -55,17 +64,30 @@ def _statement(nest: Nest, stmt: ir.Stmt, known: dict[ir.Var, Formula], always: 
         return (stmt,)
     if cost.runs_on_host(stmt, known):
         return (walk.with_blocks(stmt, lambda inner: _block(nest, inner, cost.inside(stmt, known), always)),)
-    if not is_steerable(stmt) or not (always or _is_worth_waiting_for(nest, stmt)):
+    if not is_steerable(stmt, known) or not (always or _is_worth_waiting_for(nest, stmt)):
         return (stmt,)
     if isinstance(stmt, ir.Labeled):
-        return _block(nest, flagged(stmt, nest.names, is_steered=_has_launches), known, always)
-    assert isinstance(stmt, ir.While)
-    go, test = (
-        ir.Ref(nest.names.var("go", ir.LONG)),
-        arithmetic.cast(ir.LONG, arithmetic.truth(stmt.condition)),
+        return _block(nest, flagged(stmt, nest.names), known, always)
+    if isinstance(stmt, ir.Loop):
+        return _block(nest, uncounted(stmt), known, always)
+    assert isinstance(stmt, ir.While | ir.If)
+    test = arithmetic.cast(ir.LONG, arithmetic.truth(stmt.condition))
+
+    def steered(body: ir.Block, first: ir.Expr, again: ir.Expr) -> tuple[ir.Declare, ir.While]:
+        go = ir.Ref(nest.names.var("go", ir.LONG))
+        body = (*_block(nest, body, known, always), ir.Assign(go, again))
+        return ir.Declare(go.var, first), ir.While(go, body, span=stmt.span, is_steered=True)
+
+    if isinstance(stmt, ir.While):
+        return steered(stmt.body, test, test)
+    never = ir.Const(ir.LONG, 0)
+    taken, then = steered(stmt.then, test, never)
+    if not stmt.otherwise:
+        return taken, then
+    skipped, otherwise = steered(
+        stmt.otherwise, arithmetic.binary("-", arithmetic.long(1), ir.Ref(taken.var)), never
     )
-    body = (*_block(nest, stmt.body, known, always), ir.Assign(go, test))
-    return ir.Declare(go.var, test), replace(stmt, condition=go, body=body, is_steered=True)
+    return taken, skipped, then, otherwise
 
 
 def _is_worth_waiting_for(nest: Nest, stmt: ir.Stmt) -> bool:

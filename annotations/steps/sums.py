@@ -14,7 +14,7 @@ from dataclasses import replace
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.definition import Example, LoopName, step
 from nomp.kernels import ir
-from nomp.kernels.ir import combining, walk
+from nomp.kernels.ir import arithmetic, combining, walk
 from nomp.kernels.ir.arithmetic import TRUE
 from nomp.kernels.passes import updates
 from nomp.kernels.passes.wrapping import unwrapped, wrapped
@@ -98,6 +98,53 @@ def accumulations(loop: ir.Loop) -> list[ir.Update]:
     ]
 
 
+def is_faithful(loop: ir.Loop) -> bool:
+    """Whether its accumulations can be freed with no word from the user.
+
+    An `Update` loads what `ok && a[k]` or `v > most && a[k]` would have skipped, and it ignores a conversion
+    of its target that loses something.
+    """
+    for stmt in walk.statements(loop.body):
+        if (split := updates.split_choice(stmt)) and not is_faithful(replace(loop, body=(split,))):
+            return False
+        if not (form := updates.recognise(_unwrapped(stmt))):
+            continue
+        skippable = form.operand if form.op in ("&&", "||") else form.guard
+        is_modular = form.op in ("+", "*", "&", "|", "^")
+        casts = (each for each in walk.expressions([stmt]) if isinstance(each, ir.Cast))
+        types = {cast.type for cast in casts if updates.is_target(cast, form.target)}
+        own = arithmetic.scalar(form.target)
+        is_exact = all(arithmetic.includes(each, own) or (is_modular and each.is_integer) for each in types)
+        if arithmetic.loads_array(skippable) or not is_exact:
+            return False
+    return True
+
+
+def sole_extremum(loop: ir.Loop) -> ir.Ref | None:
+    """The floating-point minimum or maximum that is all the loop changes."""
+    found = accumulations(loop)
+    if (
+        len(found) != 1
+        or not found[0].op.endswith(("min", "max"))
+        or found[0].target.type not in (ir.FLOAT, ir.DOUBLE)
+    ):
+        return None
+    is_alone = walk.written(loop.body) - walk.declared(loop.body) == {found[0].target.var}
+    return found[0].target if is_alone and not walk.escapes(loop.body) else None
+
+
+def _checked_extremum(nest: Nest, loop: ir.Loop) -> ir.Block:
+    if sole_extremum(loop) is None or len(freed := _reorderable(nest, loop)) != 3:
+        return (loop,)
+    start, parallel, store = freed
+    assert isinstance(start, ir.Declare)
+    total = ir.Ref(start.var)
+    zero = arithmetic.make_constant(arithmetic.scalar(total), 0)
+    is_finite = arithmetic.binary("==", arithmetic.binary("*", total, zero), zero)
+    is_plain = arithmetic.conjunction([arithmetic.binary("!=", total, zero), is_finite])
+    return start, parallel, ir.If(is_plain, (store,), nest.fallback(loop))
+
+
 def _reorderable(nest: Nest, loop: ir.Loop) -> ir.Block:
     varying = walk.declared([loop]) | walk.written(loop.body)
     recognised: list[ir.Update] = []
@@ -142,11 +189,16 @@ def _reorderable(nest: Nest, loop: ir.Loop) -> ir.Block:
         "reduce(k)",
     )
 )
-def reduce_step(nest: Nest, loop: LoopName) -> None:
+def reduce_step(nest: Nest, loop: LoopName, exact: bool = False) -> None:
     """Let the sums, products, extrema and flags of a loop run in any order.
 
     The loop is then parallel, so `vectorize` or `map` can take it. This may change how a sum rounds. It is
     refused if another dependence remains.
+
+    Order also decides a floating-point minimum or maximum that is zero, infinite or NaN. With `exact=true`, a
+    loop that finds one such extremum and does nothing else runs again, in order, in those cases.
     """
+    if exact:
+        nest.update(lambda each: _checked_extremum(nest, each), loop)
     nest.update(lambda each: (each,) if walk.escapes(each.body) else _with_free_flags(nest, each), loop)
     nest.require_parallel(loop)

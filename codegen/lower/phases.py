@@ -84,14 +84,12 @@ class Phases:
             elif isinstance(first, ir.Loop):
                 counter = linear.host_counter(first)
                 start, stop = (linear.launch_value(end, known) or 0 for end in (first.start, first.stop))
-                is_guarded = len(first.body) == 1 and isinstance(first.body[0], ir.If)
-                inner, flag = _steered(first.body[0]) if is_guarded else ((), None)
-                body = self._cut(inner or first.body, prologue, {**known, first.counter: counter})
-                yield HostLoop(counter.name, start, stop, tuple(body), flag)
-            elif (steered := _steered(first))[1]:
-                trips = _ENDLESS if isinstance(first, ir.While) else 1
-                body = self._cut(steered[0], prologue, known)
-                yield HostLoop(self.nest.names.name("turn"), 0, trips, tuple(body), steered[1])
+                body = self._cut(first.body, prologue, {**known, first.counter: counter})
+                yield HostLoop(counter.name, start, stop, tuple(body))
+            elif isinstance(first, ir.While):
+                (flag,) = walk.variables(first.condition)
+                body = self._cut(first.body, prologue, known)
+                yield HostLoop(self.nest.names.name("turn"), 0, _ENDLESS, tuple(body), flag)
             elif isinstance(first, ir.If):
                 skipped = formula.negation(linear.launch_value(first.condition, known) or 0)
                 for branch, times in ((first.then, formula.negation(skipped)), (first.otherwise, skipped)):
@@ -113,13 +111,6 @@ class Phases:
                 prologue += (stmt,)
                 kept.append(stmt)
         return tuple(kept), prologue
-
-
-def _steered(stmt: ir.Stmt) -> tuple[ir.Block, ir.Var | None]:
-    """What runs while a flag is set, and the flag. Nothing, unless the host is to read it."""
-    if isinstance(stmt, ir.If | ir.While) and stmt.is_steered and isinstance(stmt.condition, ir.Ref):
-        return walk.blocks(stmt)[0], stmt.condition.var
-    return (), None
 
 
 def _launches(stmt: ir.Stmt, known: dict[ir.Var, Formula]) -> bool:

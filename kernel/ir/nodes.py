@@ -252,17 +252,13 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class If:
-    """`is_tile_guard` marks the test that skips the iterations a split added to fill its last tile.
-
-    Where an `If` or a `While` `is_steered`, its condition is a LONG variable, which the host reads.
-    """
+    """`is_tile_guard` marks the test that skips the iterations a split added to fill its last tile."""
 
     condition: Expr
     then: Block
     otherwise: Block = ()
     span: Span = field(default=NOWHERE, compare=False)
     is_tile_guard: bool = False
-    is_steered: bool = field(default=False, metadata=UNKEYED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -298,7 +294,10 @@ class Loop:
 
 @dataclass(frozen=True, slots=True)
 class While:
-    """Any loop that is not counted. `name` is the counter's, if it was written as a `for`."""
+    """Any loop that is not counted. `name` is the counter's, if it was written as a `for`.
+
+    If it `is_steered`, the condition is a LONG variable, which the host may read to run the loop.
+    """
 
     condition: Expr
     body: Block

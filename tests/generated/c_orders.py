@@ -35,6 +35,7 @@ class Ordered(Writer):
         return clause
 
     def write(self):
+        self.fills = f"draw() & {self.pick(3, 7, 7, 15)}"
         self.layout = self.pick("ld", "ld", str(SIDE), "rows")
         shape = "(*{})[ld]" if self.layout == "rows" else "*{}"
         matrices = ", ".join(f"{self.type} {shape.format(name)}" for name in "abc")
@@ -45,7 +46,7 @@ class Ordered(Writer):
             self.nest()
             self.lines[pragma] += f" {self.clause()}"
         arrays = dict.fromkeys("abc", (self.type, SIDE * SIDE)) | dict.fromkeys("xy", (self.type, 4 * SIDE))
-        fills = f"for (int q = 0; q < {SIDE}; q++) fill[q] = draw() & {self.pick(3, 7, 7, 15)};"
+        fills = f"for (int q = 0; q < {SIDE}; q++) fill[q] = {self.fills};"
         with self.main(fills, fill=("int", SIDE), **arrays):
             for _ in range(self.pick(1, 2, 3)):
                 n = self.pick(*self.sizes)
@@ -232,8 +233,25 @@ class Solvers(Ordered):
             with self.block(f"{self.pick('', '', 'if (i % 3) ')}{heading}"):
                 self.update(f"((unsigned *)a)[i * {width} + {slot}]", "x[k]", "i")
 
+    def rows(self):
+        """`fill` rises in some programs, and not in others."""
+        self.fills = self.pick(self.fills, "q * 3 + (draw() & 3)", "q * 3 + (draw() & 3)")
+        along, entry = (
+            "for (int k = fill[i]; k < fill[i + 1]; k++)",
+            f"x[k{self.pick('', '', '', ' + 1', ' + i')}]",
+        )
+        with self.block(self.loop("i", 0, "n")):
+            self.emit("unsigned sum = y[i];", f"{along} sum = sum * 3 + x[k];")
+            self.emit(
+                f"{along} {entry} = {entry} * 3 + sum;", self.pick("", "y[i] = sum;", "y[i + 1] = sum;")
+            )
+
     def until_settled(self):
-        heading = self.pick("for (int t = 0; t < m; t++)", "for (int t = 0; x[0] % 5 && t < 9; t++)")
+        heading = self.pick(
+            "for (int t = 0; t < m; t++)",
+            "for (int t = 0; x[0] % 5 && t < 9; t++)",
+            "for (int t = 0; t < fill[1]; t++)",
+        )
         with self.block(heading):
             self.emit("unsigned changed = 0, most = 0;")
             with self.block(f"{self.loop('i', 0, 'n')} {self.loop('j', 0, 'm')}"):
@@ -249,7 +267,7 @@ class Solvers(Ordered):
     def nest(self):
         self.is_transposed = self.one_in(4)
         shapes = (self.elimination, self.by_rows, self.substitution, self.closure, self.sweeps, self.sweeps)
-        self.pick(*shapes, self.intervals, self.bins, self.until_settled)()
+        self.pick(*shapes, self.intervals, self.bins, self.rows, self.until_settled)()
 
 
 class Sums(Ordered):
@@ -285,7 +303,7 @@ class Sums(Ordered):
         value = f"{self.operand('a', 'i', 'j')} * {self.pick('2', 'y[i]', 'y[j]')}"
         with self.block(" ".join(loops)):
             for target in self.some(["x[i]", f"{self.element('c', '0', 'j')}"], 1, 1, 2):
-                peak = f"fabs({value})" if self.type in ("float", "double") else value
+                peak = self.pick(f"fabs({value})", value) if self.type == "double" else value
                 self.emit(self.pick(f"{target} += {value};", f"if ({peak} > {target}) {target} = {peak};"))
 
     def nest(self):

@@ -29,7 +29,7 @@ DECISIONS = {
     "substitution": "takes 64 trips at a time",
     "closure": "has a new order",
     "sweeps": "runs in wavefronts",
-    "bins": "is parallel if its loaded bounds are small",
+    "bins": "is parallel if its loaded bounds pass a test",
     "until_settled": "the host runs the loops that may stop early",
 }
 SUM = """
@@ -181,3 +181,12 @@ def test_a_teams_recipes_keep_names_that_steps_and_shipped_recipes_now_have(tmp_
     assert re.findall("After (.*):", support.run("nomp", "explain", tmp_path / "f.c").stdout) == [
         "map(i, group[0])"
     ]
+
+
+def test_steps_after_normalize_may_copy_loops(tmp_path):
+    (tmp_path / "team.nomp").write_text(
+        "domain team\nannotation by_fours(t: loop) { normalize(); peel(t, 4) }\n"
+    )
+    nest = "for (int t = 0; t < n; t++) for (int i = 0; i < 99; i++) a[i] = a[i] * 3 + a[99];"
+    (tmp_path / "f.c").write_text(f"void f(int n, int *a) {{\n#pragma nomp for by_fours(t)\n{nest}\n}}\n")
+    assert "Code for" in support.run("nomp", "explain", tmp_path / "f.c").stdout

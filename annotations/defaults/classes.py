@@ -170,6 +170,7 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
     moves = _Moves(nest, band, [k])
     if any(walk.variables(index) & {k.counter} for index in moves.inner_writes):
         return None
+    sums = max(len(walk.written(k.body) - walk.declared(k.body)), 1)
     inner_first = band[::-1]
     for j in sorted(inner_first, key=lambda loop: not moves.writes_along(loop)):
         for i in (loop for loop in inner_first if loop is not j):
@@ -177,7 +178,7 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
             if left and right:
                 batch = [loop for loop in band if loop is not i and loop is not j]
                 return _Match(
-                    "a matrix product", "linalg.gemm", (i, j, k), (left[0], right[0], window), batch
+                    "a matrix product", "linalg.gemm", (i, j, k), (left[0], right[0], window, sums), batch
                 )
     return None
 
@@ -187,7 +188,7 @@ def _trips(loop: ir.Loop) -> int:
 
 
 def _is_large_product(product: _Match, band: list[ir.Loop], known: Known) -> Formula:
-    window = product.others[-1]
+    window = product.others[2]
     assert isinstance(window, int)
     return _are_large(tuple(zip(product.loops, (32, 32, -(-16 // window)), strict=True)), band, known)
 

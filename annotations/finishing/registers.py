@@ -10,7 +10,7 @@ from nomp.annotations.nest import Nest
 from nomp.annotations.steps.boxing import slack_of
 from nomp.annotations.steps.vectors import rolled_loops
 from nomp.kernels import ir
-from nomp.kernels.analysis import linear
+from nomp.kernels.analysis import linear, sizes
 from nomp.kernels.ir import build, walk
 
 _MOST_ELEMENTS = 256
@@ -21,6 +21,15 @@ def promote_register_tiles(nest: Nest) -> None:
     if not nest.features.has_work_groups:
         nest.update(lambda loop: _in_parts(nest, _shortened(loop)) if _is_innermost(loop) else [loop])
         nest.update(lambda loop: [_shortened(loop) if _is_wide(loop) else loop])
+        nest.update(lambda loop: [replace(loop, style="") if _gains_no_registers(loop) else loop])
+
+
+def _gains_no_registers(loop: ir.Loop) -> bool:
+    """Unrolling a copy in or out of a whole tile of sums only adds to the time that compiling takes."""
+    if loop.style != "unroll" or not any(each.style == "vector" for each in walk.loops(loop.body)):
+        return False
+    arrays = [var for var in walk.mentioned(loop.body) if walk.extents(var) and sizes.length(var)]
+    return any(var.is_expanded for var in arrays) and min(map(sizes.length, arrays)) > _MOST_ELEMENTS
 
 
 def _is_wide(loop: ir.Loop) -> bool:

@@ -27,25 +27,35 @@ def marked(source, key):
     return " ".join(re.findall(rf"// {key}: (.*)", source.read_text())).split()
 
 
-def run_program(source, compiler, binary, env=None):
+@pytest.fixture(scope="session")
+def binaries(tmp_path_factory, worker_id):
+    """A folder that the workers share, so that one build serves every back end."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
+
+
+def run_program(source, compiler, binaries, scratch, env=None):
     """The first of the build's commands that fails, or else the run."""
-    flags = [flag for flag in marked(source, "flags") if compiler != "cc" or flag not in DIALECTS]
-    command = [compiler, "-O2", *flags, source]
-    commands = [[*command, "-o", binary, "-lm"], [binary]]
-    if second := marked(source, "second-unit"):
-        commands[0].append(unit := binary.with_suffix(".o"))
-        commands.insert(0, [*command, *second, "-c", "-o", unit])
-    for each in commands:
-        if (done := support.run(*each, env=env, status=None)).returncode:
-            break
-    return done
+    binary = binaries / f"{source.parent.name}-{source.stem}.{compiler}"
+    if not binary.exists():
+        flags = [flag for flag in marked(source, "flags") if compiler != "cc" or flag not in DIALECTS]
+        command = [compiler, "-O2", *flags, source]
+        commands = [[*command, "-o", scratch / compiler, "-lm"]]
+        if second := marked(source, "second-unit"):
+            commands[0].append(unit := scratch / "second.o")
+            commands.insert(0, [*command, *second, "-c", "-o", unit])
+        for each in commands:
+            if (done := support.run(*each, env=env, status=None)).returncode:
+                return done
+        (scratch / compiler).replace(binary)
+    return support.run(binary, env=env, status=None)
 
 
 @pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
-def test_program(source, backend, tmp_path):
+def test_program(source, backend, binaries, tmp_path):
     report = tmp_path / "profile.json"
     env = {"NOMP_BACKEND": backend, "NOMP_PROFILE_JSON": report}
-    done = run_program(source, "nomp-cc", tmp_path / "program", env)
+    done = run_program(source, "nomp-cc", binaries, tmp_path, env)
     if done.returncode or marked(source, "refuses"):
         message = re.sub(r"(?m)^\s*\d+ \|.*$|\S+\.c\b", "", done.stderr)
         assert done.returncode == 1 and "error" in message, done.stderr
@@ -53,7 +63,7 @@ def test_program(source, backend, tmp_path):
         assert any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", message) for word in words), done.stderr
         return
     stored = source.with_suffix(".small.out")
-    want = stored.read_text() if stored.exists() else run_program(source, "cc", tmp_path / "plain").stdout
+    want = stored.read_text() if stored.exists() else run_program(source, "cc", binaries, tmp_path).stdout
     support.assert_same_output(want, done.stdout, float(next(iter(marked(source, "tolerance")), 1e-6)))
     outcome = support.Outcome(done.stdout, done.stderr, json.loads(report.read_text()))
     assert outcome.profile["backend"] == backend

@@ -63,8 +63,9 @@ def before_and_after(example, folder):
     assert not analysis.has_errors, analysis.diagnostics
     kernel = analysis.program.regions[0].kernel
     history = compile_variant(kernel, imagined_launch(kernel, "cpu", {"m": 3}, Settings())).nest.history
-    last_step = example.recipe.rpartition("; ")[2].partition("(")[0]
-    after = next(body for title, body in history if title.startswith(f"{last_step}("))
+    # The default schedule may go on with the same steps.
+    *earlier, last = (call.partition("(")[0] for call in example.recipe.split("; "))
+    after = [body for title, body in history if title.startswith(f"{last}(")][earlier.count(last)]
     sides = [
         [title, *(f"  {line}" for line in outline(body).splitlines())]
         for title, body in (("As written:", history[0][1]), (f"After {example.recipe}:", after))

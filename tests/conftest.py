@@ -18,8 +18,12 @@ def private_cache(tmp_path_factory):
 def backend(request):
     if request.param == "cuda" and not ctypes.util.find_library("cuda"):
         pytest.skip("needs a CUDA GPU")
+    is_extra = request.param == "opencl" and request.node.get_closest_marker("opencl_is_extra")
+    if is_extra and not request.config.getoption("--exhaustive"):
+        pytest.skip("needs --exhaustive")
     return request.param
 
 
 def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="add the OpenCL runs that repeat the CPU's")
     parser.addoption("--update-golden", action="store_true", help="rewrite the files in tests/golden")

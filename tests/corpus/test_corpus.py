@@ -20,6 +20,7 @@ PROGRAMS = [
     *sorted(Path(__file__).parent.glob("*/*.c")),
     *sorted(support.ROOT.glob("benchmarks/programs/*.c")),
 ]
+ABOUT_DEVICES = re.compile("opencl|barrier|group|local|reduc|atomic", re.IGNORECASE)
 DIALECTS = ("-fopenacc", "-fnomp-openmp")
 
 
@@ -51,7 +52,13 @@ def run_program(source, compiler, binaries, scratch, env=None):
     return support.run(binary, env=env, status=None)
 
 
-@pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
+def as_case(source):
+    """Most faults lie in the proofs, which the back ends share."""
+    is_shared = source.parent.name == "faults" and not ABOUT_DEVICES.search(source.read_text())
+    return pytest.param(source, id=source.stem, marks=[pytest.mark.opencl_is_extra] if is_shared else [])
+
+
+@pytest.mark.parametrize("source", [as_case(source) for source in PROGRAMS])
 def test_program(source, backend, binaries, tmp_path):
     report = tmp_path / "profile.json"
     env = {"NOMP_BACKEND": backend, "NOMP_PROFILE_JSON": report}

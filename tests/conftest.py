@@ -18,7 +18,7 @@ def private_cache(tmp_path_factory):
 def backend(request):
     if request.param == "cuda" and not ctypes.util.find_library("cuda"):
         pytest.skip("needs a CUDA GPU")
-    is_extra = request.param == "opencl" and request.node.get_closest_marker("opencl_is_extra")
+    is_extra = request.param == "opencl" and request.node.get_closest_marker("mostly_shared")
     if is_extra and not request.config.getoption("--exhaustive"):
         pytest.skip("needs --exhaustive")
     return request.param

@@ -55,7 +55,7 @@ def run_program(source, compiler, binaries, scratch, env=None):
 def as_case(source):
     """Most faults lie in the proofs, which the back ends share."""
     is_shared = source.parent.name == "faults" and not ABOUT_DEVICES.search(source.read_text())
-    return pytest.param(source, id=source.stem, marks=[pytest.mark.opencl_is_extra] if is_shared else [])
+    return pytest.param(source, id=source.stem, marks=[pytest.mark.mostly_shared] if is_shared else [])
 
 
 @pytest.mark.parametrize("source", [as_case(source) for source in PROGRAMS])

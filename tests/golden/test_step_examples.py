@@ -53,7 +53,7 @@ def written_out(example, folder):
     return folder / "demo.c"
 
 
-@pytest.mark.opencl_is_extra
+@pytest.mark.mostly_shared
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_steps_example_gives_plain_cs_answer(name, backend, tmp_path):
     support.check_against_cc(written_out(EXAMPLES[name], tmp_path), tmp_path, backend)

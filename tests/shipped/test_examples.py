@@ -21,7 +21,7 @@ def test_annotations_give_plain_cs_answer(name, backend, tmp_path):
     compare(name, backend, tmp_path, SIZES[name])
 
 
-@pytest.mark.opencl_is_extra
+@pytest.mark.mostly_shared
 @pytest.mark.parametrize("name", SIZES)
 def test_bare_loops_give_plain_cs_answer(name, backend, tmp_path):
     compare(name, backend, tmp_path, SIZES[name][:1], "-DBARE")

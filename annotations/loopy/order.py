@@ -59,11 +59,11 @@ def _interchanges(instruction: Instruction, lifting: Lifting) -> Iterator[Reorde
     assert instruction.origin
     loops, nesting = instruction.origin.loops, list(lifting.nesting[instruction.node.id])
     depths = [[nesting.index(name) for name in inames] for inames in instruction.inames]
-    for loop, inames in zip(loops, instruction.inames, strict=True):
-        in_order = [nesting.index(name) for name in inames if name not in lifting.axes]
-        if inames and not in_order:
+    for loop, inames, its_depths in zip(loops, instruction.inames, depths, strict=True):
+        if inames and all(name in lifting.axes for name in inames):
             yield Reordering(f"runs `{loop.name}` in parallel", (loop.counter,), "a0 < b0")
-        elif in_order != sorted(in_order):
+        # A mapped part counts too: it may be parallel only because it has sunk below a finer one.
+        elif its_depths != sorted(its_depths):
             yield Reordering(f"reorders the iterations of `{loop.name}`", (loop.counter,), "a0 < b0")
     for outer, inner in combinations(range(len(loops)), 2):
         if not depths[outer] or not depths[inner] or depths[outer] == depths[inner]:

@@ -149,11 +149,10 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
     shape = [tile.extents[k] for k in order]
     if (
         space == "local"
-        and order
-        and order[-1] != 0
+        and _is_walked_across_rows(loop, tile, order)
         and shape[-1] * array.element.size % (8 * _BANK_BYTES) == 0
     ):
-        shape[-1] += max(_BANK_BYTES // array.element.size, 1)  # a transposing copy would hit one bank
+        shape[-1] += max(_BANK_BYTES // array.element.size, 1)  # or all the rows would start in one bank
     sizes = tuple(map(build.index, shape or [1]))
     copy = replace(nest.names.var(f"{array.name}_tile", ir.Array(array.element, sizes)), space=space)
     dirty = nest.names.var("dirty", ir.Array(_FLAG, sizes))
@@ -358,6 +357,13 @@ def _storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
         return max((depth[atom] for row in tile.subscripts.values() for atom in row[k].atoms), default=-1), -k
 
     return sorted(range(len(tile.extents)), key=innermost)
+
+
+def _is_walked_across_rows(loop: ir.Loop, tile: Tile, order: list[int]) -> bool:
+    """Whether neighbouring work items touch different rows of the copy, as they fill it or as they use it."""
+    lanes = {linear.counter(each) for each in walk.loops(loop.body) if each.axis == ir.Axis("local", 0)}
+    rows = (subscripts[k] for subscripts in tile.subscripts.values() for k in order[:-1])
+    return bool(order) and (order[-1] != 0 or any(row.atoms & lanes for row in rows))
 
 
 def _clamped(nest: Nest, array: ir.Var, index: ir.Expr) -> ir.Expr:

@@ -10,10 +10,12 @@ from nomp.annotations.steps.fusion import sole_child
 from nomp.annotations.steps.order import rectangular, sink, sink_all
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
-from nomp.kernels.ir import walk
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import build, walk
 
 # A loop that all the work items of a group share out, whatever the shape of the group.
 ALL_ITEMS = ir.Axis("local", 3)
+_LONGEST_PADDED = 1024
 
 
 def is_group(stmt: ir.Stmt) -> bool:
@@ -48,6 +50,32 @@ def map_step(nest: Nest, loop: LoopName, axis: ir.Axis) -> None:
             if inner.axis == axis:
                 message = f"loop `{inner.name}` is inside loop `{outer.name}`, and both are mapped to {axis}"
                 raise NompError("bad-step", message, inner.span, "give nested loops different axes")
+
+
+@step(
+    Example(
+        "for (int i = 0; i < 8; i++) for (int k = 0; k < 64; k++) a[i] += b[64 * i + k];",
+        "split(k, 32) -> turn, point; map(i, local[0]); cache(b, local, at=turn); pad(i, 64)",
+    )
+)
+def pad_step(nest: Nest, loop: LoopName, trips: int) -> None:
+    """Lengthen a loop of constant extent to `trips`, with iterations that do nothing.
+
+    On a local loop this enlarges the work group, and the extra items help to fill what it has cached.
+    """
+
+    def padded(each: ir.Loop) -> ir.Block:
+        extent = linear.extent(each).constant
+        if extent is None or trips > _LONGEST_PADDED:
+            advice = f"pad the inner half of a `split`, to at most {_LONGEST_PADDED} trips"
+            raise NompError("bad-step", f"loop `{loop}` cannot be padded to {trips} trips", each.span, advice)
+        if extent >= trips:
+            return (each,)
+        # No tile guard, which may be dropped: these iterations lie outside every cached tile.
+        guard = ir.If(build.binary("<", each.counter, each.stop), each.body)
+        return (replace(each, stop=linear.simplify(build.binary("+", each.start, trips)), body=(guard,)),)
+
+    nest.update(padded, loop)
 
 
 @step(Example("for (; a[0] < 9;) for (int i = 0; i < n; i++) a[i] += 1;", "on_threads(i)"))

@@ -66,6 +66,8 @@ struct backend {
   int (*function)(void *module, const char *name, void **function);
   void (*unload)(void *module);
   int (*run)(const struct call *call);
+  /* Optional: follows the last call of a launch, so that its calls may be timed as one. */
+  int (*end_series)(void);
   int (*sync)(void);
   void *(*queue)(void);
 

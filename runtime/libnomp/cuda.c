@@ -31,6 +31,7 @@ static struct {
     double *seconds;
   } timers[256];
   size_t timers_running;
+  bool is_timing; /* the timer after those has started */
 } cuda;
 
 static int check(int status, const char *doing) {
@@ -181,7 +182,19 @@ static void cuda_close(void) {
   memset(&cuda, 0, sizeof cuda);
 }
 
+/* An event costs as much as a short kernel, so one pair times a whole series of calls. */
+static int cuda_end_series(void) {
+  if (!cuda.is_timing)
+    return 0;
+  ENTER();
+  cuda.is_timing = false;
+  CALL(cuEventRecord, cuda.timers[cuda.timers_running].stop, cuda.stream);
+  cuda.timers_running++;
+  return 0;
+}
+
 static int cuda_sync(void) {
+  TRY(cuda_end_series());
   ENTER();
   CALL(cuStreamSynchronize, cuda.stream);
   while (cuda.timers_running) {
@@ -296,16 +309,17 @@ static void cuda_unload(void *module) {
   driver.cuModuleUnload(module);
 }
 
-static int start_timer(double *seconds, struct timer **timer) {
+static int start_timer(double *seconds) {
   if (cuda.timers_running == COUNT(cuda.timers))
     TRY(cuda_sync());
-  *timer = &cuda.timers[cuda.timers_running];
-  if (!(*timer)->stop) {
-    CALL(cuEventCreate, &(*timer)->start, CU_EVENT_DEFAULT);
-    CALL(cuEventCreate, &(*timer)->stop, CU_EVENT_DEFAULT);
+  struct timer *timer = &cuda.timers[cuda.timers_running];
+  if (!timer->stop) {
+    CALL(cuEventCreate, &timer->start, CU_EVENT_DEFAULT);
+    CALL(cuEventCreate, &timer->stop, CU_EVENT_DEFAULT);
   }
-  (*timer)->seconds = seconds;
-  CALL(cuEventRecord, (*timer)->start, cuda.stream);
+  timer->seconds = seconds;
+  CALL(cuEventRecord, timer->start, cuda.stream);
+  cuda.is_timing = true;
   return 0;
 }
 
@@ -323,15 +337,10 @@ static int cuda_run(const struct call *call) {
     call->pointers[k] = argument->bytes ? (void *)argument->bytes : &argument->word;
   }
   ENTER();
-  struct timer *timer = NULL;
-  if (call->seconds)
-    TRY(start_timer(call->seconds, &timer));
+  if (call->seconds && !cuda.is_timing)
+    TRY(start_timer(call->seconds));
   CALL(cuLaunchKernel, call->function, (unsigned)groups[0], (unsigned)groups[1], (unsigned)groups[2],
        (unsigned)local[0], (unsigned)local[1], (unsigned)local[2], 0, cuda.stream, call->pointers, NULL);
-  if (timer) {
-    CALL(cuEventRecord, timer->stop, cuda.stream);
-    cuda.timers_running++;
-  }
   return 0;
 }
 
@@ -358,6 +367,7 @@ const struct backend cuda_backend = {
     .function = cuda_function,
     .unload = cuda_unload,
     .run = cuda_run,
+    .end_series = cuda_end_series,
     .sync = cuda_sync,
     .queue = cuda_queue,
     .was_reset = cuda_was_reset,

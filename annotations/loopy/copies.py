@@ -42,6 +42,8 @@ class Copies:
     def check_fresh(self, temporary: ir.Var) -> None:
         """Refuse if what the temporary was computed from changes between then and a use."""
         life = self._life(temporary)
+        for store in self.stores[temporary]:
+            _check_own_slots(life, store, _target(store), self._sources(temporary))
         if not (changed := self._sources(temporary) & (walk.written(life) | _declared_with_value(life))):
             return
         probed, probes = self._with_probes(life, temporary)
@@ -59,6 +61,9 @@ class Copies:
             raise NoCForm(f"the exit at line {exits[0].span.line} would skip storing `{buffer}` to `{array}`")
         copies = [stmt for stmt in walk.statements(life) if _is_copy(stmt, {buffer, array})]
         stores = [stmt for stmt in copies if _defined(stmt) == array]
+        for copy in copies:
+            refs = {ref.var: ref for ref in (_target(copy), _value(copy)) if isinstance(ref, ir.Ref)}
+            _check_own_slots(life, copy, refs[buffer], walk.variables(*refs[array].indices))
         once = self._once(life)
         trace = Trace(self.params, _replaced(self.body, life, (once,)), self.launch.branch_on)
         own = set(map(id, copies))
@@ -192,6 +197,20 @@ class Copies:
     def _conflict(self, trace: Trace, loop: ir.Loop, order: str, sides: tuple[Selector, Selector]) -> bool:
         found = hazards(trace, [loop], Memory(peek=self.launch.peek), order, sides)
         return first_live(found, self.launch.branch_on) is not None
+
+
+def _check_own_slots(life: ir.Block, copy: ir.Stmt, slot: ir.Ref, sources: set[ir.Var]) -> None:
+    """Refuse if a loop copies one value after another through a slot that is also used outside that loop."""
+    for loop in walk.loops(life):
+        if not _contains(loop, copy) or loop.counter in walk.variables(*slot.indices):
+            continue
+        outside = _replaced(life, (loop,), ())
+        if sources & {loop.counter, *_declared_with_value(loop.body)} and slot.var in walk.mentioned(outside):
+            raise NoCForm(
+                f"`{slot.var}` holds the value of one iteration of `{loop.name}` at a time, but the schedule "
+                "uses it outside that loop",
+                "keep the copy and its uses in one loop, or sweep that loop",
+            )
 
 
 def _defined(stmt: ir.Stmt) -> ir.Var | None:

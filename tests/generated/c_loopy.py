@@ -68,10 +68,13 @@ class Transformed(Writer):
                 f"loopy.precompute(a, {swept}, {box})",
                 f"loopy.buffer_array(c, {self.pick('[]', swept)})",
                 'loopy.assignment_to_subst("first")',
-                f'loopy.duplicate_inames({self.pick(*names)}, "writes:{self.pick(*"bc")}")',
             ],
             *(0, 1, 1, 1, 1, 2),
         )
+        # Some of these match the statements of a copy, and part it from its uses.
+        part = self.pick("writes:b", "writes:c", "writes:c", "reads:a", "reads:c", "writes:v")
+        if self.one_in(4):
+            self.steps.append(f'loopy.duplicate_inames({self.pick(*names)}, "{part}")')
 
     def write(self):
         self.steps, self.is_guarded, self.has_window = [], self.one_in(3), self.one_in(5)

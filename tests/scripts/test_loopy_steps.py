@@ -180,6 +180,16 @@ REFUSED = {
         "loopy.split_iname(i, 4) -> a, b  loopy.add_prefetch(y, b)",
         "stale",
     ),
+    "buffer stored in a loop of its own": (
+        f"{ALONG} y[i] += x[i];",
+        'loopy.buffer_array(y, [])  loopy.duplicate_inames(i, "writes:y")',
+        "one iteration of `i` at a time",
+    ),
+    "prefetch made in a loop of its own": (
+        SCALE,
+        'loopy.add_prefetch(x, [], fetch_outer_inames=[i])  loopy.duplicate_inames(i, "reads:x")',
+        "at a time",
+    ),
     "stale within an iteration": (
         f"{ALONG} {{ y[i] = x[i]; z[i][0] = y[i]; }}",
         "loopy.split_iname(i, 4) -> a, b  loopy.add_prefetch(y, b)",

@@ -234,7 +234,7 @@ class Nest:
 
     def tune(self, key: str, values: Sequence[int]) -> int:
         """The tuning file's choice, unless the recipe no longer offers it."""
-        self.choices[key] = tuple(values)
+        self.choices[key] = tuple(dict.fromkeys(values))
         chosen = self._tuned.get(key)
         return chosen if chosen is not None and chosen in values else values[0]
 

@@ -16,6 +16,7 @@ from nomp.annotations.nest import Nest
 from nomp.annotations.steps.boxing import box_step
 from nomp.annotations.steps.fusion import fuse_step, sole_child
 from nomp.annotations.steps.hardware import map_step
+from nomp.annotations.steps.operands import moving_operands
 from nomp.annotations.steps.order import reorder_step
 from nomp.annotations.steps.vectors import is_small, rolled_loops, unrolled_size
 from nomp.kernels import ir
@@ -28,6 +29,11 @@ Known = dict[ir.Var, Formula]
 _LIGHT_BODY = 16
 _WIDEST_STRIP = 2048
 _WARP = 32
+_MOST_WALKS = 3
+_WIDEST_STRIDE = 4
+_MOST_STREAM_BYTES = 64
+# This many keep enough loads in flight with a work item each.
+_ENOUGH_COLUMNS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +43,19 @@ class _Match:
     kind: str
     recipe: str
     loops: Sequence[ir.Loop]
-    others: Sequence[str | int] = ()
+    others: Sequence[str | int | ir.Loop] = ()
     batch: Sequence[ir.Loop] = ()
+    batch_axis: int = 2
+
+
+@dataclass(frozen=True, slots=True)
+class _Stream:
+    """An operand of which each lane has its own row or column. One trip needs `bytes` of local memory."""
+
+    array: ir.Var
+    walk: ir.Loop
+    bytes: int
+    is_down: bool
 
 
 def apply_class_recipe(nest: Nest, name: str) -> bool:
@@ -75,7 +92,8 @@ def _apply(nest: Nest, band: list[ir.Loop], match: _Match) -> None:
 
     nest.body = nest.replaced(band[0], band[:1])
     counters = {loop.counter for loop in band}
-    for loop in (*band, *(each for each in match.loops if each.counter not in counters)):
+    named = [each for each in (*match.loops, *match.others) if isinstance(each, ir.Loop)]
+    for loop in (*band, *(each for each in named if each.counter not in counters)):
         if walk.variables(loop.start, loop.stop) & counters and is_harmless(loop.start, loop.stop):
             box_step(nest, loop.name)
     batch = [loop.name for loop in match.batch]
@@ -84,9 +102,10 @@ def _apply(nest: Nest, band: list[ir.Loop], match: _Match) -> None:
         reorder_step(nest, *order)  # so that a tile's sums lie as its lanes do
     while len(batch) > 1:
         batch[-2:] = fuse_step(nest, *batch[-2:])
-    apply_annotation(nest, match.recipe, *(loop.name for loop in match.loops), *match.others)
+    arguments = (each.name if isinstance(each, ir.Loop) else each for each in (*match.loops, *match.others))
+    apply_annotation(nest, match.recipe, *arguments)
     if batch:
-        map_step(nest, batch[0], ir.Axis("group", 2))
+        map_step(nest, batch[0], ir.Axis("group", match.batch_axis))
 
 
 def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
@@ -104,8 +123,8 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
         rows = moves.rows_along(k, i)
         if rows and _is_free_sum(k) and are_large((k, 64)):
             yield _Match("a sum along rows, in any order", "linalg.gemv", (i, k))
-        if on_gpu and len(rows) == 1 and are_large((i, 128), (k, 64)):
-            yield _Match("a walk along rows", "linalg.rows", (i, k), rows)
+    if on_gpu and len(walks) == len(inner):
+        yield from _walks_in_tiles(nest, band, walks, known)
     is_down = len(band) == 1 and walks and walks == inner and moves.walks_down(band[0], walks)
     if is_down and are_large((band[0], 128), *((k, 64) for k in walks)):
         only = [k.name for k in walks if len(walks) == 1 and unrolled_size(k.body) <= _LIGHT_BODY // 2]
@@ -124,6 +143,52 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
     is_stencil = not inner and len(band) == 3 and moves.writes_along(band[2]) and moves.has_neighbours()
     if is_stencil and are_large((band[0], 8), (band[1], 16), (band[2], 48)):
         yield _Match("a 3-D stencil", "stencil.sweep3", band)
+
+
+def _walks_in_tiles(nest: Nest, band: list[ir.Loop], loops: list[ir.Loop], known: Known) -> Iterator[_Match]:
+    """Each iteration has its own rows or columns, and must go through at least one of them in order."""
+    body = band[-1].body
+    walks = [loop for loop in loops if not _long_loops(nest, loop.body)]
+    has_arrays = any(isinstance(var.type, ir.Array) for var in walk.declared(body))
+    if has_arrays or walk.escapes(body) or len(walks) > _MOST_WALKS:
+        return
+    if any(unrolled_size(k.body) > 4 * _LIGHT_BODY for k in walks):
+        return
+    for i in sorted(reversed(band), key=lambda loop: cost.scatter(nest, loop, body)):
+        streams = [stream for k in walks for stream in _streams(nest, i, k)]
+        size = sum(stream.bytes for stream in streams)
+        ordered = [stream for stream in streams if not stream.walk.parallel]
+        if not ordered or size > _MOST_STREAM_BYTES:
+            continue
+        k = ordered[0].walk
+        if not nest.launch.branch_on(_are_large(((i, _WARP // 2), (k, 64)), band, known)):
+            continue
+        is_down = all(stream.is_down for stream in streams)
+        width = formula.product(cost.trips(loop, known) or 1 for loop in band)
+        if is_down and nest.launch.branch_on(formula.at_most(_ENOUGH_COLUMNS, width)):
+            return
+        later = [each for each in walks if each is not k]
+        yield _Match(
+            "a walk down columns" if is_down else "a walk along rows",
+            "linalg.rows",
+            (i, k),
+            (str(ordered[0].array), size, *later),
+            [loop for loop in band if loop is not i],
+            batch_axis=0,
+        )
+
+
+def _streams(nest: Nest, lanes: ir.Loop, along: ir.Loop) -> Iterator[_Stream]:
+    written = walk.written(along.body)
+    for operand in moving_operands(along, along.name):
+        ref = next(filter(operand.includes, walk.references(along.body)))
+        strides = [cost.stride(ref, loop) for loop in (lanes, along)]
+        if not nest.is_in_memory(ref.var) or not all(each and each.terms for each in strides):
+            continue
+        across, forward = (abs(each.constant or math.inf) for each in strides if each)
+        if min(across, forward) <= _WIDEST_STRIDE < max(across, forward):
+            size = (ref.var.element.size + (ref.var in written)) * int(min(across, forward))
+            yield _Stream(ref.var, along, size, is_down=across < forward)
 
 
 def _strip(nest: Nest, columns: ir.Loop, known: Known) -> int:

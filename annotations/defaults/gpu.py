@@ -112,7 +112,7 @@ def _item_per_point(nest: Nest, names: list[str]) -> None:
     )
     size = min(nest.tune("default.group", sizes), nest.launch.device.max_threads_per_block)
     repeats = _points_per_item(nest, list(loops.values()), body)
-    repeats = nest.tune("default.points", tuple(dict.fromkeys((repeats, 1, 2, 4, 8))))
+    repeats = nest.tune("default.points", (repeats, 1, 2, 4, 8))
     if len(names) == 1 or not _is_at_least(nest, [loops[names[-1]]], _WIDE_ROW, otherwise=True):
         _spread(nest, _collapsed(nest, names), size, repeats)
         return

@@ -150,7 +150,7 @@ class _Running:
         return self.nest.fix(value)
 
     def tune(self, key: str, values: Sequence[int]) -> int:
-        return self.nest.tune(key, tuple(values))
+        return self.nest.tune(key, values)
 
     def step(self, call: syntax.Call, positional: list[Value], named: dict[str, Value]) -> tuple[str, ...]:
         if call.name == "handwritten":

@@ -18,7 +18,7 @@ from functools import partial
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.definition import ArrayName, Example, LoopName, Space, step
 from nomp.annotations.steps.hardware import ALL_ITEMS, arrange, is_group, is_local
-from nomp.annotations.steps.operands import Operand, shared_operands
+from nomp.annotations.steps.operands import Operand, moving_operands, shared_operands
 from nomp.annotations.steps.order import sink_all
 from nomp.grammar.diagnostics import NompError, nearest
 from nomp.kernels import ir
@@ -81,10 +81,27 @@ def cache_shared_step(nest: Nest, along: LoopName, space: Space, at: LoopName, a
     An array that is read in two places is two operands, and a constant factor beside one is applied as it is
     copied. An operand that cannot be cached is left where it is.
     """
+    _cache_each(nest, shared_operands, along, space, at, ahead)
+
+
+@step(
+    Example(
+        "for (int i = 0; i < 8; i++) for (int k = 1; k < 8; k++) c[i][k] = c[i][k - 1] + b[8 * i + k];",
+        "cache_moving(k, private, at=i)",
+    )
+)
+def cache_moving_step(nest: Nest, along: LoopName, space: Space, at: LoopName, ahead: bool = False) -> None:
+    """Cache, as `cache_shared` does, every operand that `along` steps through, the written ones too."""
+    _cache_each(nest, moving_operands, along, space, at, ahead)
+
+
+def _cache_each(
+    nest: Nest, find: Callable[[ir.Loop, str], list[Operand]], along: str, space: Space, at: str, ahead: bool
+) -> None:
     nest.loops(along)
     _make_room(nest, space, at)
     for loop in nest.loops(at):
-        found = shared_operands(loop, along)
+        found = find(loop, along)
         arrays = _mapped_arrays(nest, {str(operand.array) for operand in found})
         for operand in (each for each in found if each.array in arrays):
             current = walk.loops_around(nest.body, loop.counter)[-1]
@@ -136,9 +153,7 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
         raise refuse("work groups inside that loop share no memory", "cache at a loop inside the group")
     tile = _tile(nest, loop, refs, refuse)
     if targets:
-        _require_exclusive(loop, array, tile, refuse)
-        if _has_sliding_guard(loop) and not _has_separate_rows(nest, tile):
-            raise refuse("it is written, and the rows of its box overlap", "cache it further inside")
+        _require_writable(nest, loop, array, tile, refuse)
     limit = (
         nest.launch.device.local_memory if space == "local" and nest.features.has_work_groups else _MOST_BYTES
     )
@@ -147,12 +162,8 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
 
     order = _storage_order(loop, tile, on_cpu=not nest.features.has_work_groups)
     shape = [tile.extents[k] for k in order]
-    if (
-        space == "local"
-        and _is_walked_across_rows(loop, tile, order)
-        and shape[-1] * array.element.size % (8 * _BANK_BYTES) == 0
-    ):
-        shape[-1] += max(_BANK_BYTES // array.element.size, 1)  # or all the rows would start in one bank
+    if space == "local" and order and _has_bank_conflicts(loop, tile, order, shape[-1] * array.element.size):
+        shape[-1] += max(_BANK_BYTES // array.element.size, 1)
     sizes = tuple(map(build.index, shape or [1]))
     copy = replace(nest.names.var(f"{array.name}_tile", ir.Array(array.element, sizes)), space=space)
     dirty = nest.names.var("dirty", ir.Array(_FLAG, sizes))
@@ -165,8 +176,8 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
 
     def fetch(subscripts: list[IndexPoly]) -> ir.Block:
         value = operand.value_from(ir.Ref(array, (_clamped(nest, array, source(subscripts)),)))
-        load = ir.Assign(slot(copy, subscripts), value)
-        return (load, ir.Assign(slot(dirty, subscripts), ir.Const(_FLAG, 0))) if targets else (load,)
+        load = (ir.Assign(slot(copy, subscripts), value),) if array in walk.read(loop.body) else ()
+        return (*load, ir.Assign(slot(dirty, subscripts), ir.Const(_FLAG, 0))) if targets else load
 
     def store(subscripts: list[IndexPoly]) -> ir.Block:
         return (
@@ -192,6 +203,7 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
     fill = _copy(nest, tile, fetch, together)
     if ahead and together and not targets and not loop.axis:
         before, fill = _staged(nest, loop, fill[0])
+        loop = replace(loop, parallel=False, claim="")  # each iteration hands its successor a tile
     body = walk.transform(
         walk.transform(loop.body, marked), lambda stmt: [walk.with_expressions(stmt, redirected)]
     )
@@ -300,25 +312,26 @@ def _without_gaps(subscripts: list[IndexPoly], ranges: Ranges) -> list[tuple[int
     return [(1, subscripts)]
 
 
-def _require_exclusive(
-    loop: ir.Loop, array: ir.Var, tile: Tile, refuse: Callable[[str, str], NompError]
+def _require_writable(
+    nest: Nest, loop: ir.Loop, array: ir.Var, tile: Tile, refuse: Callable[[str, str], NompError]
 ) -> None:
-    """A written element needs a single slot. It has one if each slot is a different iteration's."""
-    counters = {atom for row in tile.subscripts.values() for subscript in row for atom in subscript.atoms}
-    in_order = [
-        each for each in walk.loops(loop.body) if linear.counter(each) in counters and not each.parallel
-    ]
-    in_any_order = any(
-        isinstance(stmt, ir.Update | ir.Exchange) and stmt.target.var == array
-        for stmt in walk.statements(loop.body)
-    )
-    if len(tile.subscripts) > 1 or in_order or in_any_order or walk.escapes(loop.body):
-        cause = "it is written, and not through a single subscript of parallel loops"
+    """A written element needs a single slot: no two slots may be one element, unless only one is used."""
+    stores = [stmt for stmt in walk.statements(loop.body) if (ref := walk.target(stmt)) and ref.var == array]
+    if not all(isinstance(stmt, ir.Assign) for stmt in stores) or walk.escapes(loop.body):
+        cause = "it is written by a sum in any order, or in a loop that may stop early"
         raise refuse(cause, "cache it further inside, or cache only arrays that are read")
-    if any(
-        (ref := walk.target(stmt)) and ref.var == array and ref.members for stmt in walk.statements(loop.body)
-    ):
+    if any(isinstance(stmt, ir.Assign) and stmt.target.members for stmt in stores):
         raise refuse("only some of its fields are written", "cache only arrays that are read")
+    is_steady = len(tile.strides) == 1 or not _has_sliding_guard(loop)
+    if not (_has_slot_for_each_iteration(loop, tile) and is_steady) and not _has_separate_rows(nest, tile):
+        raise refuse("it is written, and the rows of its box overlap", "cache it further inside")
+
+
+def _has_slot_for_each_iteration(loop: ir.Loop, tile: Tile) -> bool:
+    """Whether it has one subscript, of parallel loops only. Then no two slots in use are one element."""
+    counters = {atom for row in tile.subscripts.values() for subscript in row for atom in subscript.atoms}
+    loops = (each for each in walk.loops(loop.body) if linear.counter(each) in counters)
+    return len(tile.subscripts) == 1 and all(each.parallel for each in loops)
 
 
 def _has_sliding_guard(loop: ir.Loop) -> bool:
@@ -341,7 +354,7 @@ def _has_separate_rows(nest: Nest, tile: Tile) -> bool:
     for stride, extent in zip(tile.strides, tile.extents, strict=True):
         room = linear.launch_value(linear.rebuild(stride - span))
         if room is None or not nest.launch.branch_on(formula.less(0, room)):
-            return len(tile.strides) == 1
+            return False
         span += stride * (extent - 1)
     return True
 
@@ -359,11 +372,13 @@ def _storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
     return sorted(range(len(tile.extents)), key=innermost)
 
 
-def _is_walked_across_rows(loop: ir.Loop, tile: Tile, order: list[int]) -> bool:
-    """Whether neighbouring work items touch different rows of the copy, as they fill it or as they use it."""
+def _has_bank_conflicts(loop: ir.Loop, tile: Tile, order: list[int], row_bytes: int) -> bool:
+    """Whether neighbouring work items use or fill different rows, which start in the same few banks."""
     lanes = {linear.counter(each) for each in walk.loops(loop.body) if each.axis == ir.Axis("local", 0)}
     rows = (subscripts[k] for subscripts in tile.subscripts.values() for k in order[:-1])
-    return bool(order) and (order[-1] != 0 or any(row.atoms & lanes for row in rows))
+    if any(row.atoms & lanes for row in rows):
+        return row_bytes % (2 * _BANK_BYTES) == 0
+    return order[-1] != 0 and row_bytes % (8 * _BANK_BYTES) == 0
 
 
 def _clamped(nest: Nest, array: ir.Var, index: ir.Expr) -> ir.Expr:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from nomp.kernels import ir
@@ -42,13 +42,31 @@ class Operand:
 
 def shared_operands(at: ir.Loop, along: str) -> list[Operand]:
     """What the loops named `along` read without moving, of the arrays that `at` does not write."""
-    written, varying = walk.written(at.body), walk.declared([at]) | walk.written(at.body)
-    families: dict[tuple[ir.Var, IndexPoly], set[ir.Expr]] = defaultdict(set)
-    for loop in (each for each in walk.loops(at.body) if each.name == along):
+    written = walk.written(at.body)
+    return _read_operands(at, (ref for ref in _references(at, along, move=False) if ref.var not in written))
+
+
+def moving_operands(at: ir.Loop, along: str) -> list[Operand]:
+    """What the loops named `along` step through. An array that `at` writes is one operand, and comes last."""
+    written, refs = walk.written(at.body), list(_references(at, along, move=True))
+    changed = dict.fromkeys(ref.var for ref in refs if ref.var in written)
+    return [*_read_operands(at, (ref for ref in refs if ref.var not in written)), *map(Operand, changed)]
+
+
+def _references(at: ir.Loop, along: str, *, move: bool) -> Iterator[ir.Ref]:
+    for loop in (each for each in walk.loops([at]) if each.name == along):
         for ref in walk.references(loop.body):
-            if len(ref.indices) == 1 and ref.var not in written and loop.counter not in walk.variables(ref):
-                offset = linear.expand(ref.indices[0])
-                families[ref.var, offset - offset.terms.get((), 0)].add(ref.indices[0])
+            if len(ref.indices) == 1 and (loop.counter in walk.variables(ref)) == move:
+                yield ref
+
+
+def _read_operands(at: ir.Loop, refs: Iterable[ir.Ref]) -> list[Operand]:
+    """References that are a constant apart are one operand."""
+    varying = walk.declared([at]) | walk.written(at.body)
+    families: dict[tuple[ir.Var, IndexPoly], set[ir.Expr]] = defaultdict(set)
+    for ref in refs:
+        offset = linear.expand(ref.indices[0])
+        families[ref.var, offset - offset.terms.get((), 0)].add(ref.indices[0])
     operands = []
     for (array, _), subscripts in families.items():
         plain = Operand(array, frozenset(subscripts))

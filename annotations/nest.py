@@ -179,6 +179,10 @@ class Nest:
             raise NompError("unknown-loop", message, self.kernel.span, nearest(name, self.loop_names()))
         return found
 
+    def current(self, loop: ir.Loop) -> ir.Loop:
+        """That loop, as the steps since it was found have left it."""
+        return walk.loops_around(self.body, loop.counter)[-1]
+
     def _uncounted(self, name: str) -> Diagnostic | None:
         for stmt in walk.statements(self.body):
             if isinstance(stmt, ir.While) and stmt.name == name:

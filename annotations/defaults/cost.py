@@ -20,9 +20,12 @@ from nomp.kernels.ir.speculation import is_harmless
 
 # Operations that make waking another thread worth its microsecond or two.
 GRAIN = 24_000
+# Operations that one work group of a GPU does in the five microseconds or so that a launch takes.
+GROUP_GRAIN = 34_000
 GUESSED_TRIPS = 16
 GUESSED_WHILE_TRIPS = 64
 _MATH_COST = 16
+_CHEAP_MATH = ("fabs", "fmin", "fmax", "copysign")
 _MOST_WORK = 1 << 50
 
 
@@ -123,7 +126,11 @@ def trips(loop: ir.Loop, known: linear.Inputs | None = None) -> Formula | None:
 def operations(stmt: ir.Stmt) -> int:
     """Roughly what the statement costs, without the blocks inside it."""
     parts = walk.subexpressions(*walk.evaluated(stmt))
-    return 1 + sum(_MATH_COST if isinstance(part, ir.Call) else part.type != ir.INDEX for part in parts) // 2
+    return 1 + sum(_MATH_COST if _is_costly(part) else part.type != ir.INDEX for part in parts) // 2
+
+
+def _is_costly(expr: ir.Expr) -> bool:
+    return isinstance(expr, ir.Call) and expr.function not in _CHEAP_MATH
 
 
 def halfway(loop: ir.Loop, known: linear.Inputs) -> dict[ir.Var, Formula]:

@@ -8,10 +8,11 @@ group instead, and its local arrays go to local memory.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.fusion import fuse_step
+from nomp.annotations.steps.fusion import fuse_step, sole_child
 from nomp.annotations.steps.hardware import map_step, unroll_step
 from nomp.annotations.steps.order import reorder_step
 from nomp.annotations.steps.tiling import split_step
@@ -30,7 +31,7 @@ _BYTES_PER_ITEM = 16
 def schedule_loop(nest: Nest, name: str, *, launchable: bool, cooperative: bool) -> None:
     names = cost.band(nest, name)
     if not launchable:
-        map_step(nest, _collapsed(nest, names), ir.Axis("local", 0))
+        _in_one_group(nest, names)
         return
     (leaf,) = nest.loops(names[-1])
     inner = [loop for loop, _ in cost.outermost_parallel(leaf.body, None)]
@@ -38,6 +39,19 @@ def schedule_loop(nest: Nest, name: str, *, launchable: bool, cooperative: bool)
         _group_per_iteration(nest, names, [loop.name for loop in inner])
     else:
         _item_per_point(nest, names)
+
+
+def _in_one_group(nest: Nest, names: list[str]) -> None:
+    """The rows of a triangle cannot be collapsed, so they get an axis of their own."""
+    name = _collapsed(nest, names)
+    (loop,) = nest.loops(name)
+    child = sole_child(nest, loop)
+    if child and child.parallel and not is_small(child):
+        nest.body = nest.replaced(loop, [replace(loop, body=(child,))])
+        map_step(nest, child.name, ir.Axis("local", 0))
+        map_step(nest, name, ir.Axis("local", 1))
+    else:
+        map_step(nest, name, ir.Axis("local", 0))
 
 
 def _collapsed(nest: Nest, names: list[str]) -> str:
@@ -48,7 +62,7 @@ def _collapsed(nest: Nest, names: list[str]) -> str:
 
 
 def _is_at_least(nest: Nest, loops: list[ir.Loop], count: int, *, otherwise: bool) -> bool:
-    counts = [cost.trips(loop) for loop in loops]
+    counts = [cost.trips(loop, cost.midpoints(nest.body, loop)) for loop in loops]
     if None in counts:
         return otherwise
     return nest.launch.branch_on(formula.at_most(count, formula.product(each or 0 for each in counts)))

@@ -10,8 +10,6 @@ from nomp.kernels import ir
 from nomp.kernels.ir import formula, walk
 from nomp.kernels.ir.formula import Formula
 
-# Operations that one work group does in about the time that a launch takes.
-_GROUP_GRAIN = cost.GRAIN // 3
 _FEWEST_STARTS = 16
 
 
@@ -21,7 +19,7 @@ def packed_loops(nest: Nest) -> set[ir.Var]:
 
 
 def _packed(nest: Nest, block: ir.Block, known: dict[ir.Var, Formula]) -> Iterator[ir.Var]:
-    grain = cost.GRAIN if nest.launch.device.type == "cpu" else _GROUP_GRAIN
+    grain = cost.GRAIN if nest.launch.device.type == "cpu" else cost.GROUP_GRAIN
     for stmt in block:
         parts = [part for part in workload.parts((stmt,), cost.is_parallel, known) if part.loop]
         if cost.is_parallel(stmt) or not parts:

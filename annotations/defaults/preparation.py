@@ -79,11 +79,11 @@ def _free_sums(nest: Nest, *, is_normalised: bool) -> None:
             continue
         found = accumulations(loop)
         # Before the normal form several loops may have one name, and the step takes them all.
-        alike = [update for each in nest.loops(loop.name) for update in accumulations(each)]
-        is_free = all(_may_reorder(nest, update) for update in alike)
-        if not (found or flags(loop)) or not (is_free or all(map(sole_extremum, nest.loops(loop.name)))):
+        namesakes = nest.loops(loop.name)
+        is_free = all(_may_reorder(nest, update) for each in namesakes for update in accumulations(each))
+        if not (found or flags(loop)) or not (is_free or all(map(sole_extremum, namesakes))):
             continue
-        if not all(map(is_faithful, nest.loops(loop.name))):
+        if not all(map(is_faithful, namesakes)):
             continue
         if not is_normalised and (outer or any(update.target.indices for update in found)):
             continue

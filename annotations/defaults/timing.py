@@ -53,7 +53,8 @@ _GPU = _Prices(
     has_groups=True,
 )
 _THREADS_PER_UNIT = 512
-_GROUP = 256
+# How many operations one work group has under way at a time, if `GROUP_GRAIN` of them take a launch's time.
+_GROUP = cost.GROUP_GRAIN * (_GPU.waiting + _GPU.access) / (_GPU.launch - _GPU.start)
 
 
 def run_time(
@@ -162,7 +163,7 @@ class _Timer:
             if len(ref.indices) == 1 and self.nest.is_in_memory(ref.var)
         )
         # Neighbouring elements share their cache lines.
-        offsets = {(ref.var, linear.expand(ref.indices[0]) - _constant(ref)): ref for ref in refs}
+        offsets = {(ref.var, _moving_part(ref)): ref for ref in refs}
         moves = [
             (_step(ref, loops[-1]), _step(ref, lanes) if lanes else math.inf) for ref in offsets.values()
         ]
@@ -172,8 +173,9 @@ class _Timer:
         return operations * each + lines * prices.access
 
 
-def _constant(ref: ir.Ref) -> int:
-    return linear.expand(ref.indices[0]).terms.get((), 0)
+def _moving_part(ref: ir.Ref) -> linear.IndexPoly:
+    offset = linear.expand(ref.indices[0])
+    return offset - offset.terms.get((), 0)
 
 
 def _step(ref: ir.Ref, loop: ir.Loop) -> float:

@@ -37,7 +37,8 @@ def normalise(nest: Nest, *, always: bool, block: int, tile: int) -> None:
         pass
     if nest.body is not flat:
         nest.prove()
-    _Scheduler(nest, Style(block, tile, time.monotonic() + SECONDS), always).run()
+    style = Style(block, tile, time.monotonic() + SECONDS, nest.launch.device.type != "cpu")
+    _Scheduler(nest, style, always).run()
 
 
 class _Scheduler:
@@ -55,14 +56,11 @@ class _Scheduler:
         if self._orders:
             nest.body = nest.canonical(nest.body)
 
-    def _current(self, loop: ir.Loop) -> ir.Loop:
-        return walk.loops_around(self.nest.body, loop.counter)[-1]
-
     def _visit(self, block: ir.Block) -> None:
         for stmt in block:
-            if isinstance(stmt, ir.Loop) and self._schedule(self._current(stmt)):
+            if isinstance(stmt, ir.Loop) and self._schedule(self.nest.current(stmt)):
                 continue
-            stmt = self._current(stmt) if isinstance(stmt, ir.Loop) else stmt
+            stmt = self.nest.current(stmt) if isinstance(stmt, ir.Loop) else stmt
             for inner in () if cost.is_parallel(stmt) else walk.blocks(stmt):
                 self._visit(inner)
 
@@ -80,7 +78,7 @@ class _Scheduler:
         while freed := self._with_private_array(root):
             nest.body = nest.replaced(root, [freed])
             nest.prove()
-            root = self._current(root)
+            root = nest.current(root)
         try:
             with self._searching():
                 self._reorder(root)

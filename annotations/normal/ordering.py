@@ -33,11 +33,16 @@ _LAUNCH, _WIDEST = 10, 100_000
 
 @dataclass(frozen=True, slots=True)
 class Style:
-    """`block` trips of a sequential loop are taken at once. A wavefront is of tiles, unless `tile` is 0."""
+    """`block` trips of a sequential loop are taken at once. A wavefront is of tiles, unless `tile` is 0.
+
+    Tiles double the chain of steps that must follow each other. So a GPU `tiles_only_planes`, whose
+    wavefronts are lines, with too little work to be worth a launch each.
+    """
 
     block: int
     tile: int
     deadline: float
+    tiles_only_planes: bool
 
     def mind_the_time(self) -> None:
         if time.monotonic() > self.deadline:
@@ -175,7 +180,9 @@ class _Search:
             return ()
         depths, formulas = list(slants), list(slants.values())
         loops = [(" + ".join(formulas), depths[0], "_wave")]
-        if self.style.tile:
+        is_plane = all(len(axes) <= 2 for axes in graph.free_axes.values())
+        is_tiled = bool(self.style.tile) and (is_plane or not self.style.tiles_only_planes)
+        if is_tiled:
             side = max(self.style.tile >> (len(slants) - 2), 2)
             tiles = [f"floor(({each}) / {side})" for each in formulas]
             loops = [
@@ -187,7 +194,7 @@ class _Search:
         inner, band = graph, [skewing.rows_of(graph, formula, depth) for formula, depth, _ in loops]
         for rows in band:
             inner = inner.inside(rows)
-        nodes = self.order(inner, replace(place, is_shared_out=bool(self.style.tile), may_block=False))
+        nodes = self.order(inner, replace(place, is_shared_out=is_tiled, may_block=False))
         for rows, (_, _, suffix) in reversed(list(zip(band, loops, strict=True))):
             remark = "runs in wavefronts, whose points do not depend on each other" * (suffix == "_wave")
             nodes = _level(graph, rows, nodes, is_parallel=suffix == "_tile", suffix=suffix, remark=remark)

@@ -25,9 +25,9 @@ def accumulate_step(nest: Nest, loop: LoopName) -> None:
 
     An element that the loop may also reach through another subscript stays in memory.
     """
-    for counter in [each.counter for each in nest.loops(loop)]:
-        for element in updated_elements(nest, walk.loops_around(nest.body, counter)[-1]):
-            found = walk.loops_around(nest.body, counter)[-1]
+    for each in nest.loops(loop):
+        for element in updated_elements(nest, nest.current(each)):
+            found = nest.current(each)
             if _is_apart(nest, found, element):
                 nest.body = _within(nest.body, partial(_held, nest, found, element))
     nest.body = eliminate_dead_code(nest.body, {param.var for param in nest.params})

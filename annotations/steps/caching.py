@@ -104,7 +104,7 @@ def _cache_each(
         found = find(loop, along)
         arrays = _mapped_arrays(nest, {str(operand.array) for operand in found})
         for operand in (each for each in found if each.array in arrays):
-            current = walk.loops_around(nest.body, loop.counter)[-1]
+            current = nest.current(loop)
             with nest.attempt():
                 nest.body = nest.replaced(current, _cached(nest, current, operand, space, ahead))
 

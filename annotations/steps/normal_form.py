@@ -24,10 +24,10 @@ def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int 
     """Rebuild the nest from its dependences, with its parallel loops outside, if that should be faster.
 
     It may distribute, interchange, fuse and skew loops, and give scalars and scratch arrays more room. Each
-    sum keeps its order. A solver's sequential loop is taken `block` trips at a time. On a CPU a wavefront is
-    made of tiles `tile` wide, or of points if that is 0. With `always=true` the cost model is not asked.
-    Afterwards each loop has a name of its own, which `nomp explain` shows and `loop("name")` reaches. It is
-    refused once a loop is mapped.
+    sum keeps its order. A solver's sequential loop is taken `block` trips at a time. A wavefront is made of
+    tiles `tile` wide, or of points if that is 0; a GPU takes tiles only in a nest of two loops. With
+    `always=true` the cost model is not asked. Afterwards each loop has a name of its own, which
+    `nomp explain` shows and `loop("name")` reaches. It is refused once a loop is mapped.
     """
     if not (1 < block <= _WIDEST and 0 <= tile <= _WIDEST):
         message = f"`normalize` cannot take blocks of {block} and tiles of {tile}"
@@ -41,7 +41,7 @@ def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int 
     if not nest.aliases.overlapping and (always or _may_gain(nest)):
         from nomp.annotations.normal.form import normalise  # most kernels never need the model
 
-        normalise(nest, always=always, block=block, tile=tile if nest.launch.device.type == "cpu" else 0)
+        normalise(nest, always=always, block=block, tile=tile)
     if nest.body is not written:
         nest.as_normalised = nest.body
     name_apart(nest)

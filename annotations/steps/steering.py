@@ -18,8 +18,8 @@ from nomp.kernels.analysis import linear
 from nomp.kernels.ir import arithmetic, formula, walk
 from nomp.kernels.ir.formula import Formula
 
-# On a GPU the host's wait costs as much as one work group takes for this many times `GRAIN`.
-_GRAINS_PER_WAIT = 4
+# On a GPU the host's wait, with the small launches around it, costs about as much as this many launches.
+_LAUNCHES_PER_WAIT = 8
 
 
 @step(
@@ -93,5 +93,5 @@ def _statement(nest: Nest, stmt: ir.Stmt, known: dict[ir.Var, Formula], always: 
 def _is_worth_waiting_for(nest: Nest, stmt: ir.Stmt) -> bool:
     loops = (loop for loop, _ in cost.outermost_parallel((stmt,), None))
     each = formula.total(cost.work((loop,), cost.midpoints(nest.body, loop)) for loop in loops)
-    grains = _GRAINS_PER_WAIT if nest.features.has_work_groups else 1
-    return nest.launch.branch_on(formula.at_most(grains * cost.GRAIN, each))
+    least = _LAUNCHES_PER_WAIT * cost.GROUP_GRAIN if nest.features.has_work_groups else cost.GRAIN
+    return nest.launch.branch_on(formula.at_most(least, each))

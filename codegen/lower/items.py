@@ -31,6 +31,8 @@ from nomp.kernels.passes.canonical import flattened
 
 _RESIDENT_ITEMS = 2048
 _USUAL_GROUP = 256
+_LONE_GROUP = 1024
+_LIGHT_BODY = 128
 _BIN_BYTES = 1 << 14
 _SMALL_GROUP = 32
 _LOCAL_ALIGNMENT = 16
@@ -99,7 +101,7 @@ def _laid_out(
     function = Function(name, (), phase.known)
     groups = phase.groups
     body = _serialise_divergent_local_loops(phase.body)
-    function.items = _group_shape(nest, body, room)
+    function.items = _group_shape(nest, body, room, is_alone=not groups)
     function.item_ids = [nest.names.var("item") for _ in function.items]
     body, function.reductions = privatise_reductions(nest, body, outside)
     bin_bytes = min(_BIN_BYTES, nest.launch.device.local_memory // 2)
@@ -157,27 +159,31 @@ def _serialise_divergent_local_loops(body: ir.Block) -> ir.Block:
     return walk.transform(body, serial if unshared(body) else checked)
 
 
-def _group_shape(nest: Nest, body: ir.Block, room: int) -> list[int]:
+def _group_shape(nest: Nest, body: ir.Block, room: int, *, is_alone: bool) -> list[int]:
     shape = [1, 1, 1]
+    # A launch of one group has only its own items to hide latency with, but more items get fewer registers.
+    is_light = sum(map(cost.operations, walk.statements(body))) <= _LIGHT_BODY
+    usual = _LONE_GROUP if is_alone and is_light and nest.launch.device.type != "cpu" else _USUAL_GROUP
     loops = [loop for loop in walk.loops(body) if is_local(loop) and loop.axis]
     for axis in range(3):
         for loop in loops:
             if loop.axis and loop.axis.number == axis:
-                shape[axis] = max(shape[axis], _wanted_items(nest, loop, room))
+                shape[axis] = max(shape[axis], _wanted_items(nest, loop, room, usual))
         shape[axis] = min(shape[axis], room, 64 if axis == 2 else room)
         room //= shape[axis]
     return shape
 
 
-def _wanted_items(nest: Nest, loop: ir.Loop, room: int) -> int:
-    count = cost.trips(loop)
+def _wanted_items(nest: Nest, loop: ir.Loop, room: int, usual: int) -> int:
+    count, sizes = cost.trips(loop), (32, 128, 512)
     if isinstance(count, int):
-        return count if count <= room else min(_USUAL_GROUP, room)
+        return count if count <= room else min(usual, room)
+    if count is None:
+        count, sizes = cost.trips(loop, cost.midpoints(nest.body, loop)), (64, 256)
     if count is None:
         return 64
-    return next(
-        (size for size in (32, 128) if nest.launch.branch_on(formula.at_most(count, size))), _USUAL_GROUP
-    )
+    fitting = (size for size in sizes if size < usual and nest.launch.branch_on(formula.at_most(count, size)))
+    return next(fitting, usual)
 
 
 def _lanes(loop: ir.Loop, function: Function) -> int:

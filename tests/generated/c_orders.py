@@ -312,3 +312,42 @@ class Sums(Ordered):
     def write(self):
         self.type = self.pick("long", "double", "double")
         super().write()
+
+
+class Walks(Ordered):
+    """Each iteration goes along its own rows or columns, once or several times, and may write to them."""
+
+    sizes = (20, 64, 70, 131, 150)
+
+    def clause(self):
+        return ""
+
+    def at(self, array, shift=0):
+        row, column = self.pick(*["i"] * 30, "i + 1"), f"{self.counter} + {shift}"
+        is_down = (array in self.transposed) != self.one_in(20)
+        return self.element(array, *((column, row) if is_down else (row, column)))
+
+    def walk(self):
+        self.counter = k = self.pick(*"kl")
+        bounds = self.pick((0, "m"), (0, "m"), (1, "m - 1"), (0, "i + 1"), ("i", "m"), (0, "70"))
+        with self.block(self.loop(k, *bounds)):
+            for _ in range(self.pick(1, 1, 2)):
+                read = f"{self.at(self.pick(*'aab'), self.pick(0, 0, 1))} * {self.pick('5', f'y[{k}]', 'i')}"
+                store = self.pick(*"cca")
+                change = self.pick(
+                    f"sum = sum * 3 + {read};",
+                    f"x[i] = x[i] * 3 + {read};",
+                    f"sum += {read}, {self.at(store)} = sum;",
+                    f"{self.at(store, 1)} = {self.at(store)} * 3 + {read};",
+                    f"{self.at(store)} ^= sum;",
+                )
+                self.emit(self.pick("", "", "", f"if (fill[{k}] & 1) ", "if (sum & 2) ") + change)
+
+    def nest(self):
+        self.transposed = self.pick("", "", "abc", "a", "c")
+        with self.block(self.loop("i", self.pick(0, 0, 1), "n")):
+            self.emit(f"unsigned sum = {self.pick('1', 'x[i]')};")
+            for _ in range(self.pick(1, 1, 2, 3)):
+                with self.block(self.pick(*[""] * 6, "if (i % 3)", "for (int t = 0; t < n / 7; t++)")):
+                    self.walk()
+            self.emit("x[i] ^= sum;")

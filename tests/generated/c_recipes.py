@@ -74,7 +74,8 @@ def random_steps(pick, loops, arrays):
             a, b = pick(*pairs)
             steps.append(f"fuse({a}, {b})" + exchange([a, b], [f"{a}_{b}"]))
         elif kind == "cache":
-            steps.append(f"cache({pick(*arrays)}, {pick('local', 'private')}, at={pick(*loops)})")
+            step = pick(f"cache({pick(*arrays)}", f"cache_moving({loop}")
+            steps.append(f"{step}, {pick('local', 'private')}, at={pick(*loops)})")
         elif kind == "assume":
             steps.append(f"on has_extent({loop}) {{ assume(extent({loop}) % 4 == 0) }}")
         else:

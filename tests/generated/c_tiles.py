@@ -92,6 +92,7 @@ class Tiles(Writer):
         ]
         self.steps += ["map(block, group[0])", "map(row, local[0])"]
         self.cache("ab", "turn", may_load_ahead=True)
+        self.steps += [f"pad(row, {self.pick(16, 64, 7)})"] * self.one_in(2)
         return "ik", "ab"
 
     def shared_rows(self):

@@ -31,6 +31,7 @@ FAMILIES = {
     "orders": Family(
         12, (c_orders.AnyShape, c_orders.Solvers, c_orders.AnyShape, c_orders.Solvers, c_orders.Sums)
     ),
+    "walks": Family(3, (c_orders.Walks,)),
     "loopy": Family(3, (Transformed,)),
     "integers": Family(15, (c_integers.Counters, c_integers.Hashes, c_integers.Limits)),
     "wrapv": Family(3, (c_integers.SignedHashes,), flags=("-fwrapv",)),

@@ -17,7 +17,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nomp.annotations.language.clauses import two_strings
 from nomp.annotations.loopy.script_loading import ScriptCall, find_function, script_environment
 from nomp.codegen import pipeline, plan
 from nomp.codegen.signature import signature_of
@@ -98,6 +97,8 @@ def _refusal_entry(request: Request, cause: str, files: Iterable[Path] = ()) -> 
 
 def _check_transforms(request: Request, kernel: ir.Kernel) -> set[Path]:
     """Callers of `nomp_jit` expect it, not the first launch, to report a script that is missing or raises."""
+    from nomp.annotations.language.clauses import two_strings  # it imports every step
+
     files: set[Path] = set()
     for clause, module, function in request["function"]["clauses"]:
         if clause == "transform":

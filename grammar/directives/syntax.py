@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cache
-from importlib import resources
 from typing import Any
 
-from lark import Lark, Tree, UnexpectedInput, UnexpectedToken
+from lark import Tree, UnexpectedInput, UnexpectedToken
 
 from nomp.grammar.c import tokens
 from nomp.grammar.c.source import Source
 from nomp.grammar.diagnostics import NompError, Span, nearest
 from nomp.grammar.directives.lines import ADOPTED
+from nomp.grammar.parsers import parser_for
 from nomp.grammar.pragma.pragmas import Fragment
 
 _DESIGNATOR = re.compile(rf"[(*\s]*({tokens.WORD})")
@@ -112,12 +111,6 @@ class Line:
         return [variable for each in self.every(*names) for variable in each.variables]
 
 
-@cache
-def _parser() -> Lark:
-    grammar = resources.files("nomp.grammar.directives").joinpath("directive.lark").read_text()
-    return Lark(grammar, parser="lalr", propagate_positions=True)
-
-
 def parse_line(source: Source, start: int, names: Collection[str]) -> Line:
     """The directive whose `#` is at this offset. Its name is the longest of `names` that it starts with."""
     found = ADOPTED.match(source.text, start)
@@ -147,7 +140,7 @@ class _Reader:
 
     def parse(self) -> Any:
         try:
-            return _parser().parse(self.text)
+            return parser_for("directives/directive.lark").parse(self.text)
         except UnexpectedInput as error:
             ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
             at = len(self.text.rstrip()) - 1 if ended else error.pos_in_stream or 0

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import re
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from lark import Lark, Token, Transformer, Tree, UnexpectedCharacters, UnexpectedToken, v_args
@@ -13,6 +12,7 @@ from lark.exceptions import VisitError
 
 from nomp.grammar.diagnostics import NompError, Note, Span, nearest
 from nomp.grammar.domain import syntax
+from nomp.grammar.parsers import parser_for
 
 MAX_DEPTH = 100
 _DESCRIBED = {
@@ -45,9 +45,8 @@ def parse_domain(text: str, file: str) -> syntax.Domain:
     return domain
 
 
-@cache
 def _parser() -> Lark:
-    return Lark.open("domain.lark", rel_to=__file__, parser="lalr", propagate_positions=True)
+    return parser_for("domain/domain.lark")
 
 
 def _span(token: Token, file: str) -> Span:

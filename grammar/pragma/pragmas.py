@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import cache
-from importlib import resources
 from typing import Any, Literal
 
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark import Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from nomp.grammar.c import tokens
 from nomp.grammar.c.source import Source
 from nomp.grammar.diagnostics import NompError, Span, nearest
+from nomp.grammar.parsers import parser_for
 
 DIRECTIVES = ("init", "update", "for", "atomic", "sync", "finalize")
 DIRECTIONS = ("to", "from", "alloc", "free")
@@ -92,12 +91,6 @@ class Bare:
 Pragma = Init | Update | For | Bare
 
 
-@cache
-def _parser() -> Lark:
-    grammar = resources.files("nomp.grammar.pragma").joinpath("pragma.lark").read_text()
-    return Lark(grammar, parser="lalr", start=["start", "expression"], propagate_positions=True)
-
-
 def parse_pragma(source: Source, start: int) -> Pragma:
     """The pragma whose `#` is at this offset."""
     line = tokens.PRAGMA.match(source.text, start)
@@ -133,7 +126,7 @@ class _Reader:
 
     def parse(self, rule: str) -> Tree[Token]:
         try:
-            return _parser().parse(self.text, start=rule)
+            return parser_for("pragma/pragma.lark", "expression").parse(self.text, start=rule)
         except UnexpectedInput as error:
             raise self.explain(error) from None
 

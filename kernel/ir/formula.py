@@ -81,11 +81,13 @@ class Apply(_Arithmetic):
     operands: tuple[Formula, ...]
     digest: int = field(default=0, init=False, compare=False, repr=False)
     key: tuple[Any, ...] = field(default=(), init=False, compare=False, repr=False)
+    magnitude: int = field(default=0, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         # Formulas share subtrees heavily, so working these out afresh would take exponential time.
         object.__setattr__(self, "digest", hash((_text_hash(self.op), self.operands)))
         object.__setattr__(self, "key", (2, self.op, *map(sort_key, self.operands)))
+        object.__setattr__(self, "magnitude", _result_magnitude(self.op, *map(_magnitude, self.operands)))
 
     def __hash__(self) -> int:
         return self.digest
@@ -104,6 +106,29 @@ def sort_key(formula: Formula) -> tuple[Any, ...]:
     if isinstance(formula, Input):
         return 1, formula.kind, formula.name
     return formula.key if isinstance(formula, Apply) else (0, formula)
+
+
+def _magnitude(formula: Formula) -> int:
+    """A bound on its absolute value in any launch. That of OVERFLOW says that it may overflow."""
+    if isinstance(formula, Input):
+        return -SMALLEST
+    return formula.magnitude if isinstance(formula, Apply) else min(abs(formula), -OVERFLOW)
+
+
+def _result_magnitude(op: str, first: int, *others: int) -> int:
+    if op == "or_else":
+        return max(min(first, -OVERFLOW - 1), *others)
+    largest = max(first, *others)
+    if largest == -OVERFLOW or op in ("min", "max", "select", "div", "floor_div"):
+        return largest
+    if op in ("less", "equal"):
+        return 1
+    bounds = {"mul": first * others[0], "shift_left": first << 63}
+    return min(bounds.get(op, 2 * largest + 1), -OVERFLOW)
+
+
+def _may_overflow(formula: Formula) -> bool:
+    return isinstance(formula, Apply) and formula.magnitude == -OVERFLOW
 
 
 def _truncated(a: int, b: int) -> int:
@@ -149,7 +174,7 @@ def apply(op: str, *operands: Formula) -> Formula:
     if all(isinstance(operand, int) for operand in operands):
         return OPERATIONS[op](*operands)
     first, second = operands[:2]
-    if op == "or_else" and not isinstance(first, Apply):
+    if op == "or_else" and not _may_overflow(first):
         return first
     if op == "select":
         if isinstance(first, int):
@@ -246,7 +271,7 @@ def possibly(condition: Formula) -> Formula:
 
 def is_defined(value: Formula) -> Formula:
     """Whether it does not overflow."""
-    return surely(equal(value, value)) if isinstance(value, Apply) else 1
+    return surely(equal(value, value)) if _may_overflow(value) else 1
 
 
 def at_most(a: Formula, b: Formula) -> Formula:

@@ -61,8 +61,7 @@ def version_interior_tiles(nest: Nest) -> None:
         return replace(stmt, body=visit(stmt.body, inside))
 
     def versioned(block: ir.Block, middle: Point, further: Callable[[ir.Block], ir.Block]) -> ir.If | None:
-        # On a GPU a clamp is one instruction, and a group that takes the slow copy holds up the launch.
-        found = _interior(block, middle, keep_clamps=on_gpu)
+        found = _interior(block, middle, on_gpu)
         if found is None:
             return None
         condition, fast = found
@@ -105,14 +104,17 @@ def _middle(loop: ir.Loop, middle: Point) -> int:
     return _typical(linear.expand(loop.start) + linear.expand(loop.stop) - 1, middle) // 2
 
 
-def _interior(body: ir.Block, middle: Point, keep_clamps: bool) -> tuple[ir.Expr, ir.Block] | None:
+def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.Block] | None:
     if sum(1 for _ in walk.statements(body)) > _MOST_STATEMENTS:
         return None
     ranges = _with_divisions(body, linear.constant_ranges(body))
     inner = walk.declared(body) | walk.written(body)
     middle = {**middle, **{atom: sum(ends) // 2 for atom, ends in ranges.items()}}
-    guards = (stmt for stmt in walk.statements(body) if isinstance(stmt, ir.If) and stmt.is_tile_guard)
+    guards = [stmt for stmt in walk.statements(body) if isinstance(stmt, ir.If) and stmt.is_tile_guard]
     passing = {test for guard in guards for test in arithmetic.conjuncts(guard.condition)}
+    cheap = {
+        guard.condition for guard in guards if on_gpu and not all(map(is_local, rolled_loops(guard.then)))
+    }
     outcomes: dict[ir.Expr, ir.Expr] = {}
     needs: dict[IndexPoly, int] = {}
 
@@ -122,7 +124,8 @@ def _interior(body: ir.Block, middle: Point, keep_clamps: bool) -> tuple[ir.Expr
     for written in reversed(list(index_tests(body))):  # inner tests first, so that a clamp resolves whole
         test = replace(written, left=resolved(written.left), right=resolved(written.right))
         gap = gap_of(test)
-        if keep_clamps and test.op in ("min", "max"):
+        # On a GPU a group that takes the slow copy holds up the launch, so cheap tests stay in both.
+        if (on_gpu and test.op in ("min", "max")) or written in cheap:
             continue
         usual = {"<": -1, ">": 1}[test.op[0]] if written in passing else _typical(gap, middle)
         sign = 1 if usual > 0 else -1

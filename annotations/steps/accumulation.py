@@ -10,6 +10,7 @@ from __future__ import annotations
 from functools import partial
 
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.clamping import clampable_arrays, clamped_element
 from nomp.annotations.steps.definition import Example, LoopName, step
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -23,13 +24,18 @@ from nomp.kernels.passes.dead_code import eliminate_dead_code
 def accumulate_step(nest: Nest, loop: LoopName) -> None:
     """Keep each element that every trip of a loop updates in a register, and store it once.
 
-    An element that the loop may also reach through another subscript stays in memory.
+    A GPU also keeps one that only some trips update. An element that the loop may also reach through another
+    subscript stays in memory.
     """
     for each in nest.loops(loop):
         for element in updated_elements(nest, nest.current(each)):
             found = nest.current(each)
-            if _is_apart(nest, found, element):
+            if not _is_apart(nest, found, element):
+                continue
+            if element in _stored_always(nest, found.body):
                 nest.body = _within(nest.body, partial(_held, nest, found, element))
+            else:
+                nest.body = nest.replaced(found, _held_until_changed(nest, found, element))
     nest.body = eliminate_dead_code(nest.body, {param.var for param in nest.params})
 
 
@@ -37,12 +43,28 @@ def updated_elements(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
     varying = walk.declared([loop]) | nest.changing()
     if loop.axis or walk.escapes(loop.body) or not is_harmless(loop.start, loop.stop):
         return []
+    always = _stored_always(nest, loop.body)
     return [
         ref
-        for ref in dict.fromkeys(_stored_always(nest, loop.body))
+        for ref in dict.fromkeys([*always, *_stored_and_read(loop.body)])
         if ref.indices and isinstance(ref.type, ir.Scalar) and nest.is_in_memory(ref.var)
         if not (ref.view or nest.may_overlap(ref.var) or walk.variables(*walk.operands(ref)) & varying)
+        if ref in always or _may_be_read_early(nest, ref)
     ]
+
+
+def _stored_and_read(block: ir.Block) -> list[ir.Ref]:
+    every = list(walk.statements(block))
+    read = {ref for stmt in every for ref in walk.refs(*walk.evaluated(stmt))}
+    return [stmt.target for stmt in every if isinstance(stmt, ir.Assign) and stmt.target in read]
+
+
+def _may_be_read_early(nest: Nest, element: ir.Ref) -> bool:
+    """A CPU gains nothing by it: there a load soon after a store is as fast as a register."""
+    is_plain = len(element.indices) == 1 and not element.members and is_harmless(*element.indices)
+    if not (is_plain and nest.features.has_work_groups):
+        return False
+    return element.var in clampable_arrays(nest, {str(element.var)})
 
 
 def _stored_always(nest: Nest, block: ir.Block) -> list[ir.Ref]:
@@ -112,6 +134,23 @@ def _held(nest: Nest, loop: ir.Loop, element: ir.Ref, block: ir.Block) -> ir.Blo
     if not is_stored and not _is_never_empty(nest, loop):
         run = (ir.If(is_entered, run, is_tile_guard=True),)
     return (*block[:first], *run, *block[beyond:])
+
+
+def _held_until_changed(nest: Nest, loop: ir.Loop, element: ir.Ref) -> ir.Block:
+    """The loop may never touch the element, so the load is clamped and the store waits for a flag."""
+    held = ir.Ref(nest.names.var(f"{element.var}_held", element.type))
+    changed = ir.Ref(nest.names.var("changed", ir.INT))
+
+    def flagged(stmt: ir.Stmt) -> ir.Block:
+        return (stmt, ir.Assign(changed, ir.Const(ir.INT, 1))) if walk.target(stmt) == held else (stmt,)
+
+    run = walk.rewrite_block((loop,), lambda expr: held if expr == element else expr)
+    return (
+        ir.Declare(held.var, clamped_element(nest, element.var, element.indices[0])),
+        ir.Declare(changed.var, ir.Const(ir.INT, 0)),
+        *walk.transform(run, flagged),
+        ir.If(changed, (ir.Assign(element, held, element.span),)),
+    )
 
 
 def _is_never_empty(nest: Nest, loop: ir.Loop) -> bool:

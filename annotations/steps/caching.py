@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.clamping import clampable_arrays, clamped_element
 from nomp.annotations.steps.definition import ArrayName, Example, LoopName, Space, step
 from nomp.annotations.steps.hardware import ALL_ITEMS, arrange, is_group, is_local
 from nomp.annotations.steps.operands import Operand, moving_operands, shared_operands
@@ -26,7 +27,6 @@ from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.dependence.delinearise import choose_strides, decompose
 from nomp.kernels.analysis.linear import IndexPoly, Ranges
 from nomp.kernels.ir import build, formula, walk
-from nomp.kernels.ir.formula import Input
 from nomp.kernels.ir.speculation import is_harmless
 
 _MOST_BYTES = 1 << 20
@@ -64,7 +64,7 @@ def cache_step(nest: Nest, array: ArrayName, space: Space, at: LoopName, ahead: 
         message = f"kernel `{nest.kernel.name}` has no array `{array}` from outside the loop"
         raise NompError("unknown-array", message, nest.kernel.span, nearest(array, nest.array_names()))
     _make_room(nest, space, at)
-    for var in _mapped_arrays(nest, {array}):
+    for var in clampable_arrays(nest, {array}):
         nest.update(partial(_cached, nest, operand=Operand(var), space=space, ahead=ahead), at)
 
 
@@ -102,7 +102,7 @@ def _cache_each(
     _make_room(nest, space, at)
     for loop in nest.loops(at):
         found = find(loop, along)
-        arrays = _mapped_arrays(nest, {str(operand.array) for operand in found})
+        arrays = clampable_arrays(nest, {str(operand.array) for operand in found})
         for operand in (each for each in found if each.array in arrays):
             current = nest.current(loop)
             with nest.attempt():
@@ -113,18 +113,6 @@ def _make_room(nest: Nest, space: Space, at: str) -> None:
     if space == "local":
         arrange(nest)
         sink_all(nest, lambda inner, outer: inner.name == at and not inner.axis and is_local(outer))
-
-
-def _mapped_arrays(nest: Nest, labels: set[str]) -> list[ir.Var]:
-    named = (each.var for each in nest.params if str(each.var) in labels and each.residence == "mapped")
-    mapped = [var for var in named if nest.launch.branch_on(formula.less(*_mapping(var)))]
-    return mapped + [
-        var for var in walk.declared(nest.body) if var.name in nest.scratch and str(var) in labels
-    ]
-
-
-def _mapping(array: ir.Var) -> tuple[Input, Input]:
-    return Input("mapping_start", array.name), Input("mapping_end", array.name)
 
 
 def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bool) -> ir.Block:
@@ -175,7 +163,7 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
         return linear.rebuild(sum(map(operator.mul, subscripts, tile.strides), tile.origin))
 
     def fetch(subscripts: list[IndexPoly]) -> ir.Block:
-        value = operand.value_from(ir.Ref(array, (_clamped(nest, array, source(subscripts)),)))
+        value = operand.value_from(clamped_element(nest, array, source(subscripts)))
         load = (ir.Assign(slot(copy, subscripts), value),) if array in walk.read(loop.body) else ()
         return (*load, ir.Assign(slot(dirty, subscripts), ir.Const(_FLAG, 0))) if targets else load
 
@@ -379,16 +367,6 @@ def _has_bank_conflicts(loop: ir.Loop, tile: Tile, order: list[int], row_bytes: 
     if any(row.atoms & lanes for row in rows):
         return row_bytes % (2 * _BANK_BYTES) == 0
     return order[-1] != 0 and row_bytes % (8 * _BANK_BYTES) == 0
-
-
-def _clamped(nest: Nest, array: ir.Var, index: ir.Expr) -> ir.Expr:
-    if array.name in nest.scratch:
-        return build.binary(
-            "min", build.binary("max", index, 0), build.binary("-", walk.extents(array)[0], 1)
-        )
-    size, (start, end) = array.element.size, _mapping(array)
-    first, last = formula.ceil_div(start, size), formula.floor_div(end, size) - 1
-    return build.binary("min", build.binary("max", index, linear.computed(first)), linear.computed(last))
 
 
 def _copy(nest: Nest, tile: Tile, move: Callable[[list[IndexPoly]], ir.Block], together: bool) -> ir.Block:

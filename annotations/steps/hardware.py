@@ -54,8 +54,8 @@ def map_step(nest: Nest, loop: LoopName, axis: ir.Axis) -> None:
 
 @step(
     Example(
-        "for (int i = 0; i < 8; i++) for (int k = 0; k < 64; k++) a[i] += b[64 * i + k];",
-        "split(k, 32) -> turn, point; map(i, local[0]); cache(b, local, at=turn); pad(i, 64)",
+        "for (int i = 0; i < 8; i++) for (int k = 0; k < 32; k++) a[i] += b[32 * i + k];",
+        "split(k, 16) -> turn, point; map(i, local[0]); cache(b, local, at=turn); pad(i, 64)",
     )
 )
 def pad_step(nest: Nest, loop: LoopName, trips: int) -> None:

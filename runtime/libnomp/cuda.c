@@ -208,6 +208,7 @@ static int cuda_sync(void) {
 
 static int cuda_allocate(size_t size, bool zeroed, void **buffer) {
   device_address memory;
+  TRY(cuda_end_series()); /* allocating is not a kernel's time */
   ENTER();
   CALL(cuMemAlloc_v2, &memory, size);
   *buffer = (void *)(uintptr_t)memory;
@@ -281,6 +282,7 @@ static int cuda_copy(struct place to, struct place from, size_t size) {
 
 static int cuda_shared(char **host, struct place *place) {
   if (!cuda.shared_address) {
+    TRY(cuda_end_series());
     ENTER();
     CALL(cuMemHostAlloc, &cuda.shared, SHARED_BYTES, CU_MEMHOSTALLOC_DEVICEMAP);
     CALL(cuMemHostGetDevicePointer_v2, &cuda.shared_address, cuda.shared, 0);

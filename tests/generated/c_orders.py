@@ -337,6 +337,7 @@ class Walks(Ordered):
                 change = self.pick(
                     f"sum = sum * 3 + {read};",
                     f"x[i] = x[i] * 3 + {read};",
+                    f"{{ if ({read} > x[i]) x[i] = {read} - 1; }}",
                     f"sum += {read}, {self.at(store)} = sum;",
                     f"{self.at(store, 1)} = {self.at(store)} * 3 + {read};",
                     f"{self.at(store)} ^= sum;",

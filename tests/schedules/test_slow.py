@@ -28,12 +28,9 @@ def test_the_profile_and_the_warnings_follow_the_work(tmp_path, backend):
     ]
     assert "around the tiny parallel loop `k`: loop `i` cannot run in parallel" in cold.stderr
     launches = {name: kernel["device_launches"] for name, kernel in cold.kernels.items()}
-    assert (launches["plain"], launches["sweeps"], launches["fixed_inner"], launches["short_inner"]) == (
-        1,
-        9,
-        1,
-        1,
-    )
+    assert (launches["plain"], launches["sweeps"]) == (1, 9)
+    # A GPU leaves them to the host.
+    assert launches["fixed_inner"] == launches["short_inner"] == (backend != "cuda")
 
     warm = support.execute(tmp_path / "program", backend, LONG)
     assert (warm.profile["compiled"], warm.stderr) == (0, cold.stderr)

@@ -1,0 +1,32 @@
+"""Read an element that the program itself may never read, without leaving the array's memory."""
+
+from __future__ import annotations
+
+from nomp.annotations.nest import Nest
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir.formula import Input
+
+
+def clampable_arrays(nest: Nest, labels: set[str]) -> list[ir.Var]:
+    """Those of these names that have a mapping in this launch, or are scratch."""
+    named = (each.var for each in nest.params if str(each.var) in labels and each.residence == "mapped")
+    mapped = [var for var in named if nest.launch.branch_on(formula.less(*_mapping(var)))]
+    return mapped + [
+        var for var in walk.declared(nest.body) if var.name in nest.scratch and str(var) in labels
+    ]
+
+
+def clamped_element(nest: Nest, array: ir.Var, index: ir.Expr) -> ir.Ref:
+    """The element, or the nearest one that exists."""
+    first, last = build.index(0), build.binary("-", walk.extents(array)[0], 1)
+    if array.name not in nest.scratch:
+        size, (start, end) = array.element.size, _mapping(array)
+        first = linear.computed(formula.ceil_div(start, size))
+        last = linear.computed(formula.floor_div(end, size) - 1)
+    return ir.Ref(array, (build.binary("min", build.binary("max", index, first), last),))
+
+
+def _mapping(array: ir.Var) -> tuple[Input, Input]:
+    return Input("mapping_start", array.name), Input("mapping_end", array.name)

@@ -154,7 +154,8 @@ def _walks_in_tiles(nest: Nest, band: list[ir.Loop], loops: list[ir.Loop], known
         return
     if any(unrolled_size(k.body) > 4 * _LIGHT_BODY for k in walks):
         return
-    for i in sorted(band[::-1], key=lambda loop: cost.scatter(nest, loop, body)):
+    inner_first = band[::-1]
+    for i in sorted(inner_first, key=lambda loop: cost.scatter(nest, loop, body)):
         streams = [stream for k in walks for stream in _streams(nest, i, k)]
         size = sum(stream.bytes for stream in streams)
         ordered = [stream for stream in streams if not stream.walk.parallel]

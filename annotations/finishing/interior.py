@@ -112,9 +112,8 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
     middle = {**middle, **{atom: sum(ends) // 2 for atom, ends in ranges.items()}}
     guards = [stmt for stmt in walk.statements(body) if isinstance(stmt, ir.If) and stmt.is_tile_guard]
     passing = {test for guard in guards for test in arithmetic.conjuncts(guard.condition)}
-    cheap = {
-        guard.condition for guard in guards if on_gpu and not all(map(is_local, rolled_loops(guard.then)))
-    }
+    around_loops = (guard for guard in guards if not all(map(is_local, rolled_loops(guard.then))))
+    cheap = {guard.condition for guard in around_loops if on_gpu}
     outcomes: dict[ir.Expr, ir.Expr] = {}
     needs: dict[IndexPoly, int] = {}
 

@@ -46,15 +46,16 @@ def updated_elements(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
     always = _stored_always(nest, loop.body)
     return [
         ref
-        for ref in dict.fromkeys([*always, *_stored_and_read(loop.body)])
+        for ref in dict.fromkeys([*always, *_stored_and_read(loop)])
         if ref.indices and isinstance(ref.type, ir.Scalar) and nest.is_in_memory(ref.var)
         if not (ref.view or nest.may_overlap(ref.var) or walk.variables(*walk.operands(ref)) & varying)
         if ref in always or _may_be_read_early(nest, ref)
     ]
 
 
-def _stored_and_read(block: ir.Block) -> list[ir.Ref]:
-    every = list(walk.statements(block))
+def _stored_and_read(loop: ir.Loop) -> list[ir.Ref]:
+    """In a loop that one work item runs."""
+    every = [] if any(each.parallel for each in walk.loops([loop])) else list(walk.statements(loop.body))
     read = {ref for stmt in every for ref in walk.refs(*walk.evaluated(stmt))}
     return [stmt.target for stmt in every if isinstance(stmt, ir.Assign) and stmt.target in read]
 

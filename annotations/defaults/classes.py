@@ -28,6 +28,8 @@ from nomp.kernels.ir.speculation import is_harmless
 Known = dict[ir.Var, Formula]
 _LIGHT_BODY = 16
 _WIDEST_STRIP = 2048
+# Narrow, so that the threads share the long columns and little of a strip lies beyond the diagonal.
+_TRIANGLE_STRIP = 256
 _WARP = 32
 _MOST_WALKS = 3
 _WIDEST_STRIDE = 4
@@ -127,9 +129,10 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
         yield from _walks_in_tiles(nest, band, walks, known)
     is_down = len(band) == 1 and walks and walks == inner and moves.walks_down(band[0], walks)
     if is_down and are_large((band[0], 128), *((k, 64) for k in walks)):
-        only = [k.name for k in walks if len(walks) == 1 and unrolled_size(k.body) <= _LIGHT_BODY // 2]
-        strip = _WARP if on_gpu else _strip(nest, band[0], known)
-        if only or not on_gpu:
+        only = [k for k in walks if len(walks) == 1 and unrolled_size(k.body) <= _LIGHT_BODY // 2]
+        limits = walk.variables(*(end for k in walks for end in (k.start, k.stop))) & walk.declared(band)
+        strip = _WARP if on_gpu else _TRIANGLE_STRIP if limits else _strip(nest, band[0], known)
+        if limits <= {band[0].counter} if only else not (on_gpu or limits):
             yield _Match("a walk down columns", "linalg.columns", band, (strip, *only))
     is_sparse = len(band) == len(inner) == 1 and not walks and _is_free_sum(inner[0])
     if on_gpu and is_sparse and isinstance(sum_ := inner[0], ir.Loop) and are_large((band[0], 1024)):
@@ -312,8 +315,7 @@ class _Moves:
             ref.indices[0] for ref, step in zip(self.inner, strides, strict=True) if step and step.terms
         ]
         is_even = all(step is not None and step.constant in (0, 1) for step in strides)
-        is_straight = all(walk.variables(k.start, k.stop).isdisjoint(walk.declared([lanes])) for k in walks)
-        return is_even and is_straight and all("far" in self._steps(moving, k) for k in walks)
+        return is_even and all("far" in self._steps(moving, k) for k in walks)
 
     def writes_along(self, loop: ir.Loop) -> bool:
         return self._steps(self.writes[:1] if self.inner_writes else self.writes, loop) == {"unit"}

@@ -228,18 +228,22 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
     if len(band) < 2 or not isinstance(k, ir.Loop) or len(k.body) > _LIGHT_BODY:
         return None
     for outer, child in itertools.pairwise(inner):
-        if outer.body != (child,) or not isinstance(outer, ir.Loop) or cost.trips(outer) is None:
+        if child not in outer.body or not isinstance(outer, ir.Loop) or cost.trips(outer) is None:
             return None
-    if not is_harmless(k.start, k.stop) or walk.variables(k.start, k.stop) & walk.declared(band[-1].body):
+    counters = {each.counter for each in inner if isinstance(each, ir.Loop)}
+    locals_ = walk.declared(band[-1].body) - counters
+    if not is_harmless(k.start, k.stop) or walk.variables(k.start, k.stop) & locals_:
         return None
     window = max(
         (math.prod(map(_trips, walk.loops_around(k.body, each.counter))) for each in walk.loops(k.body)),
         default=1,
     )
     moves = _Moves(nest, band, [k])
-    if any(walk.variables(index) & {k.counter} for index in moves.inner_writes):
+    if walk.variables(*_Moves(nest, band, inner[:1]).inner_writes) & counters:
         return None
-    sums = max(len(walk.written(k.body) - walk.declared(k.body)), 1)
+    # Only a GPU also keeps in registers what the loops around `k` add up.
+    summing = inner[0] if nest.features.has_work_groups else k
+    sums = max(len(walk.written(summing.body) - walk.declared(k.body)), 1)
     inner_first = band[::-1]
     for j in sorted(inner_first, key=lambda loop: not moves.writes_along(loop)):
         for i in (loop for loop in inner_first if loop is not j):
@@ -259,6 +263,8 @@ def _trips(loop: ir.Loop) -> int:
 def _is_large_product(product: _Match, band: list[ir.Loop], known: Known) -> Formula:
     window = product.others[2]
     assert isinstance(window, int)
+    for loop in walk.loops_around(band[-1].body, product.loops[-1].counter)[:-1]:
+        known = known | cost.halfway(loop, known)
     return _are_large(tuple(zip(product.loops, (32, 32, -(-16 // window)), strict=True)), band, known)
 
 

@@ -11,10 +11,12 @@ from nomp.annotations.steps.sums import accumulations, flags, is_faithful, reduc
 from nomp.annotations.steps.tiling import specialize_step
 from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
+from nomp.kernels.analysis import linear
 from nomp.kernels.ir import arithmetic, formula, walk
 from nomp.kernels.ir.formula import Formula
 
 _WIDEST_WINDOW = 7
+_WIDEST_BLOCK = 1024
 _WORTH_A_VARIANT = 1 << 22
 _SHORTEST_SHARED_SUM = 64
 
@@ -22,6 +24,7 @@ _SHORTEST_SHARED_SUM = 64
 def prepare(nest: Nest) -> None:
     if not any(call.name == "normalize" for call in nest.calls):
         _specialise_windows(nest)
+        _specialise_blocks(nest)
         _free_sums(nest, is_normalised=False)
         normalize_step(nest)
     name_apart(nest)
@@ -57,6 +60,26 @@ def _specialise_windows(nest: Nest) -> None:
         if nest.launch.branch_on(formula.every([formula.at_most(side, _WIDEST_WINDOW), is_large])):
             with nest.attempt():
                 specialize_step(nest, outer.name)
+
+
+def _specialise_blocks(nest: Nest) -> None:
+    """Compile in the sizes by which a nest is blocked by hand, so that the normal form can see through it."""
+    sizes = []
+    for inner in walk.loops(nest.body):
+        for outer in walk.loops_around(nest.body, inner.counter)[:-1]:
+            step, count = linear.stride(inner.start, outer), linear.launch_value(outer.stop)
+            if step and step.constant is None and isinstance(count, formula.Apply) and count.op == "div":
+                sizes.append(linear.launch_value(linear.rebuild(step)))
+    known = [size for size in sizes if size is not None]
+    # With one such loop, the blocks may be rows whose length changes from launch to launch.
+    if len(known) > 1:
+        is_large = formula.at_most(_WORTH_A_VARIANT, cost.work(nest.body, {}))
+        if nest.launch.branch_on(
+            formula.every([is_large, formula.at_most(formula.maximum(*known), _WIDEST_BLOCK)])
+        ):
+            for size in known:
+                nest.fix(size)
+            nest.prove()
 
 
 def _hold_elements(nest: Nest) -> None:

@@ -7,7 +7,7 @@ much work is side by side, whether it fills vectors, how far apart its accesses 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from nomp.annotations.defaults import classes, cost
@@ -23,6 +23,8 @@ Known = dict[ir.Var, Formula]
 _SAMPLES = (0.21, 0.79)
 # A strided loop this short finds its cache lines again on its next pass.
 _CACHED_TRIPS = 128
+# Loading and storing a product's sums takes about as long as this many of its trips.
+_PRODUCT_SETUP = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +135,12 @@ class _Timer:
             else [(0, 1)]
         )
         time, width = (sum(column) / len(samples) for column in zip(*samples, strict=True))
+        if (
+            not loop.parallel
+            and not any(walk.loops(loop.body))
+            and self._is_in_product(each for each, _ in around)
+        ):
+            time += time * _PRODUCT_SETUP / max(trips, 1)
         time, width = time * trips, width * max(trips, 1) if loop.parallel else width
         if not is_launch:
             return time, width
@@ -142,6 +150,9 @@ class _Timer:
         together = time / min(width, _GROUP if self.prices.has_groups else 1) + self.prices.start
         launched = time / min(width, self.threads) + self.prices.launch
         return min(together, launched) if around or not self.prices.has_groups else launched, 1
+
+    def _is_in_product(self, loops: Iterable[ir.Loop]) -> bool:
+        return any(self._products.get(loop.counter) for loop in loops)
 
     def _statement(self, stmt: ir.Stmt, around: tuple[tuple[ir.Loop, float], ...]) -> float:
         key = id(stmt), bool(around) and around[-1][1] <= _CACHED_TRIPS
@@ -153,7 +164,7 @@ class _Timer:
         prices, operations = self.prices, cost.operations(stmt)
         if not loops:
             return operations * prices.waiting
-        if any(self._products.get(loop.counter) for loop in loops) and not loops[-1].parallel:
+        if self._is_in_product(loops) and not loops[-1].parallel:
             return operations * prices.vector / 2
         parallel = [loop for loop in reversed(loops) if loop.parallel]
         lanes = min(parallel, key=lambda loop: cost.scatter(self.nest, loop, (stmt,)) > 0, default=None)

@@ -14,10 +14,11 @@ from nomp.annotations.normal.generation import Generator
 from nomp.annotations.normal.inspection import inspected
 from nomp.annotations.normal.ordering import Style, ordered
 from nomp.annotations.normal.scratch import privatised
-from nomp.annotations.normal.substitution import with_operands_in_place
+from nomp.annotations.normal.substitution import with_operands_in_place, with_sums_in_place
 from nomp.annotations.normal.tree import is_sound
 from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
+from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.dependence.query import isl_budget
 from nomp.kernels.analysis.polyhedral.model import Model, Unsuited
 from nomp.kernels.ir import formula, walk
@@ -80,14 +81,25 @@ class _Scheduler:
             nest.prove()
             root = nest.current(root)
         try:
-            with self._searching():
-                self._reorder(root)
+            self._search(root)
         except Unsuited as reason:
             nest.decisions.append(f"loop `{root.name}` stays as it is written: {reason}")
             for guard in reason.conditions:
                 nest.launch.add_guard(guard)
             return isinstance(reason, _NoGain)
         return True
+
+    def _search(self, root: ir.Loop) -> None:
+        """Taking a block's partial sum apart would need a copy of its scalar for each block. So try both."""
+        (plain,) = with_sums_in_place((root,))
+        assert isinstance(plain, ir.Loop)
+        if partial_sums := _partial_sums(plain):
+            with suppress(Unsuited), self._searching():
+                return self._reorder(
+                    root, self._model(plain, lambda loop: is_small(loop) or loop.counter in partial_sums)
+                )
+        with self._searching():
+            return self._reorder(root, self._model(plain, is_small))
 
     @contextmanager
     def _searching(self) -> Iterator[None]:
@@ -118,8 +130,8 @@ class _Scheduler:
                 return privatised(self.nest, self._model(root, lambda loop: False))
         return None
 
-    def _reorder(self, root: ir.Loop) -> None:
-        nest, model = self.nest, self._model(root, is_small)
+    def _reorder(self, root: ir.Loop, model: Model) -> None:
+        nest = self.nest
         nodes = ordered(model, self.style)
         if not is_sound(model, nodes):
             raise Unsuited("the order that was found does not pass its check")
@@ -138,6 +150,24 @@ class _Scheduler:
         self._orders[root.counter] = code
         gain = f"the nest of loop `{root.name}` has a new order: it should take {share:.2g} of the time"
         nest.decisions += [gain, *code.remarks]
+
+
+def _partial_sums(root: ir.Loop) -> set[ir.Var]:
+    """The innermost loops that add up one block in scalars, while an outer loop steps from block to block."""
+    found = set()
+    for loop in walk.loops(root.body):
+        written = walk.written(loop.body)
+        if loop.parallel or any(walk.loops(loop.body)) or any(walk.extents(var) for var in written):
+            continue
+        reads = [ref.indices[0] for ref in walk.references(loop.body) if ref.indices]
+        for outer in walk.loops_around((root,), loop.counter)[:-1]:
+            jump = linear.stride(loop.start, outer)
+            width = (jump and jump.constant) or linear.extent(loop).constant or 0
+            steps = ((linear.stride(each, outer), linear.stride(each, loop)) for each in reads)
+            is_block = bool(jump and jump.constant) or all(a and b and a == b * width for a, b in steps)
+            if width > 1 and is_block and not outer.parallel:
+                found.add(loop.counter)
+    return found
 
 
 class _NoGain(Unsuited):

@@ -1,6 +1,7 @@
-"""Put a hoisted operand back where it is used, so that it does not tie its loops together.
+"""Put a hoisted operand, or an element held in a scalar, back, so that it does not tie its loops together.
 
 factor = a[i][k]; for j: c[i][j] += factor * b[k][j];   =>   for j: c[i][j] += a[i][k] * b[k][j]
+s = c[i][j]; for k: s += f(k); c[i][j] = s;             =>   for k: c[i][j] += f(k)
 """
 
 from __future__ import annotations
@@ -34,6 +35,39 @@ def with_operands_in_place(block: ir.Block, changing: Set[ir.Var]) -> ir.Block:
         return tuple(new for stmt in block for new in placed(stmt))
 
     return visit(block)
+
+
+def with_sums_in_place(block: ir.Block) -> ir.Block:
+    """No two arrays may overlap."""
+    block = tuple(walk.with_blocks(stmt, with_sums_in_place) for stmt in block)
+    for first in reversed(range(len(block))):
+        block = block[:first] + (_without_holder(block[first:]) or block[first:])
+    return block
+
+
+def _without_holder(block: ir.Block) -> ir.Block | None:
+    """If the block starts by loading an element into a scalar, whose last use stores it back."""
+    load = block[0]
+    if not (isinstance(load, ir.Declare) and isinstance(element := load.value, ir.Ref)):
+        return None
+    held = ir.Ref(load.var)
+    if not element.indices or element.view or element.members or element.type != held.type:
+        return None
+    last = max((at for at, stmt in enumerate(block) if load.var in walk.mentioned((stmt,))), default=0)
+    store, between = block[last], block[1:last]
+    if not (isinstance(store, ir.Assign) and (store.target, store.value) == (element, held)):
+        return None
+    if not between or walk.escapes(between) or element.var in walk.mentioned(between):
+        return None
+    place = walk.variables(*element.indices)
+    sizes = walk.variables(*(extent for var in walk.declared(between) for extent in walk.extents(var)))
+    if place & {element.var, *walk.written(between)} or load.var in sizes:
+        return None
+    for stmt in walk.statements(between):
+        uses = {ref for ref in walk.own_references(stmt) if ref.var == load.var}
+        if uses and (uses != {held} or not isinstance(stmt, ir.Assign | ir.Declare | ir.If)):
+            return None
+    return walk.rewrite_block(between, lambda expr: element if expr == held else expr) + block[last + 1 :]
 
 
 def _is_cheap(value: ir.Expr, changing: Set[ir.Var]) -> bool:

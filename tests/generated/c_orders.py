@@ -127,11 +127,12 @@ class AnyShape(Ordered):
                 self.inner_loop(counters, scalars)
             elif kind == "scalar":
                 name = f"s{len(self.lines)}"
-                self.emit(f"unsigned {name} = {self.value(counters, scalars)};")
+                home = self.place(counters)
+                self.emit(f"unsigned {name} = {self.pick(home, self.value(counters, scalars))};")
                 scalars = [*scalars, name]
                 if len(counters) < 3:
                     self.inner_loop(counters, scalars)
-                self.emit(f"{self.place(counters)} ^= {name};")
+                self.emit(self.pick(f"{self.place(counters)} ^= {name};", f"{home} = {name};"))
             elif kind == "scratch" and len(counters) < 3 and self.one_in(2):
                 self.scratch(counters, scalars)
             else:
@@ -291,12 +292,23 @@ class Sums(Ordered):
         j, k = self.loop("j", *across), self.loop("k", *depth)
         with self.block(self.loop("i", 0, "n")):
             self.emit(self.pick("", "", f"{j} {target} *= 2;", f"{j} {target} = x[j];"))
-            if self.one_in(3):
+            if self.one_in(4):
+                self.in_blocks(j, target, term)
+            elif self.one_in(3):
                 self.emit(f"{j} {{ {self.type} sum = 0; {k} sum += {term}; {target} -= sum; }}")
             else:
                 loops = f"{j} {k}" if "j" in depth else self.pick(f"{j} {k}", f"{k} {j}")
                 self.emit(f"{loops} {target} += {term};")
             self.emit(self.pick("", "", f"{j} if ({target} < 0) {target} = 0;"))
+
+    def in_blocks(self, j, target, term):
+        width = self.pick(16, 24, "m / 3")
+        first, last = self.pick((0, "+="), (0, "-="), (target, "="), (target, "="), (target, "+="))
+        loops = self.some([j, f"for (int kk = 0; kk < n; kk += {width})"], 2)
+        with self.block(" ".join(loops)):
+            self.emit(f"{self.type} sum = {first};")
+            self.emit(f"for (int k = kk; k < kk + {width} && k < n; k++) sum += {term};")
+            self.emit(f"{target} {last} sum;")
 
     def passes(self):
         loops = self.some([self.loop("i", 0, "n"), self.loop("j", 0, "m")], 2)

@@ -14,6 +14,7 @@ data is not, and may take any value of its type. That only makes the relation la
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import islpy as isl
@@ -61,6 +62,15 @@ class Symbols:
         return formula.some(cases)
 
 
+def _operands(bound: Poly, op: str) -> list[Poly]:
+    """`i < min(a, b)` is `i < a` and `i < b`. Said so, it is one convex set and not two cases."""
+    for monomial, factor in bound.ordered():
+        atom = monomial[0] if len(monomial) == 1 and factor == 1 else None
+        if isinstance(atom, Piecewise) and atom.op == op and not Poly.of(atom).is_known:
+            return [bound - Poly.of(atom) + each for each in atom.operands]
+    return [bound]
+
+
 class Relation:
     """Builds one relation. It covers the access, and is no larger than it while `exact` holds."""
 
@@ -78,10 +88,12 @@ class Relation:
         self._cases = 0
         for frame in region.frames:
             if frame.start and frame.stop:
-                counter, start, stop = map(self.text, (Poly.of(frame.counter), frame.start, frame.stop))
-                self._constraints.append(f"{start} <= {counter} < {stop}")
-                if (frame.stop - frame.start).constant is None:
-                    self._ample.append(f"{stop} >= {start} + {_AMPLE_TRIPS}")
+                counter = self.text(Poly.of(frame.counter))
+                starts = [self.text(each) for each in _operands(frame.start, "max")]
+                for start, stop in itertools.product(starts, map(self.text, _operands(frame.stop, "min"))):
+                    self._constraints.append(f"{start} <= {counter} < {stop}")
+                    if (frame.stop - frame.start).constant is None:
+                        self._ample.append(f"{stop} >= {start} + {_AMPLE_TRIPS}")
         self._conditions = [self._condition(condition) for condition in region.conditions]
 
     def text(self, poly: Poly) -> str:

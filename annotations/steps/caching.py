@@ -4,7 +4,8 @@
     =>  for block: { tile[k][lane] = a[...];  for k: for lane: use(tile[k][lane]) }
 
 The copy is a box around the accesses, so at an edge it covers elements that the program never reads.
-Its subscripts are therefore clamped to the mapping. Only elements that were written are copied back.
+Its subscripts are therefore clamped to the mapping. Another group may be writing such an element, which a
+race detector reports, but the value goes unused. Only elements that were written are copied back.
 """
 
 from __future__ import annotations

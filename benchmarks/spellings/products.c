@@ -54,6 +54,18 @@ static void blocked_with_guards(MATRICES) {
                 c[(ii + i) * n + jj + j] += a[(ii + i) * n + kk + k] * b[(kk + k) * n + jj + j];
 }
 
+static void blocked_with_sums(MATRICES, int rows, int depth) {
+#pragma nomp for
+  for (int ii = 0; ii < n; ii += rows)
+    for (int kk = 0; kk < n; kk += depth)
+      for (int i = ii; i < least(ii + rows, n); i++)
+        for (int j = 0; j < n; j++) {
+          double sum = c[i * n + j];
+          for (int k = kk; k < least(kk + depth, n); k++) sum += a[i * n + k] * b[k * n + j];
+          c[i * n + j] = sum;
+        }
+}
+
 static double dot(int n, const double *x, const double *y, int stride) {
   double sum = 0;
   for (int k = 0; k < n; k++, y += stride) sum += *x++ * *y;
@@ -148,6 +160,7 @@ int main(int argc, char **argv) {
   MEASURE(rank_one_updates, n, (void *)a, (void *)b, (void *)out);
   MEASURE(blocked, n, a, b, out);
   MEASURE(blocked_with_guards, n, a, b, out);
+  MEASURE(blocked_with_sums, n, a, b, out, 48, 100);
   MEASURE(with_dots, n, a, b, out);
   MEASURE(with_row_updates, n, a, b, out);
   MEASURE(with_row_buffer, n, a, b, out);

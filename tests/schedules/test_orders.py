@@ -152,7 +152,7 @@ def test_the_check_refuses_an_order_that_breaks_a_dependence(orders):
     launch = imagined_launch(kernel, "cpu", {}, Settings())
     nest = Nest(kernel, launch, target_for(launch.device))
     model = Model(nest.params, nest.body, nest.body[0], launch, nest.memory(nest.body), is_small)
-    (rows,) = ordering.ordered(model, ordering.Style(64, 64, float("inf")))
+    (rows,) = ordering.ordered(model, ordering.Style(64, 64, float("inf"), False))
     (walk,) = rows.children
     (leaf,) = walk.children
     backwards = replace(leaf, places=leaf.places.neg())

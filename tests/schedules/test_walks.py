@@ -1,0 +1,63 @@
+"""Walks through a matrix and blocked products get their class's recipe, and keep the answer."""
+
+import re
+from pathlib import Path
+
+import pytest
+import support
+
+from nomp.codegen import pipeline
+from nomp.codegen.preview import imagined_launch
+from nomp.frontend.driver import analyse_file
+from nomp.kernels.launch import Settings
+from nomp.runtime.paths import include_dir
+
+WALKS = Path(__file__).with_name("walks.c")
+SIZES = {"n": 1000, "rows": 8, "depth": 24}
+
+
+@pytest.fixture(scope="module")
+def kernels():
+    program = analyse_file(str(WALKS), ["-isystem", str(include_dir())]).program
+    return {region.kernel.name: region.kernel for region in program.regions}
+
+
+def compiled(kernel, backend):
+    return pipeline.compile_variant(kernel, imagined_launch(kernel, backend, SIZES, Settings()))
+
+
+def test_every_walk_is_exact(backend, tmp_path):
+    support.check_against_cc(WALKS, tmp_path, backend, 211, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "backend", "recipe"),
+    [
+        *((name, "cuda", "rows") for name in ("two_passes", "running_sums", "triangle_down", "rare_counts")),
+        ("triangle_down", "cpu", "columns"),
+        *((name, each, "gemm") for name in ("held_blocks", "partial_sums") for each in ("cpu", "cuda")),
+    ],
+)
+def test_each_gets_its_recipe(kernels, name, backend, recipe):
+    assert f"gets `linalg.{recipe}`" in compiled(kernels[name], backend).nest.decisions[-1]
+
+
+def test_a_gpu_holds_an_element_that_only_some_trips_update(kernels):
+    source = compiled(kernels["rare_counts"], "cuda").variant.source
+    assert len(re.findall(r"\bv_c\[", source)) == 2  # a load before the walk, and a store after it
+
+
+def test_a_gpu_takes_a_table_in_wavefronts_of_tiles(kernels):
+    assert "i_tile" in compiled(kernels["table"], "cuda").nest.as_normalised[0].body[0].name
+
+
+@pytest.mark.parametrize("job", range(5))
+def test_a_gpus_walks_neither_race_nor_stray(job, tmp_path):
+    support.require("oclgrind")
+    # A tile that overhangs a row copies elements that it never uses, while another group may write them.
+    size = 129 if job == 1 else 135
+    want = support.run(support.build(WALKS, tmp_path / "plain", compiler="cc"), size, job).stdout
+    program = support.build(WALKS, tmp_path / "program", "-w")
+    done = support.run("oclgrind", "--data-races", program, size, job, env={"NOMP_BACKEND": "opencl"})
+    support.assert_same_output(want, done.stdout, tolerance=0)
+    assert not re.search("data race|Invalid", done.stderr), done.stderr[:2000]

@@ -175,11 +175,11 @@ def _group_shape(nest: Nest, body: ir.Block, room: int, *, is_alone: bool) -> li
 
 
 def _wanted_items(nest: Nest, loop: ir.Loop, room: int, usual: int) -> int:
-    count, sizes = cost.trips(loop), (32, 128, 512)
+    count, sizes = cost.trips(loop), [32, 128, 512]
     if isinstance(count, int):
         return count if count <= room else min(usual, room)
     if count is None:
-        count, sizes = cost.trips(loop, cost.midpoints(nest.body, loop)), (64, 256)
+        count, sizes = cost.trips(loop, cost.midpoints(nest.body, loop)), [64, 256]
     if count is None:
         return 64
     fitting = (size for size in sizes if size < usual and nest.launch.branch_on(formula.at_most(count, size)))

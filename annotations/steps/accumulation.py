@@ -24,8 +24,8 @@ from nomp.kernels.passes.dead_code import eliminate_dead_code
 def accumulate_step(nest: Nest, loop: LoopName) -> None:
     """Keep each element that every trip of a loop updates in a register, and store it once.
 
-    A GPU also keeps one that only some trips update. An element that the loop may also reach through another
-    subscript stays in memory.
+    A GPU also keeps one that only some trips update, and its array can then no longer be cached. An element
+    that the loop may also reach through another subscript stays in memory.
     """
     for each in nest.loops(loop):
         for element in updated_elements(nest, nest.current(each)):

@@ -32,6 +32,8 @@ from nomp.kernels.ir.speculation import is_harmless
 
 _MOST_BYTES = 1 << 20
 _BANK_BYTES = 16
+# Of local memory, for reductions and shared scalars.
+_RESERVED_BYTES = 1024
 _FLAG = ir.Scalar("unsigned", 1)
 
 
@@ -80,7 +82,7 @@ def cache_shared_step(nest: Nest, along: LoopName, space: Space, at: LoopName, a
     """Cache, as `cache` does, every operand that all the iterations of `along` read alike.
 
     An array that is read in two places is two operands, and a constant factor beside one is applied as it is
-    copied. An operand that cannot be cached is left where it is.
+    copied. An operand that cannot be cached, or no longer fits, is left where it is.
     """
     _cache_each(nest, shared_operands, along, space, at, ahead)
 
@@ -107,7 +109,21 @@ def _cache_each(
         for operand in (each for each in found if each.array in arrays):
             current = nest.current(loop)
             with nest.attempt():
-                nest.body = nest.replaced(current, _cached(nest, current, operand, space, ahead))
+                body = nest.replaced(current, _cached(nest, current, operand, space, ahead))
+                if space != "local" or _fits_local_memory(nest, body, loop):
+                    nest.body = body
+
+
+def _fits_local_memory(nest: Nest, body: ir.Block, loop: ir.Loop) -> bool:
+    """With all the other caches of the loop's work group."""
+    around = walk.loops_around(body, loop.counter)
+    group = next(filter(is_group, around), around[0])
+    caches = (var for var in walk.declared([group]) if var.space == "local")
+    used = sum(
+        var.element.size * math.prod(build.constant(each) or 1 for each in walk.extents(var))
+        for var in caches
+    )
+    return not nest.features.has_work_groups or used + _RESERVED_BYTES <= nest.launch.device.local_memory
 
 
 def _make_room(nest: Nest, space: Space, at: str) -> None:
@@ -155,7 +171,7 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
         shape[-1] += max(_BANK_BYTES // array.element.size, 1)
     sizes = tuple(map(build.index, shape or [1]))
     copy = replace(nest.names.var(f"{array.name}_tile", ir.Array(array.element, sizes)), space=space)
-    dirty = nest.names.var("dirty", ir.Array(_FLAG, sizes))
+    dirty = replace(nest.names.var("dirty", ir.Array(_FLAG, sizes)), space=space)
 
     def slot(var: ir.Var, subscripts: list[IndexPoly]) -> ir.Ref:
         return ir.Ref(var, tuple(linear.rebuild(subscripts[k]) for k in order) or (build.index(0),))
@@ -210,7 +226,8 @@ def _cached(nest: Nest, loop: ir.Loop, operand: Operand, space: Space, ahead: bo
 
 
 def _is_fill(stmt: ir.Stmt) -> bool:
-    return any(var.space for var in walk.written([stmt]) | walk.declared([stmt]))
+    is_use = isinstance(stmt, ir.Loop) and bool(stmt.name)
+    return not is_use and any(var.space for var in walk.written([stmt]) | walk.declared([stmt]))
 
 
 def _staged(nest: Nest, loop: ir.Loop, fill: ir.Stmt) -> tuple[ir.Block, ir.Block]:

@@ -297,8 +297,8 @@ static int launch(struct kernel *kernel) {
     note_not_parallel(kernel->record, variant);
   size_t first = is_rerun ? variant->rerun_start : 0, end = is_rerun ? variant->step_count : variant->rerun_start;
   int status = perform(kernel, variant->steps + first, end - first);
-  if (profiling && backend->end_series && !status)
-    status = backend->end_series();
+  int ended = profiling && backend->end_series ? backend->end_series() : 0;
+  status = status ? status : ended;
   if (status)
     return fail(status, "kernel `%s` failed: %s", kernel->signature.name, failure.message.data);
   return backend->on_host ? device_sync() : kernel->stages ? collect_results(kernel) : 0;

@@ -9,7 +9,7 @@ from generated.families import FAMILIES, generate, share_out
 PLAIN = [name for name, family in FAMILIES.items() if not family.flags and not family.dialect]
 SLICES = [
     pytest.param(PLAIN, "cpu", 60, id="cpu"),
-    pytest.param(PLAIN, "opencl", 20, id="opencl"),
+    pytest.param(PLAIN, "opencl", 27, id="opencl"),
     *(pytest.param([name], "cpu", 6, id=name) for name in FAMILIES if name not in PLAIN),
 ]
 FILL = """static void program_@(void) {

@@ -51,6 +51,17 @@ def test_a_gpu_takes_a_table_in_wavefronts_of_tiles(kernels):
     assert "i_tile" in compiled(kernels["table"], "cuda").nest.as_normalised[0].body[0].name
 
 
+def test_rows_leaves_in_place_the_arrays_that_no_longer_fit(tmp_path):
+    (tmp_path / "three.c").write_text(
+        "void f(int n, double *a, double *b, double *w, double *c) {\n"
+        "#pragma nomp for linalg.rows(i, k, a)\n"
+        "  for (int i = 0; i < n; i++)\n"
+        "    for (int k = 0; k < n; k++) c[i] += a[i * n + k] * b[i * n + k] + w[i * n + k];\n}\n"
+    )
+    code = support.run("nomp", "explain", tmp_path / "three.c", "--backend", "cuda").stdout
+    assert sorted(re.findall(r"__shared__ double v_(\w)_tile", code)) == ["a", "b"]
+
+
 @pytest.mark.parametrize("job", range(5))
 def test_a_gpus_walks_neither_race_nor_stray(job, tmp_path):
     support.require("oclgrind")

@@ -132,7 +132,9 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
         only = [k for k in walks if len(walks) == 1 and unrolled_size(k.body) <= _LIGHT_BODY // 2]
         limits = walk.variables(*(end for k in walks for end in (k.start, k.stop))) & walk.declared(band)
         strip = _WARP if on_gpu else _TRIANGLE_STRIP if limits else _strip(nest, band[0], known)
-        if limits <= {band[0].counter} if only else not (on_gpu or limits):
+        # Only a walk that the recipe is given can be boxed.
+        is_rectangular = not limits or (only and limits == {band[0].counter})
+        if is_rectangular and (only or not on_gpu):
             yield _Match("a walk down columns", "linalg.columns", band, (strip, *only))
     is_sparse = len(band) == len(inner) == 1 and not walks and _is_free_sum(inner[0])
     if on_gpu and is_sparse and isinstance(sum_ := inner[0], ir.Loop) and are_large((band[0], 1024)):

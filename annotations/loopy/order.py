@@ -72,7 +72,13 @@ def _interchanges(instruction: Instruction, lifting: Lifting) -> Iterator[Reorde
             last = inner - outer
             # A loop that now encloses both decides the order whenever its iterations differ.
             same = [k for k in range(1, last) if max(depths[outer + k], default=-1) < min(depths[inner])]
-            pairs = " and ".join([f"a0 < b0 and a{last} > b{last}", *(f"a{k} = b{k}" for k in same)])
+            swapped = f"a{last} > b{last}"
+            # Once the inner loop is itself out of order, a later iteration of it may come first too.
+            if depths[inner] != sorted(depths[inner]) or not _rises(
+                instruction.node.expression.parameters[inner]
+            ):
+                swapped = f"({swapped} or a{last} < b{last})"
+            pairs = " and ".join([f"a0 < b0 and {swapped}", *(f"a{k} = b{k}" for k in same)])
             action = f"moves `{loops[inner].name}` outside `{loops[outer].name}`"
             yield Reordering(action, tuple(loop.counter for loop in loops[outer : inner + 1]), pairs)
 

@@ -41,7 +41,7 @@ class Target(Features, ABC):
     nan: str
     constant_table: str
     qualifiers: Mapping[Space, str] = MappingProxyType({})
-    # If set, an `int` is negated by subtracting it from this zero, which the compiler cannot fold.
+    # If set, an integer is negated by subtracting it from this zero, which the compiler cannot fold.
     opaque_zero = ""
     options_without_contraction: tuple[str, ...] = ()
     # How to let an array be read as another type: by options, or else by an attribute of that type.

@@ -56,10 +56,8 @@ class Printer:
                 return self.numbers.setdefault((value, type_), f"number{len(self.numbers)}")
             case ir.Ref():
                 return self._reference(expr)
-            case ir.Unary(ir.INT, "-", operand) if (
-                self.target.opaque_zero and build.constant(operand) is None
-            ):
-                return f"({self.target.opaque_zero} - {text(operand)})"
+            case ir.Unary() | ir.Binary() if self.target.opaque_zero and (negated := _negated(expr)):
+                return f"({self.target.opaque_zero} - {text(negated)})"
             case ir.Unary(_, op, operand):
                 return f"({op}{text(operand)})"
             case ir.Binary(ir.INT, "max", value, ir.Unary(_, "-", same)) if value == same:
@@ -217,3 +215,16 @@ class Printer:
         new = self.expression(combining.combined(stmt.op, ir.Ref(old), ir.Ref(operand)))
         exchange = atomics.exchange(place, c_name(old), new, **facts)
         return f"{{\n  {facts['type']} {c_name(old)}, {c_name(operand)} = {value};\n  {exchange}\n}}"
+
+
+def _negated(expr: ir.Expr) -> ir.Expr | None:
+    """The integer, if this is its negation in a spelling that a compiler knows for one."""
+    match expr:
+        case ir.Unary(_, "-", operand) | ir.Binary(_, "-", ir.Const(_, 0), operand):
+            pass
+        case ir.Binary(_, "*", operand, ir.Const(_, -1)) | ir.Binary(_, "*", ir.Const(_, -1), operand):
+            pass
+        case _:
+            return None
+    is_promoted = isinstance(expr.type, ir.Scalar) and expr.type.is_integer and expr.type.size >= ir.INT.size
+    return operand if is_promoted and build.constant(operand) is None else None

@@ -92,3 +92,24 @@ class Transformed(Writer):
         grid = ("long", LD * LD)
         with self.main(a=grid, b=("long", 2 * LD), c=grid, at=("int", LD)):
             self.emit(f"kernel_@({self.pick(18, 13, 23)}, {self.pick(18, 11, 21)}, {LD}, a, b, c, at);")
+
+
+class Reordered(Transformed):
+    """One dependence of any direction, under every order of the parts of its loops."""
+
+    def sweep(self):
+        y, x = self.pick((-1, -1), (-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (-2, -2), (1, 1))
+        with self.block("for (int i = 2; i < 17; i++) for (int j = 2; j < 15; j++)"):
+            self.emit(f"c[i * ld + j] = (c[(i + {y}) * ld + j + {x}] * 3 + a[i * ld + j]) % 1000;")
+
+    def parts(self, loop, axis):
+        kind = self.pick("whole", "split", "split", "reversed")
+        if kind == "reversed":
+            self.steps.append(f'loopy.affine_map_inames({loop}, "{loop}_back", "{loop}_back = -{loop}")')
+            return [f'"{loop}_back"']
+        return self.split(loop, axis) if kind == "split" else [loop]
+
+    def transforms(self):
+        self.has_window = False
+        names = [name for axis, loop in enumerate("ji") for name in self.parts(loop, axis)]
+        self.steps.append(f"loopy.prioritize_loops([{', '.join(self.some(names, len(names)))}])")

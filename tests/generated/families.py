@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 
 from generated import c_aliases, c_integers, c_orders, c_pipelines, c_reductions
-from generated.c_loopy import Transformed
+from generated.c_loopy import Reordered, Transformed
 from generated.c_mappings import Mappings
 from generated.c_nests import NestWriter
 from generated.c_recipes import ScheduledNestWriter
@@ -32,7 +32,7 @@ FAMILIES = {
         12, (c_orders.AnyShape, c_orders.Solvers, c_orders.AnyShape, c_orders.Solvers, c_orders.Sums)
     ),
     "walks": Family(3, (c_orders.Walks,)),
-    "loopy": Family(3, (Transformed,)),
+    "loopy": Family(3, (Transformed, Reordered, Transformed)),
     "integers": Family(15, (c_integers.Counters, c_integers.Hashes, c_integers.Limits)),
     "wrapv": Family(3, (c_integers.SignedHashes,), flags=("-fwrapv",)),
     "nan": Family(8, (c_reductions.NaNs,)),

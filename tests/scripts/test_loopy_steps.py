@@ -154,6 +154,16 @@ REFUSED = {
         "loopy.prioritize_loops([j, i])",
         "moves `j` outside `i`",
     ),
+    "points of a tile outside another loop": (
+        f"{INTERIOR} z[i][j] = z[i - 1][j - 1] + 1;",
+        "loopy.split_iname(j, 4) -> tile, point  loopy.prioritize_loops([point, i, tile])",
+        "moves `j` outside `i`",
+    ),
+    "reversed, then interchanged": (
+        "for (int i = 1; i < 9; i++) for (int j = 1; j < 4; j++) z[i][j] = z[i - 1][j - 1] + 1;",
+        'loopy.affine_map_inames(j, "r", "r = -j")  loopy.prioritize_loops(["r", i])',
+        "moves `j` outside `i`",
+    ),
     "reversal": (f"{INNER} y[i] = y[i - 1] + 1;", 'loopy.affine_map_inames(i, "r", "r = -i")', "remaps"),
     "joined across": (
         "for (int i = 0; i < 9; i++) for (int j = 0; j < 4; j++) z[i + 1][j] = z[i][j + 1];",

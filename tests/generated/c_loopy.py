@@ -100,7 +100,7 @@ class Reordered(Transformed):
     def sweep(self):
         y, x = self.pick((-1, -1), (-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (-2, -2), (1, 1))
         with self.block("for (int i = 2; i < 17; i++) for (int j = 2; j < 15; j++)"):
-            self.emit(f"c[i * ld + j] = (c[(i + {y}) * ld + j + {x}] * 3 + a[i * ld + j]) % 1000;")
+            self.emit(f"c[i * ld + j] = (c[(i + {y}) * ld + j + {x}] * 3 + a[i] + b[j]) % 1000;")
 
     def parts(self, loop, axis):
         kind = self.pick("whole", "split", "split", "reversed")

@@ -5,7 +5,7 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define N 1000
-static int a[N], b[N], c[N], out[4][N];
+static int a[N], b[N], c[N], out[5][N];
 
 int main(void) {
   for (int i = 0; i < N; i++)
@@ -23,8 +23,11 @@ int main(void) {
 #pragma nomp for
   for (int i = 0; i < N; i++)
     out[3][i] = MIN(MIN(b[i], -a[i]), c[i]);
+#pragma nomp for
+  for (int i = 0; i < N; i++)
+    out[4][i] = MIN(MIN(b[i], a[i] * -1), c[i]) + MAX(MAX(b[i], 0 - c[i]), a[i]);
 #pragma nomp update(from: out)
-  for (int k = 0; k < 4; k++) {
+  for (int k = 0; k < 5; k++) {
     long sum = 0;
     for (int i = 0; i < N; i++)
       sum += out[k][i];

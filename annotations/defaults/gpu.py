@@ -13,7 +13,7 @@ from dataclasses import replace
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.fusion import fuse_step, sole_child
-from nomp.annotations.steps.hardware import map_step, unroll_step
+from nomp.annotations.steps.hardware import RESERVED_LOCAL_BYTES, map_step, unroll_step
 from nomp.annotations.steps.order import reorder_step
 from nomp.annotations.steps.tiling import split_step
 from nomp.annotations.steps.vectors import is_small, rolled_loops, unrolled_size
@@ -84,7 +84,7 @@ def _deserves_groups(nest: Nest, names: list[str], inner: list[ir.Loop]) -> bool
         var.element.size * math.prod(nest.launch.peek(size or 1) for size in shape)
         for var, shape in zip(arrays, sizes, strict=True)
     )
-    if known > nest.launch.device.local_memory - 1024:
+    if known > nest.launch.device.local_memory - RESERVED_LOCAL_BYTES:
         return False
     if not any(_is_at_least(nest, _chain(loop), _WARP // 2, otherwise=True) for loop in inner):
         return False

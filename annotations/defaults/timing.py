@@ -174,7 +174,7 @@ class _Timer:
             if len(ref.indices) == 1 and self.nest.is_in_memory(ref.var)
         )
         # Neighbouring elements share their cache lines.
-        offsets = {(ref.var, _moving_part(ref)): ref for ref in refs}
+        offsets = {(ref.var, linear.expand(ref.indices[0]).without_constant): ref for ref in refs}
         moves = [
             (_step(ref, loops[-1]), _step(ref, lanes) if lanes else math.inf) for ref in offsets.values()
         ]
@@ -182,11 +182,6 @@ class _Timer:
         is_vector = all(across <= 1 for _, across in moves)
         each = prices.waiting if lanes is None else prices.vector if is_vector else prices.independent
         return operations * each + lines * prices.access
-
-
-def _moving_part(ref: ir.Ref) -> linear.IndexPoly:
-    offset = linear.expand(ref.indices[0])
-    return offset - offset.terms.get((), 0)
 
 
 def _step(ref: ir.Ref, loop: ir.Loop) -> float:

@@ -41,10 +41,10 @@ class Copies:
 
     def check_fresh(self, temporary: ir.Var) -> None:
         """Refuse if what the temporary was computed from changes between then and a use."""
-        life = self._life(temporary)
+        life, sources = self._life(temporary), self._sources(temporary)
         for store in self.stores[temporary]:
-            _check_own_slots(life, store, _target(store), self._sources(temporary))
-        if not (changed := self._sources(temporary) & (walk.written(life) | _declared_with_value(life))):
+            _check_own_slots(life, store, _target(store), sources)
+        if not (changed := sources & (walk.written(life) | _declared_with_value(life))):
             return
         probed, probes = self._with_probes(life, temporary)
         for var in sorted(changed, key=str):

@@ -73,7 +73,7 @@ class Translation:
         }
         self._signed = {var.name: var for var in self._fixed if var.type in (ir.INT, ir.LONG)}
         every = self._locals | {param.var for param in kernel.params}
-        self._in_shapes = walk.variables(*(extent for var in every for extent in walk.extents(var)))
+        self._in_shapes = walk.in_extents(every)
         self._inlined: dict[ir.Var, ir.Expr] = {}
         self._domains: list[isl.BasicSet] = []
         self._instructions: list[Any] = []

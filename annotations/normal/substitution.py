@@ -18,7 +18,7 @@ _LARGEST = 64
 def with_operands_in_place(block: ir.Block, changing: Set[ir.Var]) -> ir.Block:
     """`changing` has what the block may write. A value that is small, and reads none of it, moves."""
     viewed = {ref.var for ref in walk.references(block) if ref.view}
-    sizes = walk.variables(*(extent for var in walk.declared(block) for extent in walk.extents(var)))
+    sizes = walk.in_extents(walk.declared(block))
     values: dict[ir.Var, ir.Expr] = {}
 
     def placed(stmt: ir.Stmt) -> ir.Block:
@@ -53,21 +53,23 @@ def _without_holder(block: ir.Block) -> ir.Block | None:
     held = ir.Ref(load.var)
     if not element.indices or element.view or element.members or element.type != held.type:
         return None
-    last = max((at for at, stmt in enumerate(block) if load.var in walk.mentioned((stmt,))), default=0)
-    store, between = block[last], block[1:last]
-    if not (isinstance(store, ir.Assign) and (store.target, store.value) == (element, held)):
+    assignments = ((at, stmt) for at, stmt in enumerate(block) if isinstance(stmt, ir.Assign))
+    stores = [at for at, stmt in assignments if (stmt.value, stmt.target) == (held, element)]
+    if not stores:
+        return None
+    between, after = block[1 : stores[-1]], block[stores[-1] + 1 :]
+    if load.var in walk.mentioned(after):
         return None
     if not between or walk.escapes(between) or element.var in walk.mentioned(between):
         return None
     place = walk.variables(*element.indices)
-    sizes = walk.variables(*(extent for var in walk.declared(between) for extent in walk.extents(var)))
-    if place & {element.var, *walk.written(between)} or load.var in sizes:
+    if place & {element.var, *walk.written(between)} or load.var in walk.in_extents(walk.declared(between)):
         return None
     for stmt in walk.statements(between):
         uses = {ref for ref in walk.own_references(stmt) if ref.var == load.var}
         if uses and (uses != {held} or not isinstance(stmt, ir.Assign | ir.Declare | ir.If)):
             return None
-    return walk.rewrite_block(between, lambda expr: element if expr == held else expr) + block[last + 1 :]
+    return walk.rewrite_block(between, lambda expr: element if expr == held else expr) + after
 
 
 def _is_cheap(value: ir.Expr, changing: Set[ir.Var]) -> bool:

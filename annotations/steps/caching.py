@@ -19,7 +19,7 @@ from functools import partial
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.clamping import clampable_arrays, clamped_element
 from nomp.annotations.steps.definition import ArrayName, Example, LoopName, Space, step
-from nomp.annotations.steps.hardware import ALL_ITEMS, arrange, is_group, is_local
+from nomp.annotations.steps.hardware import ALL_ITEMS, RESERVED_LOCAL_BYTES, arrange, is_group, is_local
 from nomp.annotations.steps.operands import Operand, moving_operands, shared_operands
 from nomp.annotations.steps.order import sink_all
 from nomp.grammar.diagnostics import NompError, nearest
@@ -27,13 +27,12 @@ from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.dependence.delinearise import choose_strides, decompose
 from nomp.kernels.analysis.linear import IndexPoly, Ranges
+from nomp.kernels.analysis.sizes import length
 from nomp.kernels.ir import build, formula, walk
 from nomp.kernels.ir.speculation import is_harmless
 
 _MOST_BYTES = 1 << 20
 _BANK_BYTES = 16
-# Of local memory, for reductions and shared scalars.
-_RESERVED_BYTES = 1024
 _FLAG = ir.Scalar("unsigned", 1)
 
 
@@ -110,7 +109,11 @@ def _cache_each(
             current = nest.current(loop)
             with nest.attempt():
                 body = nest.replaced(current, _cached(nest, current, operand, space, ahead))
-                if space != "local" or _fits_local_memory(nest, body, loop):
+                if (
+                    space != "local"
+                    or not nest.features.has_work_groups
+                    or _fits_local_memory(nest, body, loop)
+                ):
                     nest.body = body
 
 
@@ -118,12 +121,8 @@ def _fits_local_memory(nest: Nest, body: ir.Block, loop: ir.Loop) -> bool:
     """With all the other caches of the loop's work group."""
     around = walk.loops_around(body, loop.counter)
     group = next(filter(is_group, around), around[0])
-    caches = (var for var in walk.declared([group]) if var.space == "local")
-    used = sum(
-        var.element.size * math.prod(build.constant(each) or 1 for each in walk.extents(var))
-        for var in caches
-    )
-    return not nest.features.has_work_groups or used + _RESERVED_BYTES <= nest.launch.device.local_memory
+    used = sum(var.element.size * length(var) for var in walk.declared([group]) if var.space == "local")
+    return used + RESERVED_LOCAL_BYTES <= nest.launch.device.local_memory
 
 
 def _make_room(nest: Nest, space: Space, at: str) -> None:

@@ -15,6 +15,8 @@ from nomp.kernels.ir import build, walk
 
 # A loop that all the work items of a group share out, whatever the shape of the group.
 ALL_ITEMS = ir.Axis("local", 3)
+# Of local memory, for reductions and shared scalars.
+RESERVED_LOCAL_BYTES = 1024
 _LONGEST_PADDED = 1024
 
 

@@ -65,8 +65,7 @@ def _read_operands(at: ir.Loop, refs: Iterable[ir.Ref]) -> list[Operand]:
     varying = walk.declared([at]) | walk.written(at.body)
     families: dict[tuple[ir.Var, IndexPoly], set[ir.Expr]] = defaultdict(set)
     for ref in refs:
-        offset = linear.expand(ref.indices[0])
-        families[ref.var, offset - offset.terms.get((), 0)].add(ref.indices[0])
+        families[ref.var, linear.expand(ref.indices[0]).without_constant].add(ref.indices[0])
     operands = []
     for (array, _), subscripts in families.items():
         plain = Operand(array, frozenset(subscripts))

@@ -83,7 +83,7 @@ def _has_interleaved_alias(nest: Nest, loop: ir.Loop) -> bool:
             continue
         array, offset = None if nest.may_overlap(ref.var) else ref.var, linear.byte_offset(ref)
         outer = offset.substitute(dict.fromkeys(inner, offset * 0))
-        members = offsets[array][outer - outer.terms.get((), 0)]
+        members = offsets[array][outer.without_constant]
         members.add(offset)
         stride = linear.stride(linear.rebuild(offset), loop)
         is_strided = stride is not None and stride.constant not in (0, ref.type.size, -ref.type.size)

@@ -130,7 +130,7 @@ def _footprint(accesses: list[Access]) -> Footprint:
     families: dict[tuple[int, Poly, frozenset[Formula]], list[Access]] = defaultdict(list)
     for access in accesses:
         first = access.first_byte
-        families[id(access.region), first - first.terms.get((), 0), access.needs].append(access)
+        families[id(access.region), first.without_constant, access.needs].append(access)
     derived: list[Formula] = []
     possible: dict[Formula, list[Range]] = defaultdict(list)
     certain: dict[Formula, list[Range]] = defaultdict(list)

@@ -118,6 +118,11 @@ class Polynomial(Generic[A]):
         return None if any(self.terms) else self.terms.get((), 0)
 
     @property
+    def without_constant(self) -> Self:
+        """The same for all polynomials that are a constant apart."""
+        return self - self.terms.get((), 0)
+
+    @property
     def degree(self) -> int:
         return max(map(len, self.terms), default=0)
 

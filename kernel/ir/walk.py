@@ -51,6 +51,11 @@ def extents(var: ir.Var) -> tuple[ir.Expr, ...]:
     return tuple(extent or ir.Const(ir.LONG, 0) for extent in shape)
 
 
+def in_extents(arrays: Iterable[ir.Var]) -> set[ir.Var]:
+    """The variables that give these their sizes."""
+    return variables(*(extent for var in arrays for extent in extents(var)))
+
+
 def with_operands(expr: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr:
     match expr:
         case ir.Ref():

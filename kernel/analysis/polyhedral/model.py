@@ -203,10 +203,7 @@ class Model:
             return
         (region, first), (_, last) = self._trace.places[at], self._trace.places[beyond]
         own, counters = walk.declared(body), self._counters(loops)
-        if walk.variables(*(extent for var in own for extent in walk.extents(var))) & {
-            *self.locals,
-            *(loop.counter for loop in loops),
-        }:
+        if walk.in_extents(own) & {*self.locals, *(loop.counter for loop in loops)}:
             raise Unsuited("it has a local array whose size varies")
         domain = self.universe.relation(region, counters)[0].domain().coalesce()
         accesses = [access for access in self._trace.accesses[first:last] if access.var not in own]

@@ -82,11 +82,14 @@ class Layout:
 
 
 class Definition:
-    """A struct or union, laid out on first need. `spelling` names it at file scope, if anything does."""
+    """A struct or union, laid out on first need. `spelling` names it at file scope, if anything does.
+
+    One that `is_foreign` comes from another file, so the host code around the kernel cannot name its members.
+    """
 
     def __init__(self, label: str, lay_out: Callable[[], Layout]) -> None:
         self.label, self.spelling, self.lay_out = label, "", lay_out
-        self.is_open = False
+        self.is_open = self.is_foreign = False
 
     @cached_property
     def layout(self) -> Layout:
@@ -138,6 +141,10 @@ def leaf(ctype: CType) -> Arithmetic | Pointer | Record | Opaque:
     while isinstance(ctype, ArrayOf):
         ctype = ctype.element
     return ctype
+
+
+def is_foreign(ctype: CType) -> bool:
+    return isinstance(inner := leaf(ctype), Record) and inner.definition.is_foreign
 
 
 def shape(ctype: CType) -> tuple[ir.Expr | None, ...]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from nomp.grammar.c.compiler import FLAGS_MACRO
 from nomp.grammar.c.source import Source
@@ -40,6 +41,17 @@ class Settings:
 
     def is_big_endian(self, offset: int) -> bool:
         return next(is_big for start, is_big in reversed(self.storage_orders) if start <= offset)
+
+    def shared_with(self, others: Iterable[Settings]) -> Settings:
+        """For a kernel with code from several files: arithmetic that is right for each of them."""
+        every = [self, *others]
+        return replace(
+            self,
+            wraps=any(each.wraps for each in every),
+            contracts=all(each.contracts for each in every),
+            reassociates=all(each.reassociates for each in every),
+            tests_exceptions=any(each.tests_exceptions for each in every),
+        )
 
 
 def read_settings(source: Source) -> Settings:

@@ -65,8 +65,15 @@ def _unproved(nest: Nest) -> dict[str, Range]:
     return {
         var.name: given[var.name]
         for var, footprint in footprints_of(params, trace).items()
-        if not nest.launch.branch_on(_fits(footprint, given[var.name]))
+        if not _is_in_place(nest, var) and not nest.launch.branch_on(_fits(footprint, given[var.name]))
     }
+
+
+def _is_in_place(nest: Nest, var: ir.Var) -> bool:
+    """Whether it is the host's own array, where a subscript goes wherever it would in plain C."""
+    return not nest.features.has_work_groups and nest.launch.branch_on(
+        formula.less(1, Input("mapped", var.name))
+    )
 
 
 def with_checked_subscripts(nest: Nest, body: ir.Block) -> tuple[ir.Block, list[ir.Var]]:

@@ -1,7 +1,9 @@
 /* Launch a directive's kernel, mapping for its duration the arrays that no clause has mapped.
 
    The CPU uses them where they are. Elsewhere a derived range may reach beyond the array, so of such a
-   range only the bytes that the kernel changed are copied back. */
+   range only the bytes that the kernel changed are copied back. An array with no derived range and no declared
+   size is taken to be all of its allocation, in the same way. */
+#include "allocations.h"
 #include "check.h"
 #include "directives.h"
 #include "kernels.h"
@@ -10,7 +12,8 @@ struct implicit_map {
   const struct parameter *parameter;
   uintptr_t pointer;
   struct range range;
-  bool is_exact; /* all of the range belongs to the array */
+  bool is_exact;    /* all of the range belongs to the array */
+  bool is_doubtful; /* the array may go on beyond the range, so its subscripts must be tested */
   struct mapping *mapping;
   char *before;
 };
@@ -48,6 +51,40 @@ static bool plan_map(const struct kernel *kernel, struct implicit_map *map, size
          (map->is_exact || backend->on_host || host_has(possible));
 }
 
+static void keep_clear_of(struct implicit_map *map, uintptr_t inside, struct range other) {
+  if (!overlap(map->range, other) || overlap(other, range_from(inside, 0, 1)))
+    return;
+  map->range = other.start < inside ? (struct range){other.end, map->range.end}
+                                    : (struct range){map->range.start, other.start};
+  map->is_doubtful = true;
+}
+
+/* For an array that `plan_map` could not move. Returns false if the host has no memory there. */
+static bool plan_allocation(const struct kernel *kernel, struct implicit_map *maps, struct implicit_map *map,
+                            const unsigned long long *sizes) {
+  const struct use *touched = &map->parameter->touched;
+  const int64_t *registers = kernel->signature.ranges.registers;
+  struct range certain = range_from(map->pointer, registers[touched->certain[0]], registers[touched->certain[1]]);
+  uintptr_t inside = is_empty(certain) ? map->pointer : certain.start;
+  struct range allocation = allocation_around(inside);
+  map->range = is_empty(map->range) ? allocation : common(map->range, allocation);
+  map->is_exact = false;
+  mappings_drop_expired(map->range);
+  for (struct range rest = map->range; mapping_lowest(rest); rest.start = mapping_lowest(rest)->host.end)
+    keep_clear_of(map, inside, mapping_lowest(rest)->host);
+  /* A pointer to the start of one variable is also the end of the one before. */
+  bool may_be_end = is_empty(certain) && allocation.start == inside;
+  struct range before = may_be_end ? object_at(inside - 1) : (struct range){0, 0};
+  for (size_t k = 0; k < kernel->signature.count; k++) {
+    const struct parameter *other = maps[k].parameter;
+    size_t size = other->residence == RESULT && !other->is_array ? other->size : sizes[k];
+    keep_clear_of(map, inside, range_from(maps[k].pointer, 0, (int64_t)size));
+    map->is_doubtful |= other->residence >= MAPPED && (other->written || map->parameter->written) &&
+                        overlap(before, range_from(maps[k].pointer, 0, 1));
+  }
+  return !is_empty(map->range) && !mapping_overlapping(map->range);
+}
+
 /* Arrays that overlap share one mapping, so that the kernel sees them overlap. */
 static struct range joined(const struct implicit_map *maps, size_t count, struct range range) {
   for (size_t k = 0; k < count; k++)
@@ -69,7 +106,9 @@ static int map_to_device(struct implicit_map *maps, size_t count, struct implici
       TRY(mapping_create_mixed(map->parameter->label, range, &map->mapping));
     mapping = map->mapping;
     mapping->is_temporary = true;
+    mapping->is_in_place = backend->on_host && !settings.check;
   }
+  mapping->is_in_place &= !map->is_doubtful;
   mapping_link(mapping, map->pointer);
   if (backend->on_host)
     return 0;
@@ -146,11 +185,14 @@ static int launch_moving(struct kernel *kernel, const void *const *arguments, co
   const char *unmovable = NULL, *mapped = NULL;
   TRY(kernel_derive_ranges(kernel, arguments));
   struct implicit_map *maps = allocate(count, sizeof *maps);
+  for (size_t k = 0; k < count; k++)
+    maps[k] =
+        (struct implicit_map){.parameter = &kernel->signature.parameters[k], .pointer = (uintptr_t)arguments[k]};
   for (size_t k = 0; k < count; k++) {
-    const struct parameter *parameter = &kernel->signature.parameters[k];
+    const struct parameter *parameter = maps[k].parameter;
     bool touches_mapped = false;
-    maps[k] = (struct implicit_map){.parameter = parameter, .pointer = (uintptr_t)arguments[k]};
-    if (parameter->residence >= MAPPED && !plan_map(kernel, &maps[k], sizes[k], &touches_mapped))
+    if (parameter->residence >= MAPPED && !plan_map(kernel, &maps[k], sizes[k], &touches_mapped) &&
+        !plan_allocation(kernel, maps, &maps[k], sizes))
       unmovable = parameter->label;
     mapped = touches_mapped ? parameter->label : mapped;
   }

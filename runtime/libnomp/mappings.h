@@ -29,6 +29,7 @@ struct mapping {
   bool exposed;      /* the program holds the device pointer, so they may change at any time */
   bool expired;      /* its host memory has ended, so it holds no scalar, field or result that is there now */
   bool is_temporary; /* made for one launch, of a range that may reach beyond its array */
+  bool is_in_place;  /* it is the host's own memory and covers its arrays, so no subscript needs a test */
   bool adopted;      /* the program owns the device memory */
   struct link *links;
   struct write *writes;  /* see writes.h */

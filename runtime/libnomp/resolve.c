@@ -225,7 +225,7 @@ static int resolve(struct kernel *kernel, size_t k) {
   const struct mapping *mapping = binding->mapping;
   int64_t *inputs = inputs_of(kernel, k);
   inputs[ADDRESS] = (int64_t)(pointer + (mapping ? mapping->shift : 0));
-  inputs[IS_MAPPED] = mapping != NULL;
+  inputs[IS_MAPPED] = mapping ? 1 + mapping->is_in_place : 0;
   inputs[MAPPING_START] = mapping ? (int64_t)(mapping->host.start - pointer) : 0;
   inputs[MAPPING_END] = mapping ? (int64_t)(mapping->host.end - pointer) : 0;
   binding->place = mapping ? place_of(mapping, pointer) : (struct place){0};

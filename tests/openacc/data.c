@@ -130,6 +130,7 @@ static void commit(const char *fault, int *x) {
 #pragma acc enter data create(x[4:8])
   }
   if (!strcmp(fault, "underived")) {
+    x = (int *)4096;
 #pragma acc parallel loop
     for (int i = 0; i < N; i++) x[x[i]] = 0;
   }

@@ -106,13 +106,14 @@ int main(int argc, char **argv) {
   struct field f = {N, x};
   derived(N, x, y), show("derived", y);
   counted(x);
-  gathered(from, x, y), show("on_host", y);
+  gathered(from, x, y), show("unmapped", y);
 #pragma nomp update(to: x[0, N])
   if (argc > 1 && !strcmp(argv[1], "refused")) calls_the_library(&f);
   gathered(from, x, y), show("on_device", y);
 #pragma nomp update(free: x[0, N])
   if (argc > 1) {
 #pragma nomp update(to: y[0, N])
+    gathered(from, (double *)4096, y);
   }
   gathered(from, x, y);
   targeted(f, y), show("targeted", y);

@@ -12,8 +12,7 @@ def test_loops_print_what_plain_cc_does_wherever_they_run(tmp_path, backend):
     outcome = support.check_against_cc(SOURCE, tmp_path, backend, flags=FLAGS)
     assert outcome.parallel == outcome.kernels.keys()
     launches = [(name.rpartition("_")[0], each["launches"]) for name, each in outcome.kernels.items()]
-    assert sorted(launches) == [("counted", 1), ("derived", 1), ("gathered", 1), *[("targeted", 1)] * 2]
-    assert outcome.stderr.count("stays on the host: the range of `x` cannot be derived") == 1
+    assert sorted(launches) == [("counted", 1), ("derived", 1), ("gathered", 3), *[("targeted", 1)] * 2]
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,14 @@
+/* Which of the host's objects a pointer lies in, for arrays whose used range cannot be derived. */
+#pragma once
+
+#include "mappings.h"
+
+/* The block from `malloc` or its kin that holds the byte, or an empty range. */
+struct range heap_block_at(uintptr_t address);
+
+/* The heap block or static variable that holds the byte, or an empty range. */
+struct range object_at(uintptr_t address);
+
+/* Readable memory that covers all that C lets the pointer reach: its object if that is known, or else its
+   thread's stack or its run of pages. It is empty if the host has no memory there. */
+struct range allocation_around(uintptr_t pointer);

@@ -84,6 +84,7 @@ class Outer:
             element, probe = pointer.target, probe if types.storage(pointer.target) else ""
         except Refusal:
             element, probe = types.BYTE, ""
+        probe = "" if types.is_foreign(element) else probe
         root = self.add(label, ArrayOf(types.qualified(element, False), None), "mapped", host, span)
         root.is_pointee, root.restrict, root.probe = (
             True,

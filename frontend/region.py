@@ -85,7 +85,7 @@ def read_region(
         )
         for root in roots
     )
-    settings = unit.settings
+    settings = ctx.settings
     kernel = ir.Kernel(
         request.name or (f"{function.name}_{span.line}" if has_host else function.name),
         params,
@@ -192,7 +192,7 @@ def _return_written_scalars(ctx: Context, body: ir.Block, request: Request) -> N
         if fate & Fate.READ:
             root.residence = "result"
         is_scalar = isinstance(root.type, types.Arithmetic) and not root.path
-        is_free = ctx.unit.settings.reassociates and _is_only_accumulated(body, root.var)
+        is_free = ctx.settings.reassociates and _is_only_accumulated(body, root.var)
         if fate == Fate.READ and is_scalar and not is_free and root.var not in ctx.counters | ctx.atomics:
             assert root.declaration
             name, reader = root.var.label, liveness.next_use(ctx.frame.function, root.declaration, ctx.region)
@@ -247,7 +247,7 @@ def _simplified(ctx: Context, request: Request, targets: list[reductions.Accumul
     def tidied(block: ir.Block) -> ir.Block:
         return cleanup.without_dead_code(block, (walk.declared(block) | copied) - reduced)
 
-    body = Counting(ctx.known, reduced, set(), ctx.unit.settings.wraps).block(tidied(body))
+    body = Counting(ctx.known, reduced, set(), ctx.settings.wraps).block(tidied(body))
     body = tidied(cleanup.without_copies(tidied(body), ctx.copies))
     for target in targets:
         body = reductions.apply(ctx, body, target)

@@ -39,7 +39,8 @@ class Sharing:
             if root.residence != "value" or not variable:
                 continue
             is_pointer = isinstance(root.type, types.Pointer)
-            is_mapped = variable in self.mapped and not is_pointer
+            # Another file may have declared its globals for the device.
+            is_mapped = (variable in self.mapped or variable in ctx.known.linked) and not is_pointer
             is_shared = root.var in combined or variable not in self.private
             if self.construct.is_openmp:
                 is_shared = variable not in self.private and variable not in self.implicit

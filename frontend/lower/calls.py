@@ -42,7 +42,7 @@ def call(ctx: Context, node: Node) -> Value | Place:
         if name in ("malloc", "calloc", "aligned_alloc", "free"):
             advice = "for scratch space, declare an array inside the loop, as in `double scratch[n]`"
         raise Refusal(f"a kernel cannot call {what}, which exists only on the host", advice, "host-call")
-    if name in (ctx.frame.function.name, *ctx.frame.callers):
+    if function in (ctx.frame.function, *ctx.frame.callers):
         raise Refusal(f"`{name}` is recursive, and a kernel cannot be", "rewrite it as a loop", "recursion")
     declared_parameters = parameters(function.node)
     if any(not isinstance(each, c_ast.Decl) for each in declared_parameters):
@@ -76,7 +76,7 @@ def _callee(ctx: Context, node: Node) -> str:
 
 def _inline(ctx: Context, function: Function, node: Node, values: list[Value]) -> Value:
     caller = ctx.frame
-    ctx.frame = frame = Frame(function, (*caller.calls, node), (*caller.callers, caller.function.name))
+    ctx.frame = frame = Frame(function, (*caller.calls, node), (*caller.callers, caller.function))
     try:
         for parameter, value in zip(function.parameters, values, strict=False):
             _bind(ctx, parameter, value)

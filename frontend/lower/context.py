@@ -18,7 +18,8 @@ from nomp.frontend.lower.values import Number, Place, Target
 from nomp.frontend.types import types
 from nomp.frontend.types.types import CType, Refusal
 from nomp.grammar import limits
-from nomp.grammar.c.scopes import Function
+from nomp.grammar.c.scopes import Declaration, Function
+from nomp.grammar.c.settings import Settings
 from nomp.grammar.c.syntax import Node, extent
 from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import Diagnostic, NompError, Span
@@ -48,14 +49,20 @@ def merged(*flows: Flow) -> Flow:
 
 
 class Knowledge:
-    """What lasts from one pass to the next."""
+    """What lasts from one pass to the next.
+
+    `other_units` are the files whose functions are inlined. `linked` are the globals that those use, each
+    with the file whose declaration stands for it.
+    """
 
     def __init__(self) -> None:
         self.is_stale = False
         self.loop_flows: dict[Hashable, Flow] = {}
         self.tags: dict[Target, int] = {}
         self.bases: dict[int, Target] = {}
-        self.definitions: dict[int, types.Definition] = {}
+        self.definitions: dict[tuple[Unit, int], types.Definition] = {}
+        self.other_units: set[Unit] = set()
+        self.linked: dict[Declaration, Unit] = {}
         self.enumerators: dict[int, Number] = {}
         self._facts: set[Hashable] = set()
         self._assumed: set[Hashable] = set()
@@ -102,7 +109,7 @@ class Frame:
 
     function: Function
     calls: tuple[Node, ...] = ()
-    callers: tuple[str, ...] = ()
+    callers: tuple[Function, ...] = ()
     variables: dict[int, Place] = field(default_factory=dict)
     typedefs: dict[int, CType] = field(default_factory=dict)
     gotos: dict[str, Jump] = field(default_factory=dict)
@@ -114,8 +121,11 @@ class Frame:
 
 
 class Context:
+    """`home` is the kernel's file, and `unit` that of the code in hand, which a call may change."""
+
     def __init__(self, unit: Unit, function: Function, region: Node, known: Knowledge, outer: Outer) -> None:
         self.unit, self.region, self.known, self.outer = unit, region, known, outer
+        self.home = unit
         self.frame = Frame(function)
         self.block: list[ir.Stmt] = []
         self.prologue: list[ir.Stmt] = []
@@ -133,14 +143,19 @@ class Context:
         self.node = region
         self.unevaluated = 0
         self.in_static_data = False
-        self.char = types.Arithmetic("char", types.NAMED[self._plain_char].scalar)
         self._seen: Counter[Hashable] = Counter()
         self._depths: Counter[str] = Counter()
         self._statements = self._operations = 0
 
     @property
-    def _plain_char(self) -> str:
-        return "unsigned char" if "__CHAR_UNSIGNED__" in self.unit.source.macros else "signed char"
+    def settings(self) -> Settings:
+        """Those of the kernel as a whole."""
+        return self.home.settings.shared_with(each.settings for each in self.known.other_units)
+
+    @property
+    def char(self) -> types.Arithmetic:
+        like = "unsigned char" if "__CHAR_UNSIGNED__" in self.unit.source.macros else "signed char"
+        return types.Arithmetic("char", types.NAMED[like].scalar)
 
     @property
     def wchar(self) -> types.Arithmetic:
@@ -153,7 +168,18 @@ class Context:
 
     def is_in_region(self, offset: int) -> bool:
         start, end = extent(self.region)
-        return start <= offset < end
+        return self.unit is self.home and start <= offset < end
+
+    @contextmanager
+    def inside(self, unit: Unit, node: Node) -> Iterator[None]:
+        """Read code that may be another file's. `node` stands in that file."""
+        saved = self.unit, self.node
+        if unit is not self.unit:
+            self.unit, self.node = unit, node
+        try:
+            yield
+        finally:
+            self.unit, self.node = saved
 
     def key(self, *parts: Hashable) -> Hashable:
         """Identifies this visit to something, in the same way in every pass."""
@@ -212,7 +238,7 @@ class Context:
                 raise limits.exceeded(f"these {nesting} nest deeper than", deepest, self.span)
             if self._statements > limits.STATEMENTS:
                 what = "with its calls inlined, this kernel has more statements than"
-                raise limits.exceeded(what, limits.STATEMENTS, self.unit.span(self.region))
+                raise limits.exceeded(what, limits.STATEMENTS, self.home.span(self.region))
             if self._operations > limits.OPERATIONS:
                 raise self.too_large()
             yield
@@ -224,7 +250,7 @@ class Context:
 
     def too_large(self) -> NompError:
         what = "with its calls inlined, this kernel has more operations than"
-        return limits.exceeded(what, limits.OPERATIONS, self.unit.span(self.region))
+        return limits.exceeded(what, limits.OPERATIONS, self.home.span(self.region))
 
     def is_stable(self, expr: ir.Expr) -> bool:
         """Whether a small expression has the same value wherever its variables are in scope."""

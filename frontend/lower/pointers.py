@@ -206,7 +206,8 @@ def is_set(ctx: Context, address: Address) -> ir.Expr:
 
 
 def converted(ctx: Context, address: Address, pointer: Pointer) -> Address:
-    if address.type.target == types.VOID and pointer.target != types.VOID:
+    is_completed = isinstance(address.type.target, types.Opaque) and isinstance(pointer.target, types.Record)
+    if is_completed or (address.type.target == types.VOID and pointer.target != types.VOID):
         return Address(
             pointer, map_cursors(address.choices, lambda cursor: ctx.outer.retyped(cursor, pointer))
         )

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from nomp.frontend.types import types
 from nomp.frontend.types.types import Arithmetic, ArrayOf, CType, Member, Pointer, Record
+from nomp.grammar.c.unit import Unit
 from nomp.kernels import ir
 from nomp.kernels.ir import build, walk
 from nomp.kernels.ir.arithmetic import TRUE, ZERO, binary, long, plus, times
@@ -131,7 +132,10 @@ class Raw:
 
 @dataclass(frozen=True, slots=True)
 class Callee:
+    """`unit` is a file in which the name means this function."""
+
     name: str
+    unit: Unit | None = None
 
 
 Target = Cursor | Raw | Callee

@@ -159,7 +159,7 @@ def _tagged(ctx: Context, node: Node) -> CType:
     if isinstance(node, c_ast.Enum):
         return _enum_type(ctx, node)
     # A function's head is parsed twice, so a definition is known by where it stands.
-    key = extent(node)[0]
+    key = ctx.unit, extent(node)[0]
     if key not in ctx.known.definitions:
         definition = types.Definition(
             label if node.name else label.split()[0], lambda: layout.lay_out(ctx, node)

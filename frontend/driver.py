@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,9 @@ from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.pragma import pragmas
 from nomp.kernels import ir
 
+# `WholeProgram.home` gives one that sees other files.
+UnitMaker = Callable[[Source], Unit]
+
 
 @dataclass(frozen=True, slots=True)
 class Analysis:
@@ -30,24 +33,26 @@ class Analysis:
         return any(each.severity == "error" for each in self.diagnostics)
 
 
-def analyse_file(file: str, flags: Iterable[str] = (), text: str | None = None) -> Analysis:
+def analyse_file(
+    file: str, flags: Iterable[str] = (), text: str | None = None, unit: UnitMaker = Unit
+) -> Analysis:
     """`text` stands in for the file's contents. Raises CompilerError if the preprocessor objects."""
     try:
-        return analyse(preprocess(file, flags, text))
+        return analyse(unit(preprocess(file, flags, text)))
     except NompError as error:
         return Analysis(None, [error.diagnostic])
 
 
-def analyse_preprocessed(output: bytes, file: str) -> Analysis:
+def analyse_preprocessed(output: bytes, file: str, unit: UnitMaker = Unit) -> Analysis:
     """`output` is that of `cc -E -dD`."""
     try:
-        return analyse(read_preprocessed(output, file))
+        return analyse(unit(read_preprocessed(output, file)))
     except NompError as error:
         return Analysis(None, [error.diagnostic])
 
 
-def analyse(source: Source) -> Analysis:
-    program = read_program(Unit(source))
+def analyse(unit: Unit) -> Analysis:
+    program = read_program(unit)
     found = [*program.diagnostics, *check_directives(program)]
     for site in program.sites:
         found += _check(site.region.kernel) if site.region else []

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from nomp.frontend.driver import analyse_file
+from nomp.frontend.driver import UnitMaker, analyse_file
 from nomp.frontend.program import Program
+from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import Diagnostic, Span
 from nomp.grammar.render import source_lines
 from nomp.lint.flow.program import check_data_flow
@@ -39,7 +40,11 @@ class Report:
 
 
 def check_file(
-    file: str, flags: Iterable[str] = (), text: str | None = None, rules: Selection | None = None
+    file: str,
+    flags: Iterable[str] = (),
+    text: str | None = None,
+    rules: Selection | None = None,
+    unit: UnitMaker = Unit,
 ) -> Report:
     """`text` stands in for the file's contents. Raises CompilerError if the preprocessor objects."""
     rules, program = rules or Selection(), None
@@ -48,8 +53,8 @@ def check_file(
 
         found = check_domain(file, text)
     else:
-        analysis = analyse_file(file, flags, text)
-        found, program = list(analysis.diagnostics), analysis.program
+        analysis = analyse_file(file, flags, text, unit)
+        found, program = list(map(_before_link, analysis.diagnostics)), analysis.program
         if program and (program.sites or program.directives.placed):
             found += check_data_flow(program, StructuredHost)
             checks = [rule.check for rule in catalogue().values() if rule.check and rule.name in rules]
@@ -57,6 +62,15 @@ def check_file(
     comments = _Suppressions({} if text is None else {file: text.split("\n")})
     kept = (each for each in dict.fromkeys(found) if each.rule in rules and not comments.silence(each))
     return Report(sorted(kept, key=lambda each: (each.span.file, each.span.line, each.span.column)), program)
+
+
+def _before_link(found: Diagnostic) -> Diagnostic:
+    """The linter may not have been given the file that defines a function."""
+    if found.rule != "unseen-function":
+        return found
+    return replace(
+        found, severity="warning", help="name the file that defines it too, so that this kernel is checked"
+    )
 
 
 def from_compiler(output: str, file: str) -> list[Diagnostic]:

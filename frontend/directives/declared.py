@@ -51,7 +51,7 @@ class Declared:
         return self.linked | self.entered
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=16)
 def of(unit: Unit) -> Declared:
     found = Declared()
     opened: list[Line] = []

@@ -1,6 +1,6 @@
 """Functions that mean something else on the device: `bind`, `declare variant`, and queries about the device.
 
-A kernel inlines any function of its file, so nothing else about OpenACC's `routine` changes what runs.
+A kernel inlines every function that it calls, so nothing else about OpenACC's `routine` changes what runs.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ def _declared_next(unit: Unit, end: int) -> str:
     return ""
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=16)
 def of(unit: Unit) -> dict[str, Line]:
     found = {}
     for each in _ROUTINE.finditer(unit.source.text):
@@ -70,7 +70,7 @@ def on_device(ctx: Context, kind: ir.Expr) -> Number:
     return Number(types.INT, binary("||", *tests))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=16)
 def variants(unit: Unit) -> dict[str, str]:
     """The functions with a `declare variant`, each with the text of its selectors."""
     found: dict[str, str] = {}
@@ -89,7 +89,7 @@ def openmp_call(ctx: Context, name: str) -> Number | None:
     if name in variants(ctx.unit):
         raise Refusal(f"only the host compiler can choose a `declare variant` of `{name}`")
     answer = _DEVICE_QUERIES.get(name.removeprefix("nomp_").removeprefix("omp_")) if "omp_" in name else None
-    if answer is None or not openmp.is_target_region(openmp.name_at(ctx.unit.source, ctx.region.start)):
+    if answer is None or not openmp.is_target_region(openmp.name_at(ctx.home.source, ctx.region.start)):
         return None
     return Number(types.INT, ir.Const(ir.INT, answer))
 

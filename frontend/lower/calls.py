@@ -7,7 +7,7 @@ from collections import Counter
 from pycparser import c_ast
 
 from nomp.frontend.directives import routines
-from nomp.frontend.lower import builtins, expressions, jumps, memory, operators, statements
+from nomp.frontend.lower import builtins, expressions, jumps, linked, memory, operators, statements
 from nomp.frontend.lower.context import Context, Frame
 from nomp.frontend.lower.values import Address, Aggregate, Callee, Nothing, Number, Place, Value
 from nomp.frontend.types import declarators, types
@@ -15,6 +15,7 @@ from nomp.frontend.types.types import Refusal, invalid
 from nomp.grammar import limits
 from nomp.grammar.c.scopes import Declaration, Function
 from nomp.grammar.c.syntax import Node, extent, parameters
+from nomp.grammar.c.unit import Unit
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, walk
 
@@ -24,21 +25,24 @@ _SMALL_ARGUMENT, _SMALL_RESULT = 16, 200
 
 def call(ctx: Context, node: Node) -> Value | Place:
     arguments = node.args.exprs if node.args else []
-    name = routines.bound_name(ctx.unit, _callee(ctx, node.name))
+    named_in, name = _callee(ctx, node.name)
+    name = routines.bound_name(named_in, name)
     if name == "acc_on_device" and len(arguments) == 1 and ctx.outer.has_host:
         return routines.on_device(ctx, expressions.integer(ctx, arguments[0]))
     if answer := routines.openmp_call(ctx, name):
         return answer
-    function = ctx.unit.definition(name)
-    is_own = function and not ctx.unit.source.origin(extent(function.node)[0]).is_system
+    unit, function = linked.definition(ctx, named_in, name) or (named_in, None)
+    is_own = function and not unit.source.origin(extent(function.node)[0]).is_system
     if not is_own and (found := builtins.call(ctx, name, arguments)):
         return found
     declared = ctx.unit.resolve(name, extent(node)[0])
     if ctx.unevaluated and declared and declared.is_function:
         return memory.placeholder(ctx, declarators.resolve(ctx, declared.node.type.type))
+    if not function and ctx.outer.has_host and not linked.is_library(unit, name):
+        raise linked.unseen(name)
     if not function:
         what = "`assert`" if name == "__assert_fail" else f"`{name}`"
-        advice = "call it outside the loop; a kernel may call <math.h> and functions defined in this file"
+        advice = "call it outside the loop; a kernel may call <math.h> and the program's own functions"
         if name in ("malloc", "calloc", "aligned_alloc", "free"):
             advice = "for scratch space, declare an array inside the loop, as in `double scratch[n]`"
         raise Refusal(f"a kernel cannot call {what}, which exists only on the host", advice, "host-call")
@@ -54,22 +58,25 @@ def call(ctx: Context, node: Node) -> Value | Place:
         macros = ctx.unit.source.macros
         order = -1 if "__x86_64__" in macros and "__clang__" not in macros else 1
         values = expressions.in_order(ctx, arguments[::order])[::order]
-        result = _inline(ctx, function, node, values)
+        ctx.known.other_units |= {unit} - {ctx.home}
+        with ctx.inside(unit, function.node.decl):
+            result = _inline(ctx, function, node, values)
     return _finished(ctx, block, result)
 
 
-def _callee(ctx: Context, node: Node) -> str:
+def _callee(ctx: Context, node: Node) -> tuple[Unit, str]:
+    """A function's name, and a file in which it has that name."""
     if isinstance(node, c_ast.ID):
         found = ctx.unit.resolve(node.name, extent(node)[0])
         if not found or found.is_function:
-            return str(node.name)
+            return ctx.unit, str(node.name)
     address = expressions.value(ctx, node)
     if (
         isinstance(address, Address)
         and len(address.choices) == 1
         and isinstance(address.choices[0][1], Callee)
     ):
-        return address.choices[0][1].name
+        return address.choices[0][1].unit or ctx.unit, address.choices[0][1].name
     hint = "call the function by its name, choosing with `if` or `switch`"
     raise Refusal("a kernel cannot call through a pointer whose target is not known", hint, "host-call")
 

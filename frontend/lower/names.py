@@ -5,7 +5,7 @@ from __future__ import annotations
 from pycparser import c_ast
 
 from nomp.frontend import liveness
-from nomp.frontend.lower import expressions, initializers, operators
+from nomp.frontend.lower import expressions, initializers, linked, operators
 from nomp.frontend.lower.context import Context, Reported
 from nomp.frontend.lower.values import Callee, Number, Place, only, whole
 from nomp.frontend.parameters import Residence
@@ -29,11 +29,22 @@ def lookup(ctx: Context, node: Node) -> Place | Number:
     if id(found.node) in ctx.frame.variables:
         return ctx.frame.variables[id(found.node)]
     if not found.is_variable:
-        return Place(types.FUNCTION, only(Callee(node.name)))
+        defined = linked.definition(ctx, ctx.unit, node.name)
+        return Place(types.FUNCTION, only(Callee(node.name, defined[0] if defined else ctx.unit)))
     is_global = found.at_file_scope or "extern" in found.node.storage
     if not is_global and (ctx.frame.calls or ctx.is_in_region(found.start)):
         raise Reported
-    return outer_variable(ctx, found)
+    return outer_variable(ctx, found) if ctx.unit is ctx.home else _linked_global(ctx, found)
+
+
+def _linked_global(ctx: Context, found: Declaration) -> Place:
+    """One that another file's function names. That file may know more of its type than the kernel's does."""
+    unit, standing = linked.representative(ctx, found)
+    with ctx.inside(unit, standing.node):
+        place = outer_variable(ctx, standing)
+    if isinstance(place.type, ArrayOf) and place.type.length is None:
+        return Place(declarators.declared_type(ctx, found.node, host_length), place.choices)
+    return place
 
 
 def unknown(ctx: Context, node: Node) -> NompError:
@@ -44,6 +55,8 @@ def unknown(ctx: Context, node: Node) -> NompError:
 
 def _is_visible(ctx: Context, found: Declaration) -> bool:
     """Whether its name means it where the kernel is launched."""
+    if ctx.unit is not ctx.home:
+        return False
     site = extent(ctx.region)[0]
     declared = ctx.unit.file_scope(found.name)[0] if found.at_file_scope else found
     return declared.start < site and ctx.unit.resolve(found.name, site) is found
@@ -62,6 +75,7 @@ def outer_variable(ctx: Context, found: Declaration) -> Place:
         if isinstance(ctype, ArrayOf):
             residence = "constant" if types.leaf(ctype).const and ctype.length else "mapped"
         host = f"&{found.name}" if probe else f"nomp_address_of_{found.name}()"
+        host = host if ctx.unit is ctx.home else linked.address_call(ctx.unit, found.name)
         root = outer.add(found.name, ctype, residence, host, ctx.span)
         root.probe, root.declaration = probe, found
         outer.variables[found] = whole(root.var, ctype)

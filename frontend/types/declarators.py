@@ -10,7 +10,7 @@ from pycparser import c_ast
 from nomp.frontend.lower import expressions, initializers, names
 from nomp.frontend.lower.context import Context
 from nomp.frontend.lower.values import Number
-from nomp.frontend.types import layout, types
+from nomp.frontend.types import layout, twins, types
 from nomp.frontend.types.types import (
     NAMED,
     Arithmetic,
@@ -144,7 +144,7 @@ def _typedef(ctx: Context, found: Declaration, measure: Measure, probe: str) -> 
         measure, probe = names.host_length, f"(*({found.name} *)0)"
     with ctx.at(ctx.node):
         ctype = resolve(ctx, found.node, constant_length if found.at_file_scope else measure, probe)
-    if found.at_file_scope and isinstance(ctype, Record):
+    if found.at_file_scope and ctx.unit is ctx.home and isinstance(ctype, Record):
         ctype.definition.spelling = ctype.definition.spelling or found.name
     return ctype
 
@@ -161,11 +161,16 @@ def _tagged(ctx: Context, node: Node) -> CType:
     # A function's head is parsed twice, so a definition is known by where it stands.
     key = ctx.unit, extent(node)[0]
     if key not in ctx.known.definitions:
-        definition = types.Definition(
-            label if node.name else label.split()[0], lambda: layout.lay_out(ctx, node)
-        )
-        definition.spelling = label if found and found.at_file_scope else ""
-        ctx.known.definitions[key] = definition
+        unit = ctx.unit
+
+        def lay_out() -> types.Layout:
+            with ctx.inside(unit, node):
+                return layout.lay_out(ctx, node)
+
+        definition = types.Definition(label if node.name else label.split()[0], lay_out)
+        definition.is_foreign = unit is not ctx.home
+        definition.spelling = label if found and found.at_file_scope and unit is ctx.home else ""
+        ctx.known.definitions[key] = twins.shared(ctx, node, definition)
     return Record(ctx.known.definitions[key])
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from nomp.grammar.c.syntax import Node
+from nomp.grammar.c.unit import Unit
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, build
 
@@ -85,11 +87,13 @@ class Definition:
     """A struct or union, laid out on first need. `spelling` names it at file scope, if anything does.
 
     One that `is_foreign` comes from another file, so the host code around the kernel cannot name its members.
+    `sources` has the syntax of each file that defines it.
     """
 
     def __init__(self, label: str, lay_out: Callable[[], Layout]) -> None:
         self.label, self.spelling, self.lay_out = label, "", lay_out
         self.is_open = self.is_foreign = False
+        self.sources: dict[Unit, Node] = {}
 
     @cached_property
     def layout(self) -> Layout:

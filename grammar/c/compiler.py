@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+from pathlib import Path
 
+_LONGEST_COMMAND = 100_000
 _PRAGMA = re.compile(rb"^#[ \t]*pragma[ \t]+nomp\b", re.MULTILINE)
 _ANY_DIALECT = re.compile(rb"^[ \t]*#[ \t]*pragma[ \t]+(?:nomp|acc|omp)\b", re.MULTILINE)
 # Carries the flags that change what C means to the reader, as the dialects' macros do.
@@ -42,6 +44,22 @@ def run_preprocessor(arguments: list[str], text: bytes | None = None) -> subproc
         raise cannot_run(command[0], error) from None
     if done.returncode:
         raise CompilerError(done.stderr.decode(errors="replace").rstrip() or f"{command[0]} -E failed")
+    return done
+
+
+def run_compiler(
+    command: list[str], arguments: list[str], folder: Path, capture: bool = False
+) -> subprocess.CompletedProcess[bytes]:
+    """Long arguments go through a file in `folder`. Death by a signal gives the shell's status."""
+    if sum(map(len, arguments)) > _LONGEST_COMMAND:
+        escaped = (re.sub(r"""[\s\\'"]""", r"\\\g<0>", word) or '""' for word in arguments)
+        (folder / "arguments").write_bytes(os.fsencode("\n".join(escaped)))
+        arguments = [f"@{folder / 'arguments'}"]
+    try:
+        done = subprocess.run([*command, *arguments], capture_output=capture, close_fds=False)
+    except OSError as error:
+        raise cannot_run(command[0], error) from None
+    done.returncode = done.returncode if done.returncode >= 0 else 128 - done.returncode
     return done
 
 

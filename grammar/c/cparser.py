@@ -217,6 +217,38 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
     def _parse_cast_expression(self) -> Node:
         return self._located(super()._parse_cast_expression)
 
+    # Old-style C
+
+    def _parse_declaration_specifiers(self, allow_no_type: bool = False) -> Any:
+        start = self._start()
+        spec, saw_type, coord = super()._parse_declaration_specifiers(allow_no_type)
+        written = self._text[start - self._base : self._end() - self._base]
+        infers = "__auto_type" in written or ("auto" in spec["storage"] and "constexpr" in self._keywords)
+        if not saw_type and not infers:
+            spec["type"] = [c_ast.IdentifierType(["int"], coord)]
+        return spec, saw_type or not infers, coord
+
+    def _insert_missing_int(self) -> None:
+        """At file scope, a declaration may start with its declarator."""
+        token = self._peek()
+        if token and token.type in ("ID", "TIMES", "LPAREN"):
+            self._tokens._buffer.insert(
+                self._mark(), c_lexer.Token("INT", "int", token.lineno, token.lineno, "")
+            )
+
+    def _build_function_definition(self, spec: Any, decl: Node, param_decls: Any, body: Node) -> Node:
+        """A listed parameter that no declaration follows is an `int`."""
+        listed = decl.args.params if isinstance(decl, c_ast.FuncDecl) and decl.args else []
+        declared = {getattr(each, "name", None) for each in param_decls or ()}
+        for each in listed:
+            if isinstance(each, c_ast.ID) and each.name not in declared:
+                ctype = c_ast.TypeDecl(
+                    each.name, [], None, c_ast.IdentifierType(["int"], each.coord), each.coord
+                )
+                own = c_ast.Decl(each.name, [], [], [], [], ctype, None, None, coord=each.coord)
+                param_decls = [*(param_decls or ()), own]
+        return super()._build_function_definition(spec, decl, param_decls, body)
+
     # GNU C
 
     def _parse_conditional_expression(self) -> Node:
@@ -284,4 +316,5 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         return self._declared_with_attributes(super()._parse_declaration)
 
     def _parse_external_declaration(self) -> Any:
+        self._insert_missing_int()
         return self._declared_with_attributes(super()._parse_external_declaration)

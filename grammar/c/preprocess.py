@@ -26,12 +26,15 @@ _SEPARATOR = "nomp_next_pragma"
 
 def preprocess(file: str, flags: Iterable[str] = (), text: str | None = None) -> Source:
     """Read a file, or `text` standing in for it. Raises CompilerError if the preprocessor objects."""
-    arguments = ["-dD", "-D_NOMP", *flags, "-x", "c"]
     if text is None:
-        return read_preprocessed(run_preprocessor([*arguments, file]).stdout, file)
+        return read_preprocessed(run_on_file(file, flags), file)
     marked = f"#line 1 {quote(file)}\n{text.removeprefix(chr(0xFEFF))}"
-    output = run_preprocessor([*arguments, "-"], marked.encode("utf-8", "surrogateescape")).stdout
+    output = run_on_file("-", flags, marked.encode("utf-8", "surrogateescape"))
     return read_preprocessed(output, file, {file: text})
+
+
+def run_on_file(file: str, flags: Iterable[str], standard_input: bytes | None = None) -> bytes:
+    return run_preprocessor(["-dD", "-D_NOMP", *flags, "-x", "c", file], standard_input).stdout
 
 
 def quote(text: str) -> str:

@@ -6,6 +6,7 @@ so headers cost almost nothing and need not be C that pycparser can read.
 
 from __future__ import annotations
 
+import hashlib
 import re
 from bisect import bisect_right
 from collections import defaultdict
@@ -18,6 +19,7 @@ from pycparser import c_ast
 from nomp.grammar import limits
 from nomp.grammar.c import tokenizer, tokens
 from nomp.grammar.c.cparser import Parser, Unreadable
+from nomp.grammar.c.linkage import Linkage
 from nomp.grammar.c.scopes import FILE_END, Declaration, Function, declarations
 from nomp.grammar.c.settings import read_settings
 from nomp.grammar.c.source import Source
@@ -45,6 +47,9 @@ _LINE = re.compile(r"^#.*", re.MULTILINE)
 _WORD = re.compile(rf"(?<!\w){tokens.WORD}")
 _TAGGED = re.compile(r"\b(?:struct|union|enum)\s*(?:__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)\s*)*\Z")
 _OLD_STYLE = re.compile(r"\w\s*\([\w\s,]+\)\s*(?!__)[A-Za-z_]")
+_MOST_PARAMETERS = 127
+_WEAK = re.compile(r"__attribute(?:__)?\s*\(\([^;]*\b(?:__)?weak(?:__)?\b|gnu::weak\b")
+_WEAK_PRAGMA = re.compile(r"^#[ \t]*pragma[ \t]+weak[ \t]+(\w+)", re.MULTILINE)
 _PACK = re.compile(r"^#[ \t]*pragma[ \t]+pack[ \t]*\((.*)\)", re.MULTILINE)
 
 
@@ -62,9 +67,9 @@ class _Chunk:
 
 
 class Unit:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, linkage: Linkage | None = None) -> None:
         limits.allow_deep_recursion()
-        self.source = source
+        self.source, self.linkage = source, linkage or Linkage()
         self.settings = read_settings(source)
         self.attributes: dict[int, list[tokenizer.Attribute]] = {}
         version = source.macros.get("__STDC_VERSION__", "0").rstrip("L")
@@ -117,6 +122,28 @@ class Unit:
             if declaration.is_function and (found := self.function_at(declaration.start)):
                 return found
         return None
+
+    def is_external(self, declaration: Declaration) -> bool:
+        """Whether a function or variable is the same as those of its name in other files."""
+        if not declaration.at_file_scope and "extern" not in declaration.node.storage:
+            return False
+        return all(
+            "static" not in getattr(each.node, "storage", ()) for each in self.file_scope(declaration.name)
+        )
+
+    def is_weak(self, name: str) -> bool:
+        """Whether another file's definition may replace this one's."""
+        chunks = (each for each in self._mentions.get(name, ()) if name in self._declared(each))
+        return name in self._weak_by_pragma or any(_WEAK.search(self._head(each)) for each in chunks)
+
+    @cached_property
+    def _weak_by_pragma(self) -> set[str]:
+        return set(_WEAK_PRAGMA.findall(self.source.text))
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells this unit from the program's others."""
+        return hashlib.sha256(self.source.text.encode(errors="surrogateescape")).hexdigest()[:16]
 
     def resolve(self, name: str, offset: int) -> Declaration | None:
         """Of several declarations at file scope, the one that says most."""
@@ -256,8 +283,8 @@ def _split(text: str) -> list[_Chunk]:
         if mark == "{" and not depth and not initialised:
             head = _LINE.sub("", text[start : found.start()]).rstrip()
             if not head:  # an old-style definition, whose parameters were taken for declarations
-                for back, chunk in enumerate(reversed(chunks[-32:]), 1):
-                    if _OLD_STYLE.search(text, chunk.start, chunk.body):
+                for back, chunk in enumerate(reversed(chunks[-_MOST_PARAMETERS:]), 1):
+                    if _OLD_STYLE.search(_LINE.sub("", text[chunk.start : chunk.body])):
                         start, body = chunk.start, found.start()
                         del chunks[-back:]
                         break

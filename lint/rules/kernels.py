@@ -140,9 +140,23 @@ RULES = [
         text="A kernel calls a function that exists only on the host. Input, output and allocation go "
         "outside the loop.",
         example="""
-            int puts(const char *);
+            #include <stdio.h>
+            void f(int n, FILE *log) {
             #pragma nomp for
-            for (int i = 0; i < n; i++) puts("hello");
+              for (int i = 0; i < n; i++) fflush(log);
+            }
+        """,
+    ),
+    Rule(
+        "unseen-function",
+        group="kernels",
+        text="A kernel calls a function whose source nomp has not seen. Compile its file with `nomp-cc`, "
+        "link the object or its static library with `nomp-cc`, and give `nomp-lint` both files. A function "
+        "in a shared library cannot be part of a kernel.",
+        example="""
+            double elsewhere(double);
+            #pragma nomp for
+            for (int i = 0; i < n; i++) a[i] = elsewhere(b[i]);
         """,
     ),
     Rule(

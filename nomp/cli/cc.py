@@ -1,18 +1,20 @@
 """`nomp-cc`: a C compiler that understands nomp's pragmas.
 
 A source with pragmas is preprocessed, rewritten, and handed to the host compiler in the source's place.
-Without any, this process becomes the host compiler, having imported as little as it can.
+Every object keeps its source, for kernels that call it from other files (`nomp.linking`). Without any
+pragmas, this process imports as little as it can.
 """
 
 from __future__ import annotations
 
 import gc
 import os
-import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from nomp.cli.cc_arguments import CommandLine, Word
+from nomp.cli.cc_arguments import CommandLine, Word, code_flags
 from nomp.grammar.c.compiler import (
     FLAGS_MACRO,
     CompilerError,
@@ -20,15 +22,24 @@ from nomp.grammar.c.compiler import (
     flags_value,
     has_pragmas,
     host_compiler,
+    run_compiler,
     run_preprocessor,
 )
+from nomp.linking import stored
 from nomp.runtime.paths import include_dir, link_flags
+
+if TYPE_CHECKING:
+    from nomp.cli.cc_translation import Translation
 
 # Compilers hold these warnings back inside macros and after certain comments, and both are gone by now.
 _QUIET_GCC = ["-Wno-implicit-fallthrough", "-Wno-tautological-compare", "-Wno-misleading-indentation"]
 _QUIET_CLANG = [
     *("-Qunused-arguments", "-Wno-parentheses-equality", "-Wno-tautological-compare", "-Wno-self-assign"),
     *("-Wno-constant-logical-operand", "-Wno-unused-value", "-Wno-misleading-indentation"),
+]
+# An object that waits for the link is compiled without its pragmas, which may be all that uses a name.
+_QUIET_UNFINISHED = [
+    f"-Wno-unused-{each}" for each in ("variable", "parameter", "function", "but-set-variable")
 ]
 _OTHER_LANGUAGES = (".cc", ".cpp", ".cxx", ".f", ".f90")
 _QUERIES = ("-M", "-MM", "-###", "--version", "--help")
@@ -64,96 +75,151 @@ def _compile(line: CommandLine) -> int:
     own = ["-D_NOMP", *line.dialect_macros, "-isystem", str(include_dir())]
     is_query = line.has(*_QUERIES) or (line.has("-E") and line.has("-P", "-C", "-CC", "-dM", "-dD"))
     sources = [] if is_query else [item for item in line.items if item.kind in ("c", "cpp-output")]
-    texts = {item: text for item in sources if (text := _text_to_translate(line, item, own)) is not None}
+    preprocessed = {item: _preprocess(line, item, own) for item in sources}
+    texts = {item: text for item, text in preprocessed.items() if _is_replaced(line, item, text)}
     before = [*host_compiler(), *(own if needs_preprocessing or line.has("-E") else [])]
     after = ["-Wl,--push-state,--as-needed", *link_flags(), "-Wl,--pop-state"] if line.links else []
     after = [] if line.has("-static", "-static-pie") and not texts else after
-    if not texts and not line.has_response_file:
+    spans_files = line.links and not is_query and _objects_want_others(line)
+    if not (texts or spans_files or line.has_response_file or (sources and line.makes_objects)):
         try:
             os.execvp(before[0], [*before, *line.with_replacements({}), *after])
         except OSError as error:
             raise cannot_run(before[0], error) from None
-    translated = _translate(texts)
+    gc.set_threshold(100_000)  # most objects live as long as the process
+    translated = _translate(line, texts)
     if line.has("-E") and translated:
         return _print_preprocessed(line, own, translated)
-    quiet = _QUIET_CLANG if any(b"#define __clang__ " in text for text in texts.values()) else _QUIET_GCC
-    return _run_compiler(line, before, translated, [*(quiet if texts else []), *after])
+    with tempfile.TemporaryDirectory(prefix="nomp-cc-") as folder:
+        build = _Build(line, before, after, preprocessed, translated, Path(folder))
+        spans_files |= line.links and any(each.wanted for each in translated.values())
+        return build.through_link_step() if spans_files else build.in_one_command()
 
 
-def _text_to_translate(line: CommandLine, source: Word, own: list[str]) -> bytes | None:
-    """The preprocessed source if it has pragmas, or came from standard input and cannot be read again."""
+class _Build:
+    """The host compiler's part. `before` and `after` stand around the user's arguments."""
+
+    def __init__(
+        self,
+        line: CommandLine,
+        before: list[str],
+        after: list[str],
+        preprocessed: dict[Word, bytes],
+        translated: dict[Word, Translation],
+        folder: Path,
+    ) -> None:
+        self._line, self._before, self._after, self._folder = line, before, after, folder
+        self._preprocessed, self._translated = preprocessed, translated
+        self._replaced = {
+            item: _write(item, each, folder / str(k)) for k, (item, each) in enumerate(translated.items())
+        }
+
+    def in_one_command(self) -> int:
+        line = self._line
+        status = self._run(*line.with_replacements(self._replaced), *self._quiet(), *self._after)
+        for source in self._preprocessed if line.makes_objects and not status else ():
+            self._store(source, line.object_of(source))
+        return status
+
+    def through_link_step(self) -> int:
+        from nomp.linking.step import link
+
+        objects = {}
+        for number, source in enumerate(self._preprocessed):
+            objects[source] = output = str(self._folder / f"{Path(source.name).stem}.{number}.o")
+            replaced = self._replaced.get(source)
+            words = [*self._quiet(), replaced] if replaced else ["-x", source.kind, source.name]
+            if status := self._run(*self._line.compiler_flags(), "-c", *words, "-o", output):
+                return status
+            self._store(source, Path(output))
+        return link(self._line, objects, self._before, self._after, self._folder)
+
+    def _run(self, *arguments: str) -> int:
+        return run_compiler(self._before, list(arguments), self._folder).returncode
+
+    def _quiet(self) -> list[str]:
+        if not self._translated:
+            return []
+        is_clang = any(b"#define __clang__ " in text for text in self._preprocessed.values())
+        is_unfinished = any(each.is_unfinished for each in self._translated.values())
+        return (_QUIET_CLANG if is_clang else _QUIET_GCC) + _QUIET_UNFINISHED * is_unfinished
+
+    def _store(self, source: Word, output: Path) -> None:
+        """Keep the source in its object, unless nomp would misread it with no assertion to say so."""
+        line, done = self._line, self._translated.get(source)
+        is_readable = done or (source.kind == "c" and not line.has("-fsingle-precision-constant"))
+        if not line.keeps_source or not is_readable:
+            return
+        results = (done.wanted, done.reported, done.held, done.is_unfinished) if done else ([], [], [], False)
+        summary = stored.Summary(source.name, str(Path.cwd()), code_flags(line.compiler_flags()), *results)
+        if stored.store(output, summary, self._preprocessed[source]) or not done or not output.is_file():
+            return
+        for message in done.held:
+            print(message, file=sys.stderr)
+        if done.is_unfinished:
+            output.unlink()
+            raise CompilerError(
+                f"nomp-cc: error: the object of {source.name} cannot keep its source for the link\n"
+                "help: with clang, leave out -flto"
+            )
+
+
+def _preprocess(line: CommandLine, source: Word, own: list[str]) -> bytes:
     if source.kind == "cpp-output":
         text = sys.stdin.buffer.read() if source.name == "-" else Path(source.name).read_bytes()
         if line.has_openacc:  # preprocessed text has lost the macro that switches the dialect on
             text += b"\n#define _NOMP_OPENACC run\n"
-        text += f"\n#define {FLAGS_MACRO} {flags_value(line.preprocessor_flags())}\n".encode()
-        return text if source.name == "-" or has_pragmas(text, bool(line.dialect_macros)) else None
+        return text + f"\n#define {FLAGS_MACRO} {flags_value(line.preprocessor_flags())}\n".encode()
     flags = ["-dD", *own, *line.preprocessor_flags(), *line.dependency_flags(source.name)]
     done = run_preprocessor([*flags, "-x", "c", source.name])
-    if source.name != "-" and not has_pragmas(done.stdout, bool(line.dialect_macros)):
-        return None
-    sys.stderr.buffer.write(done.stderr)
+    if _is_replaced(line, source, done.stdout):  # or else the compiler repeats them
+        sys.stderr.buffer.write(done.stderr)
     return done.stdout
 
 
-def _translate(texts: dict[Word, bytes]) -> dict[Word, bytes]:
+def _is_replaced(line: CommandLine, source: Word, text: bytes) -> bool:
+    """Whether it has pragmas, or came from standard input and cannot be read again."""
+    return source.name == "-" or has_pragmas(text, bool(line.dialect_macros))
+
+
+def _objects_want_others(line: CommandLine) -> bool:
+    return any(stored.wants_others(each.read_bytes()) for each in line.linked_files())
+
+
+def _translate(line: CommandLine, texts: dict[Word, bytes]) -> dict[Word, Translation]:
     if not texts:
         return {}
-    gc.set_threshold(100_000)  # most objects live as long as the process
-    from nomp.codegen.host.rewrite import rewrite
+    from nomp.cli.cc_translation import translate
     from nomp.frontend.driver import analyse_preprocessed
-    from nomp.grammar.render import render
 
-    analyses = {source: analyse_preprocessed(text, source.name) for source, text in texts.items()}
-    for diagnostic in (each for analysis in analyses.values() for each in analysis.diagnostics):
-        print(render(diagnostic, sys.stderr.isatty()), file=sys.stderr)
-    if any(analysis.has_errors for analysis in analyses.values()):
+    may_wait = line.keeps_source and (line.makes_objects or line.links or line.has("-fsyntax-only"))
+    found = {item: translate(analyse_preprocessed(text, item.name), may_wait) for item, text in texts.items()}
+    if any(each.text is None for each in found.values()):
         raise _Refused
-    declarations = "".join(
-        (include_dir() / name).read_text() for name in ("nomp_pragma.h", "nomp_directives.h")
-    )
-    programs = {source: analysis.program for source, analysis in analyses.items() if analysis.program}
-    return {
-        source: (
-            rewrite(each, declarations) if each.sites or each.directives.placed else each.unit.source.text
-        ).encode(errors="surrogateescape")
-        for source, each in programs.items()
-    }
+    return found
 
 
-def _print_preprocessed(line: CommandLine, own: list[str], translated: dict[Word, bytes]) -> int:
+def _encoded(translation: Translation) -> bytes:
+    return (translation.text or "").encode(errors="surrogateescape")
+
+
+def _write(source: Word, translation: Translation, folder: Path) -> str:
+    """The compiler names its outputs after its input, so the stem is kept."""
+    path = folder / f"{Path(source.name).stem}.i"
+    folder.mkdir()
+    path.write_bytes(_encoded(translation))
+    return str(path)
+
+
+def _print_preprocessed(line: CommandLine, own: list[str], translated: dict[Word, Translation]) -> int:
     flags = [*own, *line.preprocessor_flags()]
     inputs = [item for item in line.items if item.is_input]
-    text = b"".join(translated.get(each) or run_preprocessor([*flags, each.name]).stdout for each in inputs)
+    text = b"".join(
+        _encoded(translated[each]) if each in translated else run_preprocessor([*flags, each.name]).stdout
+        for each in inputs
+    )
     if (output := line.last("-o")) and output != "-":
         Path(output).write_bytes(text)
     else:
         sys.stdout.buffer.write(text)
     return 0
-
-
-def _run_compiler(
-    line: CommandLine, before: list[str], translated: dict[Word, bytes], after: list[str]
-) -> int:
-    import re
-    import tempfile
-
-    with tempfile.TemporaryDirectory(prefix="nomp-cc-") as folder:
-        replaced = {}
-        for number, (source, text) in enumerate(translated.items()):
-            # The compiler names its outputs after its input, so the stem is kept.
-            path = Path(folder, str(number), f"{Path(source.name).stem}.i")
-            path.parent.mkdir()
-            path.write_bytes(text)
-            replaced[source] = str(path)
-        arguments = line.with_replacements(replaced)
-        if line.has_response_file:
-            response = Path(folder, "arguments")
-            escaped = (re.sub(r"""[\s\\'"]""", r"\\\g<0>", word) or '""' for word in arguments)
-            response.write_bytes(os.fsencode("\n".join(escaped)))
-            arguments = [f"@{response}"]
-        try:
-            status = subprocess.run([*before, *arguments, *after]).returncode
-        except OSError as error:
-            raise cannot_run(before[0], error) from None
-    return status if status >= 0 else 128 - status

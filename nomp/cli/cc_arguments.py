@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from pathlib import Path
 
 from nomp.grammar.directives.lines import DIALECT_MACROS
 
@@ -36,7 +38,12 @@ _LATER_PREFIXES = (
     "-Xlinker",
     "-Xassembler",
 )
-_NOMP_ONLY = ("-fnomp", "-lnomp", "-fopenacc", "-fnomp-openmp")
+_NOMP_ONLY = ("-fnomp", "-lnomp", "-fopenacc", "-fnomp-openmp", "-fno-nomp-source")
+_CODE_FLAG = re.compile(
+    r"-(?:O|g|m(?!llvm)|f(?!plugin|pass-plugin)|std=|ansi|pg?$|pthread|-?coverage|-?target|-param|Wa,)"
+)
+_SHARED = re.compile(r"\.so[.\d]*$")
+_REDIRECTED = re.compile(r"-(?:wrap|defsym)[=, ]([\w$.]+)")
 _DEEPEST_RESPONSE = 32
 
 
@@ -64,6 +71,7 @@ class CommandLine:
     def __init__(self, arguments: list[str]) -> None:
         self.has_response_file = any(each.startswith("@") for each in arguments)
         self.items: list[Word] = []
+        self.keeps_source = True
         self.dialect_macros: list[str] = []
         words, language = iter(_expanded(arguments, 0)), "none"
         for word in words:
@@ -73,11 +81,15 @@ class CommandLine:
             if "".join(item.words) not in _NOMP_ONLY:
                 self.items.append(item)
             self.dialect_macros += DIALECT_MACROS.get(word, ())
+            self.keeps_source &= word != "-fno-nomp-source"
             if word == "-fnomp-openmp":
                 self.items.append(Word(["-fopenmp"]))
 
     def has(self, *options: str) -> bool:
         return any(item.name in options for item in self.items)
+
+    def has_prefix(self, *prefixes: str) -> bool:
+        return any(item.name.startswith(prefixes) for item in self.items)
 
     def last(self, option: str) -> str | None:
         return next((found for item in reversed(self.items) if (found := item.value_of(option))), None)
@@ -89,7 +101,12 @@ class CommandLine:
     @property
     def links(self) -> bool:
         stops_early = self.has("-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-r")
-        return not stops_early and any(item.is_input and not item.name.endswith(".h") for item in self.items)
+        has_input = any(item.is_input and not item.name.endswith(".h") for item in self.items)
+        return not stops_early and (has_input or self.has_prefix("-l", "-Wl,"))
+
+    @property
+    def makes_objects(self) -> bool:
+        return self.has("-c") and not self.has("-E", "-S", "-fsyntax-only")
 
     def preprocessor_flags(self) -> list[str]:
         """Without those that write a dependency file."""
@@ -100,6 +117,35 @@ class CommandLine:
             and item.name not in (*_LATER_STAGES, *_LINK_WITH_VALUE, "-P", "-C", "-CC", "-v")
             and not item.name.startswith((*_LATER_PREFIXES, "-o", "-x", "-M", "-dump"))
             for word in item.words
+        ]
+
+    def compiler_flags(self) -> list[str]:
+        """Those that make an object of a source."""
+        for_assembler = (item for item in self.items if item.name.startswith(("-Wa,", "-Xassembler")))
+        return [*self.preprocessor_flags(), *(word for item in for_assembler for word in item.words)]
+
+    def object_of(self, source: Word) -> Path:
+        """Under `-c`."""
+        return Path(self.last("-o") or f"{Path(source.name).stem}.o")
+
+    def linked_files(self) -> list[Path]:
+        """The objects and archives that a link may read. Only the linker knows which it does."""
+        folders = [found for item in self.items if (found := item.value_of("-L"))]
+        folders += [*os.environ.get("LIBRARY_PATH", "").split(":"), "/usr/local/lib"]
+        libraries = [found for item in self.items if (found := item.value_of("-l"))]
+        names = [each[1:] if each[0] == ":" else f"lib{each}.a" for each in libraries]
+        paths = [f"{folder or '.'}/{name}" for folder in folders for name in names] + self._for_linker()
+        paths += [item.name for item in self.items if item.is_input and item.kind != "c"]
+        files = filter(os.path.isfile, dict.fromkeys(paths))
+        return [Path(each) for each in files if not _SHARED.search(each)]
+
+    def redirected_symbols(self) -> set[str]:
+        return set(_REDIRECTED.findall(" ".join(self._for_linker())))
+
+    def _for_linker(self) -> list[str]:
+        found = [word for item in self.items if item.name == "-Xlinker" for word in item.words[1:]]
+        return found + [
+            word for item in self.items if item.name[:4] == "-Wl," for word in item.name.split(",")
         ]
 
     def dependency_flags(self, source: str) -> list[str]:
@@ -128,6 +174,11 @@ class CommandLine:
         )
 
 
+def code_flags(flags: list[str]) -> list[str]:
+    """Those that shape the code of a preprocessed source, and load nothing into the compiler."""
+    return [word for item in CommandLine(flags).items if _CODE_FLAG.match(item.name) for word in item.words]
+
+
 def _expanded(arguments: list[str], depth: int) -> list[str]:
     """Read `@file` as the compiler does: one that cannot be opened stays a word."""
     found = []
@@ -136,7 +187,6 @@ def _expanded(arguments: list[str], depth: int) -> list[str]:
             found.append(argument)
             continue
         import shlex
-        from pathlib import Path
 
         try:
             found += _expanded(shlex.split(os.fsdecode(Path(argument[1:]).read_bytes())), depth + 1)

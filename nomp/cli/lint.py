@@ -17,6 +17,7 @@ from nomp.lint import build_flags
 from nomp.runtime.paths import include_dir
 
 if TYPE_CHECKING:
+    from nomp.frontend.driver import UnitMaker
     from nomp.lint.checks import Selection
 
 _PASSED_ON = {"-I": "DIR", "-D": "NAME[=VALUE]", "-U": "NAME", "-isystem": "DIR", "-include": "FILE"}
@@ -91,15 +92,21 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
 
         print("\n\n".join(catalogue()[name].described() for name in _rules(parser, [options.explain])))
         return 0
-    jobs = _jobs(parser, options)
+    database = build_flags.read_database(options.p) if options.p else {}
+    jobs = _jobs(parser, options, database)
+    from nomp.frontend.whole_program import GivenFiles
     from nomp.lint.checks import Selection
 
     rules = Selection(
         *(_rules(parser, each) for each in (options.select, options.extend_select, options.ignore))
     )
     found: list[Diagnostic] = []
+    named = {Path(file).resolve() for file in jobs}
+    rest = {str(path): _completed(options, flags) for path, flags in database.items() if path not in named}
+    program = GivenFiles(jobs | rest)
     for file, flags in jobs.items():
-        found += _suggest(file, flags) if options.suggest else _check(file, flags, rules, options.fix)
+        unit = program.reader(file)
+        found += _suggest(file, flags) if options.suggest else _check(file, flags, rules, options.fix, unit)
     found = list(dict.fromkeys(found))
     _print(found, options)
     return int(any(each.severity == "error" for each in found))
@@ -116,37 +123,40 @@ def _rules(parser: argparse.ArgumentParser, lists: list[str]) -> list[str]:
     return found
 
 
-def _jobs(parser: argparse.ArgumentParser, options: argparse.Namespace) -> dict[str, list[str]]:
+def _jobs(
+    parser: argparse.ArgumentParser, options: argparse.Namespace, database: dict[Path, list[str]]
+) -> dict[str, list[str]]:
     """Each file with its flags."""
-    database = build_flags.read_database(options.p) if options.p else {}
     files = options.files or list(map(str, database))
     if not files:
         parser.error(f"{options.p} lists no C file" if options.p else "name a FILE, or give -p")
     for file in files:
         if not Path(file).is_file():
             parser.error(f"there is no file {file}")
-    flags = [*options.flags, *([f"-std={options.std}"] if options.std else [])]
-    flags += ["-fopenacc"] * options.fopenacc + ["-fnomp-openmp"] * options.fnomp_openmp
     return {
-        f"./{file}" if file[0] in "-@" else file: build_flags.complete(
-            [*database.get(Path(file).resolve(), ()), *flags], include_dir()
-        )
+        f"./{file}" if file[0] in "-@" else file: _completed(options, database.get(Path(file).resolve(), []))
         for file in files
     }
 
 
-def _check(file: str, flags: list[str], rules: Selection, fixes: bool) -> list[Diagnostic]:
+def _completed(options: argparse.Namespace, from_database: list[str]) -> list[str]:
+    flags = [*from_database, *options.flags, *([f"-std={options.std}"] if options.std else [])]
+    flags += ["-fopenacc"] * options.fopenacc + ["-fnomp-openmp"] * options.fnomp_openmp
+    return build_flags.complete(flags, include_dir())
+
+
+def _check(file: str, flags: list[str], rules: Selection, fixes: bool, unit: UnitMaker) -> list[Diagnostic]:
     from nomp.lint.checks import check_file, from_compiler
 
     try:
-        found = check_file(file, flags, rules=rules).diagnostics
+        found = check_file(file, flags, rules=rules, unit=unit).diagnostics
         for _ in range(_MOST_FIX_ROUNDS if fixes else 0):  # one mistake in a pragma can hide the next
             from nomp.lint.fixes import fix_file
 
             if not (count := fix_file(file, found)):
                 break
             print(f"{file}: fixed {count}", file=sys.stderr)
-            found = check_file(file, flags, rules=rules).diagnostics
+            found = check_file(file, flags, rules=rules, unit=unit).diagnostics
     except CompilerError as error:
         return from_compiler(str(error), file)
     return found

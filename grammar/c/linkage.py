@@ -1,0 +1,28 @@
+"""The rest of the program, as one translation unit sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nomp.grammar.c.unit import Unit
+
+# Part of each message about a function that only the link step might find.
+UNSEEN = "whose source nomp has not seen"
+
+
+@dataclass(slots=True)
+class Linkage:
+    """`locate` gives the unit whose definition of a symbol the program uses, if its source is known.
+
+    It is None before the link step. `wanted` collects what it was, or would have been, asked for.
+    """
+
+    locate: Callable[[str], Unit | None] | None = None
+    wanted: set[str] = field(default_factory=set)
+
+    def find(self, symbol: str) -> Unit | None:
+        self.wanted.add(symbol)
+        return self.locate(symbol) if self.locate else None

@@ -1,0 +1,57 @@
+"""From a preprocessed source with pragmas to the C that `nomp-cc` hands to the host compiler."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from nomp.codegen.host.rewrite import rewrite
+from nomp.frontend.driver import Analysis
+from nomp.grammar.c import tokens
+from nomp.grammar.c.linkage import UNSEEN
+from nomp.grammar.diagnostics import Diagnostic
+from nomp.grammar.render import render
+from nomp.runtime.paths import include_dir
+
+# Nothing defines this, so a linker that is given an unfinished object says it.
+_ADVICE = "nomp_error__kernels_here_call_other_files__link_with_nomp_cc"
+_UNFINISHED = f"""
+# 1 "<nomp>" 3
+extern void {_ADVICE}(void);
+__attribute__((__constructor__)) static void nomp_unfinished(void) {{ {_ADVICE}(); }}
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """`text` is None if the source is refused. The rest is as in `stored.Summary`."""
+
+    text: str | None
+    wanted: list[str]
+    reported: list[str]
+    held: list[str]
+    is_unfinished: bool
+
+
+def translate(analysis: Analysis, may_wait: bool, reported: Collection[str] = ()) -> Translation:
+    """Prints the diagnostics, but for those `reported` earlier and those that `may_wait` for the link."""
+    held = [each for each in analysis.diagnostics if may_wait and UNSEEN in each.message]
+    shown = [each for each in analysis.diagnostics if each not in held]
+    for diagnostic in shown:
+        if _key(diagnostic) not in reported:
+            print(render(diagnostic, sys.stderr.isatty()), file=sys.stderr)
+    program, text = analysis.program, None
+    if program and not any(each.severity == "error" for each in shown):
+        text = program.unit.source.text
+        if analysis.has_errors:  # the loops stay, so the linker looks for what they call
+            text = tokens.PRAGMA.sub("", text) + _UNFINISHED
+        elif program.sites or program.directives.placed:
+            headers = ("nomp_pragma.h", "nomp_directives.h")
+            text = rewrite(program, "".join((include_dir() / name).read_text() for name in headers))
+    wanted = sorted(program.unit.linkage.wanted) if program else []
+    return Translation(text, wanted, list(map(_key, shown)), list(map(render, held)), analysis.has_errors)
+
+
+def _key(diagnostic: Diagnostic) -> str:
+    return f"{diagnostic.span}: {diagnostic.message}"

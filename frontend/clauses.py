@@ -23,10 +23,11 @@ from nomp.kernels.passes import updates
 if TYPE_CHECKING:
     from nomp.frontend.directives.sharing import Sharing
 
-NAMES = ("name", "reduce", "jit", "independent", "parallel", "transform", "annotate")
+NAMES = ("name", "reduce", "private", "jit", "independent", "parallel", "transform", "annotate")
 _FORMS = {
     "name": 'name("axpy")',
     "reduce": 'reduce("sum", "+")',
+    "private": "private(scratch)",
     "jit": 'jit("n")',
     "independent": 'independent("i")',
     "parallel": 'parallel("i")',
@@ -43,14 +44,12 @@ class Reduce:
 
 @dataclass(slots=True)
 class Request:
-    """`private` names outer variables whose last value the host does not get back."""
-
     name: str = ""
     reductions: list[Reduce] = field(default_factory=list)
     jit: list[Fragment] = field(default_factory=list)
     claims: list[tuple[Claim, Fragment]] = field(default_factory=list)
     annotations: list[Clause] = field(default_factory=list)
-    private: set[str] = field(default_factory=set)
+    private: list[Section] = field(default_factory=list)
     sharing: Sharing | None = None  # for OpenACC and OpenMP, whose rules for scalars differ
 
 
@@ -70,6 +69,8 @@ def request(unit: Unit, clauses: Iterable[Clause]) -> Request:
             found.name = literals.string_value(re.sub(r'(?<!\\)"\s*"', "", values[0].text))
         elif clause.name == "jit":
             found.jit += values
+        elif clause.name == "private":
+            found.private += [pragmas.parse_section(unit.source, each) for each in values]
         elif clause.name == "reduce":
             op = values[1].text.strip()
             if op not in updates.OPERATORS:

@@ -68,7 +68,9 @@ def is_address_taken(
 
 def may_be_mapped(unit: Unit, function: Function, variable: Declaration, ctype: CType) -> bool:
     """Whether a pragma, here or elsewhere, can have had an automatic variable's address."""
-    is_named = any(each.word != "for" and _names(unit, each, variable.name) for each in function.directives)
+    is_named = any(
+        each.word != "for" and is_named_in(unit, each, variable.name) for each in function.directives
+    )
     kernels = [extent(each) for each in function.directives if each.word == "for"]
     return is_named or any(
         isinstance(use, Unparsed) or _gives_address(function, use, ctype)
@@ -108,14 +110,16 @@ def host_may_change(function: Function, static: Node, ctype: CType) -> bool:
 
 
 def is_only_in_kernels(unit: Unit, function: Function, variable: Declaration) -> bool:
-    if not variable.is_automatic or any(_names(unit, each, variable.name) for each in function.directives):
+    if not variable.is_automatic or any(
+        is_named_in(unit, each, variable.name) for each in function.directives
+    ):
         return False
     kernels = [extent(each) for each in function.directives if each.word == "for"]
     uses = function.uses.get(variable, ())
     return all(any(start <= extent(use)[0] < end for start, end in kernels) for use in uses)
 
 
-def _names(unit: Unit, directive: Directive, name: str) -> bool:
+def is_named_in(unit: Unit, directive: Directive, name: str) -> bool:
     """Whether a pragma's own text mentions the name, in an expression that the host evaluates."""
     text = unit.source.text[directive.start + 1 : directive.end]
     if directive.word == "for":  # its other names are those of loops, or of what the loop itself uses
@@ -257,6 +261,6 @@ class Afterwards:
                 return self._sequence(lengths)
             case c_ast.Cast() if self.unit.text(node).replace(" ", "") == f"(void){self.variable.name}":
                 return Fate.PASSES
-            case Directive() if _names(self.unit, node, self.variable.name):
+            case Directive() if is_named_in(self.unit, node, self.variable.name):
                 return Fate.READ | Fate.PASSES
         return self._sequence(children(node))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nomp.frontend import clauses, liveness, reductions
+from nomp.frontend import clauses, liveness, reductions, scratch
 from nomp.frontend.clauses import Request
 from nomp.frontend.liveness import Fate
-from nomp.frontend.lower import cleanup, expressions, jumps, memory, names, pointers, statements
+from nomp.frontend.lower import allocation, cleanup, expressions, jumps, memory, names, pointers, statements
 from nomp.frontend.lower.context import Context, Knowledge
 from nomp.frontend.lower.counting import Counting
 from nomp.frontend.lower.values import Address, Cursor, Number, whole
@@ -96,6 +96,7 @@ def read_region(
         ir.Semantics(settings.wraps, settings.contracts, settings.tests_exceptions, settings.reassociates),
         "nomp" if not request.sharing else "openmp" if request.sharing.construct.is_openmp else "openacc",
     )
+    allocation.check_sizes(ctx, kernel)
     return Region(
         kernel,
         tuple(roots),
@@ -162,7 +163,8 @@ def _lower(ctx: Context, node: Node, request: Request) -> None:
 
 
 def _fate(ctx: Context, root: Root, request: Request) -> Fate:
-    if not ctx.outer.has_host or not root.declaration or root.declaration.name in request.private:
+    private = {each.array.text.strip() for each in request.private}
+    if not ctx.outer.has_host or not root.declaration or root.declaration.name in private:
         return Fate.LOST
     afterwards = liveness.Afterwards(
         ctx.unit, ctx.frame.function, root.declaration, root.path, root.whole.type
@@ -228,6 +230,7 @@ def _check_size(ctx: Context, body: ir.Block) -> None:
 def _simplified(ctx: Context, request: Request, targets: list[reductions.Accumulator]) -> ir.Block:
     body = (*ctx.prologue, *ctx.block)
     _check_size(ctx, body)
+    allocation.check(ctx, body)
     if request.sharing:
         request.sharing.settle(ctx, body)
     else:
@@ -249,10 +252,22 @@ def _simplified(ctx: Context, request: Request, targets: list[reductions.Accumul
 
     body = Counting(ctx.known, reduced, set(), ctx.settings.wraps).block(tidied(body))
     body = tidied(cleanup.without_copies(tidied(body), ctx.copies))
+    body = _with_scratch(ctx, body, request, tidied)
     for target in targets:
         body = reductions.apply(ctx, body, target)
     body = request.sharing.finish(ctx, body) if request.sharing else body
     return clauses.with_claims(body, request.claims)
+
+
+def _with_scratch(
+    ctx: Context, body: ir.Block, request: Request, tidied: Callable[[ir.Block], ir.Block]
+) -> ir.Block:
+    written = body
+    for section in request.private:
+        body = scratch.with_private(ctx, body, section)
+    roots = list(ctx.outer.roots.values())
+    body = scratch.with_unasked_copies(ctx, body, request.sharing and request.sharing.copied_arrays(roots))
+    return body if body is written else tidied(body)
 
 
 def _used(outer: Outer, body: ir.Block) -> list[Root]:

@@ -24,7 +24,7 @@ from nomp.kernels.passes.canonical import flattened
 _SMALL_IN_ITEM = 512
 # A shared one gets at least this fraction of local memory, so that small sizes have a single variant.
 _SHARED_ARRAYS = 16
-_LARGEST_BOUND = 1 << 30
+LARGEST_BOUND = 1 << 30
 
 
 def size_local_arrays(nest: Nest) -> None:
@@ -33,7 +33,7 @@ def size_local_arrays(nest: Nest) -> None:
     One that work items share needs a constant: a power of two, so that a variant serves many sizes, unless
     the nest `is_frugal`.
     """
-    lengths = _largest_lengths(nest)
+    lengths = largest_lengths(nest.params, nest.body, nest.launch.branch_on)
     for stmt in list(walk.statements(nest.body)):
         if not isinstance(stmt, ir.Declare) or is_fixed(stmt.var):
             continue
@@ -41,7 +41,9 @@ def size_local_arrays(nest: Nest) -> None:
             nest.body = _with_length(nest.body, stmt.var, length)
 
 
-def _largest_lengths(nest: Nest) -> dict[ir.Var, Formula]:
+def largest_lengths(
+    params: tuple[ir.Param, ...], body: ir.Block, oracle: Callable[[Formula], bool]
+) -> dict[ir.Var, Formula]:
     found: dict[ir.Var, Formula] = {}
 
     class Finder(Trace):
@@ -54,8 +56,8 @@ def _largest_lengths(nest: Nest) -> dict[ir.Var, Formula]:
                     length = formula.product(sizes)
                     found[stmt.var] = formula.maximum(length, found.get(stmt.var, length))
 
-    if not all(map(is_fixed, walk.declared(nest.body))):
-        Finder(nest.params, nest.body, nest.launch.branch_on)
+    if not all(map(is_fixed, walk.declared(body))):
+        Finder(params, body, oracle)
     return found
 
 
@@ -66,7 +68,7 @@ def _allotted_length(nest: Nest, stmt: ir.Declare, length: Formula | None) -> Fo
     has_stack = on_cpu and stmt not in nest.body and var not in _inherited(nest, is_group, walk.mentioned)
     # A bound this large may be far from the truth, as that of a loaded `int` is.
     if length is not None and not launch.branch_on(
-        formula.at_most(length, _LARGEST_BOUND // element_size(var))
+        formula.at_most(length, LARGEST_BOUND // element_size(var))
     ):
         length = None
     if length is None and not has_stack:

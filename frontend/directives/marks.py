@@ -26,9 +26,13 @@ class Sum:
 
 @dataclass(slots=True)
 class Marks:
-    """`openings` run at the start of the body of the `for` node with that id."""
+    """`openings` run at the start of the body of the `for` node with that id.
+
+    `allocations` are the arrays that stand for `malloc`, each with the flag that its `free` sets.
+    """
 
     claims: dict[LoopKey, Literal["trusted", "sequential"]] = field(default_factory=dict)
     sums: list[Sum] = field(default_factory=list)
     openings: dict[int, Callable[[], None]] = field(default_factory=dict)
     trusts_loops: bool = True
+    allocations: dict[ir.Var, ir.Var] = field(default_factory=dict)

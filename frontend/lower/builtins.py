@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from pycparser import c_ast
 
-from nomp.frontend.lower import copying, expressions, memory, operators
+from nomp.frontend.lower import allocation, copying, expressions, memory, operators
 from nomp.frontend.lower.context import Context
 from nomp.frontend.lower.values import Address, Cursor, Nothing, Number, Place, Value, whole
 from nomp.frontend.types import declarators, types
@@ -54,6 +54,8 @@ def call(ctx: Context, name: str, nodes: list[Node]) -> Value | Place | None:
         return _type_generic(ctx, name.removeprefix("__tg_"), nodes)
     if name in ("memcpy", "memset"):
         return copying.call(ctx, name, _arguments(ctx, name, nodes, 3))
+    if name in allocation.ARITY:
+        return allocation.call(ctx, name, _arguments(ctx, name, nodes, allocation.ARITY[name]))
     if name in _ABSOLUTE:
         x = ctx.pin(_as(_arguments(ctx, name, nodes, 1)[0], _ABSOLUTE[name]))
         return Number(_ABSOLUTE[name], binary("max", x, arithmetic.unary("-", x)))

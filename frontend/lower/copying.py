@@ -26,6 +26,14 @@ def _units(size: ir.Expr, unit: int) -> ir.Expr | None:
     return None
 
 
+def elements(size: ir.Expr, ctype: CType) -> ir.Expr:
+    """How many of that type it takes to hold so many bytes."""
+    unit = arithmetic.cast(ir.LONG, types.size(ctype))
+    if (known := build.constant(unit)) is not None and (whole := _units(size, known or 1)):
+        return arithmetic.cast(ir.LONG, whole)
+    return arithmetic.binary("/", arithmetic.plus(size, arithmetic.plus(unit, arithmetic.long(-1))), unit)
+
+
 def call(ctx: Context, name: str, values: list[Value]) -> Value:
     size = operators.as_type(operators.number(values[2], integer=True), types.SIZE).expr
     target, source = (memory.pinned(ctx, each) for each in values[:2])

@@ -267,6 +267,17 @@ def mentioned(block: ir.Block) -> set[ir.Var]:
     return read(block) | written(block)
 
 
+def derived(block: ir.Block, sources: set[ir.Var]) -> set[ir.Var]:
+    """The sources, and the scalars that the block computes from them, however indirectly."""
+    found, count = set(sources), -1
+    while count < (count := len(found)):
+        for stmt in statements(block):
+            var = stmt.var if isinstance(stmt, ir.Declare) else assigned_whole(stmt)
+            if var and isinstance(var.type, ir.Scalar) and read([stmt]) & found:
+                found.add(var)
+    return found
+
+
 def escapes(block: ir.Block) -> list[ir.Exit]:
     """The exits that leave this block."""
     every = list(statements(block))

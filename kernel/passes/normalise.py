@@ -105,13 +105,16 @@ class _Scopes:
         if isinstance(loop, ir.While):
             after |= walk.variables(loop.condition)
         carried = self._exposed(loop.body, frozenset())
+        on_entry = after | carried
+        if after & walk.written(loop.body) and _always_runs(loop):
+            on_entry = self._exposed(loop.body, on_entry)
         if not self.rewriting:
-            return loop, after | carried
+            return loop, on_entry
         body = self.block(loop.body, after | carried)[0]
         if isinstance(loop, ir.Loop) and not walk.escapes(body):
             outer = walk.written(body) - walk.declared(body) - carried
             # A variable that is live on entry despite that is not assigned on every path.
-            sometimes = self._exposed(body, after)
+            sometimes = self._exposed(loop.body, after)
             for var in sorted(outer - sometimes, key=lambda var: var.name):
                 if isinstance(var.type, ir.Array):
                     continue
@@ -120,4 +123,9 @@ class _Scopes:
                 if var in after:
                     is_last = build.binary("==", loop.counter, build.binary("-", loop.stop, 1))
                     body += (ir.If(is_last, (ir.Assign(ir.Ref(var), ir.Ref(own), loop.span),)),)
-        return replace(loop, body=body), after | carried
+        return replace(loop, body=body), on_entry
+
+
+def _always_runs(loop: ir.Loop | ir.While) -> bool:
+    start, stop = map(build.constant, (loop.start, loop.stop)) if isinstance(loop, ir.Loop) else (None, None)
+    return start is not None and stop is not None and start < stop

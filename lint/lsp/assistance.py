@@ -54,6 +54,7 @@ CLAUSES = _entries(
     {
         'name("axpy")': "The kernel's name in messages and profiles.",
         'reduce("sum", "+")': f"Its updates may run in any order. Operators: `{' '.join(OPERATORS)}`.",
+        "private(scratch)": "Each iteration has its own copy, which starts with no value.",
         'jit("n")': "Compiles the scalar's value in; each value gets its own cached kernel.",
         'independent("i")': "You vouch that the loop's iterations do not conflict.",
         'parallel("i")': "It is an error if the loop cannot be proved parallel.",

@@ -123,6 +123,17 @@ RULES = [
         """,
     ),
     Rule(
+        "private-target",
+        group="kernels",
+        text="`private` names something of which an iteration cannot have its own copy: its length is not "
+        "known, or the iteration reads it before writing it.",
+        example="""
+            double scale = 2;
+            #pragma nomp for private(scale)
+            for (int i = 0; i < n; i++) a[i] *= scale;
+        """,
+    ),
+    Rule(
         "atomic-form",
         group="kernels",
         text="The statement after `atomic` is not one update of one number.",

@@ -39,7 +39,7 @@ _SPELLINGS = {
         "reduce_range": '`reduce({name}[0, count], "{operator}")`',
         "atomic": "`#pragma nomp atomic`",
         "vouch": 'add `independent("{loop}")`',
-        "or_private": "",
+        "or_private": " or add `private({name})`",
     },
     "openacc": {
         "reduce": "`reduction({operator}: {name})`",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from nomp.codegen.host import checks, openmp
+from nomp.codegen.host import checks, copies, openmp
 from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.directives.sites import Placed
 from nomp.frontend.parameters import Root
@@ -39,20 +39,34 @@ def edits(
     if construct:
         is_open = construct.kind == "data" or placed.region or placed.environment
         blocks.append((_code(source, placed, construct, place, templates, site), "} }" if is_open else ""))
+    elif placed.alone:
+        blocks += _threads_or_alone(source, placed, placed.alone, place, templates)
     elif placed.host_pointers:
         blocks.append((templates.on_host(place, placed.host_pointers), "} }"))
     blocks += openmp.blocks(source, placed, place, openmp_templates)
     written = source.text[directive.start : directive.end].replace("nomp ", "", 1)
-    is_kept = not construct or construct.may_stay_on_host
+    is_kept = construct.may_stay_on_host if construct else not placed.alone
     kept = placed.for_host if placed.for_host is not None else written if is_kept else ""
     # Marked as a system header's, the code draws none of the warnings that the user has switched on.
-    lead = "".join(f"{marker} 3\n{_joined(code)}\n" for code, _ in blocks if code)
+    lead = "".join(f"{marker} 3\n{code if isinstance(code, copies.Lines) else _joined(code)}\n" for code, _ in blocks if code)
     closing = _joined(" ".join(code for _, code in reversed(blocks)))
     if not directive.stmt:
         kept, closing = kept + closing, ""
     yield directive.start, directive.end, f"\n{lead}{marker}\n{kept}" if lead else kept
     if closing:
         yield extent(directive)[1], extent(directive)[1], f" {closing}"
+
+
+def _threads_or_alone(
+    source: Source, placed: Placed, construct: Construct, place: str, templates: Any
+) -> list[tuple[str, str]]:
+    """Inside another region, the directives in called functions need a team of their own to bind to."""
+    is_alone = _all(["nomp_omp_level() == 0", *openmp.concurrency(source, construct)])
+    return [
+        (f"{{ if (!({is_alone})) {templates.on_host(place, placed.host_pointers)}", ""),
+        (copies.as_written(source, placed.directive), ""),
+        ("} } else {", "} }"),
+    ]
 
 
 def _joined(code: str) -> str:
@@ -105,6 +119,8 @@ def _code(
     condition = _all(construct.conditions)
     if construct.is_openmp and not construct.may_stay_on_host:
         condition += f" && nomp_omp_offloads({place}, ({construct.device or 'nomp_omp_default_device()'}))"
+    if construct.is_worksharing and not placed.is_in_team:
+        condition += " && nomp_omp_level() == 0"
     match construct.kind:
         case "compute" if placed.region or placed.environment:
             return str(

@@ -68,7 +68,11 @@ class Construct:
 
     @property
     def may_stay_on_host(self) -> bool:
-        return self.is_openmp and self.line.name.startswith("parallel")
+        return self.is_openmp and self.line.name.startswith(("parallel", "for"))
+
+    @property
+    def is_worksharing(self) -> bool:
+        return self.is_openmp and self.line.name in openmp.WORKSHARING
 
     @property
     def reductions(self) -> list[tuple[str, Variable]]:
@@ -163,7 +167,7 @@ def from_openmp(line: Line) -> Construct:
     return Construct(
         line,
         "compute"
-        if line.name in openmp.OFFLOADED or openmp.is_target_region(line.name)
+        if line.name in (*openmp.OFFLOADED, *openmp.WORKSHARING) or openmp.is_target_region(line.name)
         else _KINDS.get(line.name, "loop"),
         is_openmp=True,
         items=items,

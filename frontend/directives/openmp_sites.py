@@ -8,6 +8,7 @@ from nomp.frontend.directives import declared, host_uses, hosting, targets
 from nomp.frontend.directives.constructs import from_openmp
 from nomp.frontend.directives.sites import Placed, Sites
 from nomp.frontend.directives.targets import HostObject
+from nomp.frontend.directives.parallel_regions import ParallelRegions
 from nomp.grammar.c.scopes import Declaration
 from nomp.grammar.c.syntax import Directive, extent
 from nomp.grammar.diagnostics import Diagnostic, NompError, Note
@@ -80,6 +81,8 @@ class Directives(Sites):
             elif name in openmp.OFFLOADED and not any(each.is_on_host for each in around):
                 self._read_construct(placed)
                 self._read_kernel(placed)
+            elif name in openmp.WORKSHARING and self._may_share(around):
+                self._read_worksharing(placed)
             elif name.endswith(("for", "for simd")):
                 openmp.parse(self.unit.source, placed.directive.start)
                 raise self._nested(placed)
@@ -92,6 +95,37 @@ class Directives(Sites):
         is_covered = any(each.host_pointers or each.environment for each in around)
         if starts_threads and not placed.construct and not in_kernel and not is_covered:
             placed.host_pointers = host_uses.pointers_used(self._context(placed), placed.directive)
+
+    def _may_share(self, around: list[Placed]) -> bool:
+        """Whether an `omp for` is orphaned, or stands directly in one `parallel`."""
+        names = [openmp.name_at(self.unit.source, each.directive.start) for each in around if each.is_on_host]
+        return names in ([], ["parallel"])
+
+    def _read_worksharing(self, placed: Placed) -> None:
+        count = len(self.diagnostics)
+        self._read_construct(placed)
+        self._read_kernel(placed)
+        if lost := self.diagnostics[count:]:
+            del self.diagnostics[count:]
+            placed.region = None
+            message = "it changes a pointer that the thread uses afterwards"
+            raise NompError("unsupported", message, lost[0].span)
+
+    def _settle_teams(self) -> None:
+        teams = ParallelRegions(self.unit, self._by_start)
+        for placed, cause in teams.settle():
+            placed.construct = placed.region = None
+            self.diagnostics.append(self._stays(placed, cause))
+        for placed, construct, loops in teams.alone:
+            placed.alone = construct
+            placed.private = targets.private_copies(
+                self._context(placed), construct.line, placed.directive.start
+            )
+            for loop in loops:
+                assert loop.construct
+                start = loop.directive.start
+                loop.is_in_team, loop.for_host = True, ""
+                loop.private = targets.private_copies(self._context(loop), loop.construct.line, start)
 
     def _read_in_target(self, placed: Placed, name: str, target: Placed) -> None:
         """Where the host stands in for a kernel, it runs the region on one thread."""
@@ -108,6 +142,7 @@ class Directives(Sites):
 
     def finish(self) -> None:
         """After the last directive."""
+        self._settle_teams()
         said, end = declared.of(self.unit), len(self.unit.source.text)
         self.diagnostics += said.errors
         at_end = Placed(Directive(end, end, "omp", None), None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -29,7 +28,6 @@ from nomp.grammar.pragma import pragmas
 from nomp.kernels.ir import walk
 
 _AT_FILE_SCOPE = ("create", "copyin", "deviceptr", "device_resident", "link")
-_THREAD_PRIVATE = re.compile(r"^#pragma nomp omp\s+threadprivate\s*\((.*)\)", re.MULTILINE)
 _NO_FUNCTION = Function(c_parser.CParser().parse("void file_scope() {}").ext[0])
 
 
@@ -44,6 +42,9 @@ class Placed:
     A `target` region has an `environment`, and either a kernel or the `teams` in which the host runs it.
     With `may_be_hosted`, the host runs it on the device's data if no kernel does. `residents` are the
     statics that a `declare target` names.
+
+    A `parallel` region has `alone` if one thread runs it, and launches its loops. An `omp for` in its
+    text `is_in_team`.
     """
 
     directive: Directive
@@ -60,6 +61,8 @@ class Placed:
     teams: Teams | None = None
     may_be_hosted: bool = False
     residents: list[HostObject] = field(default_factory=list)
+    alone: Construct | None = None
+    is_in_team: bool = False
 
     @property
     def is_on_host(self) -> bool:
@@ -226,9 +229,8 @@ class Sites:
         return [clause for each in found if isinstance(each, pragmas.For) for clause in each.clauses]
 
     def _refuse_thread_private(self, region: Region) -> None:
-        listed = re.findall(r"\w+", " ".join(_THREAD_PRIVATE.findall(self.unit.source.text)))
         for variable in region.variables:
-            if variable.name in listed or "_Thread_local" in variable.node.storage:
+            if targets.is_thread_private(self.unit, variable):
                 raise NompError(
                     "unsupported", f"each thread has its own `{variable.name}`", region.kernel.span
                 )

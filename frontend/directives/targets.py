@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from pycparser import c_ast
@@ -26,6 +27,7 @@ from nomp.grammar.directives.syntax import Line, Variable
 from nomp.grammar.pragma.pragmas import Fragment
 from nomp.kernels.ir import walk
 
+_THREAD_PRIVATE = re.compile(r"^#pragma nomp omp\s+threadprivate\s*\((.*)\)", re.MULTILINE)
 _SHARING = ("reduction", "in_reduction", "lastprivate", "has_device_addr")
 
 
@@ -271,3 +273,14 @@ def runs_on_device(unit: Unit, node: Node) -> bool:
     """Whether a node is a `target` region."""
     is_openmp = isinstance(node, Directive) and node.word == "omp"
     return is_openmp and openmp.is_target_region(openmp.name_at(unit.source, node.start))
+
+
+def is_thread_private(unit: Unit, variable: Declaration) -> bool:
+    return variable.is_variable and (
+        variable.name in _thread_private(unit) or "_Thread_local" in variable.node.storage
+    )
+
+
+@lru_cache(maxsize=1)
+def _thread_private(unit: Unit) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(_THREAD_PRIVATE.findall(unit.source.text))))

@@ -113,9 +113,11 @@ class Unit:
 
     def functions(self) -> Iterator[Function]:
         """Those defined outside system headers."""
-        for chunk in self._chunks:
-            if not self.source.origin(chunk.body).is_system and (found := self.function_at(chunk.start)):
-                yield found
+        return filter(None, map(self.function_at, self.definition_starts()))
+
+    def definition_starts(self) -> list[int]:
+        bodies = (chunk for chunk in self._chunks if chunk.body < chunk.end)
+        return [chunk.start for chunk in bodies if not self.source.origin(chunk.body).is_system]
 
     def definition(self, name: str) -> Function | None:
         for declaration in self.file_scope(name):

@@ -16,7 +16,8 @@ _SHARED_LOOPS = ("parallel for", "parallel for simd", "parallel loop")
 _TEAM_LOOPS = ("distribute", "distribute simd", "distribute parallel for", "distribute parallel for simd")
 _TEAMS = ("teams", "teams loop", *(f"teams {name}" for name in _TEAM_LOOPS))
 OFFLOADED = (*_SHARED_LOOPS, "target", *(f"target {each}" for each in (*_SHARED_LOOPS, *_TEAMS, "simd")))
-_INNER = (*_TEAMS, *_TEAM_LOOPS, "simd", "loop", "atomic")
+WORKSHARING = ("for", "for simd")
+_INNER = (*_TEAMS, *_TEAM_LOOPS, *WORKSHARING, "simd", "loop", "atomic")
 _NAMES = (*DATA, *OFFLOADED, *_INNER)
 _WORDS = {word for name in _NAMES for word in name.split()} | {"sections", "masked", "master", "taskloop"}
 

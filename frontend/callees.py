@@ -13,7 +13,6 @@ from nomp.grammar.c.syntax import Node, extent
 from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import NompError
 
-
 _CALLED = re.compile(r"\s*\(")
 
 

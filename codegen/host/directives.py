@@ -48,7 +48,11 @@ def edits(
     is_kept = construct.may_stay_on_host if construct else not placed.alone
     kept = placed.for_host if placed.for_host is not None else written if is_kept else ""
     # Marked as a system header's, the code draws none of the warnings that the user has switched on.
-    lead = "".join(f"{marker} 3\n{code if isinstance(code, copies.Lines) else _joined(code)}\n" for code, _ in blocks if code)
+    lead = "".join(
+        f"{marker} 3\n{code if isinstance(code, copies.Lines) else _joined(code)}\n"
+        for code, _ in blocks
+        if code
+    )
     closing = _joined(" ".join(code for _, code in reversed(blocks)))
     if not directive.stmt:
         kept, closing = kept + closing, ""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from nomp.frontend.directives import declared, host_uses, hosting, targets
 from nomp.frontend.directives.constructs import from_openmp
+from nomp.frontend.directives.parallel_regions import ParallelRegions
 from nomp.frontend.directives.sites import Placed, Sites
 from nomp.frontend.directives.targets import HostObject
-from nomp.frontend.directives.parallel_regions import ParallelRegions
 from nomp.grammar.c.scopes import Declaration
 from nomp.grammar.c.syntax import Directive, extent
 from nomp.grammar.diagnostics import Diagnostic, NompError, Note

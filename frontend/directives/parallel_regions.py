@@ -126,7 +126,9 @@ class ParallelRegions:
             if name in openmp.WORKSHARING:
                 start, end = extent(team.placed.directive)
                 if node.start in self._placed:
-                    (team.loops if start <= node.start < end else team.orphans).append(self._placed[node.start])
+                    (team.loops if start <= node.start < end else team.orphans).append(
+                        self._placed[node.start]
+                    )
                 continue
             if isinstance(node, Directive):
                 self._check_directive(team, node, name, is_once)
@@ -162,7 +164,9 @@ class ParallelRegions:
         elif is_once:
             return
         elif not callees.is_library(self.unit, called):
-            self._object(team, node, f"calls {f'`{called}`' if called else 'a function'}, which nomp cannot see")
+            self._object(
+                team, node, f"calls {f'`{called}`' if called else 'a function'}, which nomp cannot see"
+            )
         elif callees.header(self.unit, called).startswith("stdio"):
             self._object(team, node, f"calls `{called}` on every thread")
 

@@ -29,7 +29,11 @@ _VARIANT = re.compile(
     r"|begin\s+declare\s+variant(?=((?s:.*?))end\s+declare\s+variant))(.*)",
     re.MULTILINE,
 )
+# A kernel gives the result of one team of one thread.
+THREAD_QUERIES = {"get_thread_num": 0, "get_num_threads": 1, "get_team_num": 0, "get_num_teams": 1}
+THREAD_QUERIES |= {"in_parallel": 0, "get_max_threads": 1, "get_thread_limit": 1}
 _DEVICE_QUERIES = {"is_initial_device": 0, "get_device_num": 0, "get_num_devices": 1, "get_initial_device": 1}
+_DEVICE_QUERIES |= THREAD_QUERIES
 _CALLED = re.compile(rf"^#.*|[;{{=]|({tokens.WORD})\s*\((?!\s*[(*])", re.MULTILINE)
 
 

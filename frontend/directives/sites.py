@@ -202,6 +202,7 @@ class Sites:
         self._refuse_thread_private(region)
         if construct.is_target:
             hosting.check_pointers(self.unit, construct, region)
+            region = hosting.for_thread_queries(self.unit, directive, region)
         placed.copies = self._copies(construct, region, sharing, private)
         if construct.is_target:
             around = [item for each in visible[1:] for item in each.items]

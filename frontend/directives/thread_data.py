@@ -15,6 +15,7 @@ from functools import cached_property
 from pycparser import c_ast
 
 from nomp.frontend import callees, liveness
+from nomp.frontend.directives import trust
 from nomp.frontend.directives.sites import Placed
 from nomp.frontend.lower import reducing
 from nomp.frontend.parameters import Root
@@ -27,7 +28,6 @@ from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.directives import openmp
 from nomp.kernels import ir
-from nomp.kernels.analysis.dependence import verdicts
 from nomp.kernels.ir import walk
 from nomp.kernels.ir.arithmetic import ZERO
 
@@ -65,8 +65,8 @@ class ThreadData:
             else:
                 is_trusted &= root.by_value
         if not is_trusted:
-            region = replace(region, kernel=without_trust(region.kernel))
-        require_parallel(region.kernel)
+            region = replace(region, kernel=trust.withdrawn(region.kernel))
+        trust.require_parallel(region.kernel)
         return region
 
     def _team_around(self, offset: int) -> Placed | None:
@@ -81,7 +81,11 @@ class ThreadData:
         if not team:
             return variable if variable.is_automatic else None
         is_inside = variable.start > team.directive.start and variable.is_automatic
-        return variable if is_inside or name in self._listed(team, "private", "firstprivate", "reduction") else None
+        return (
+            variable
+            if is_inside or name in self._listed(team, "private", "firstprivate", "reduction")
+            else None
+        )
 
     def _listed(self, team: Placed, *clauses: str) -> set[str]:
         with suppress(NompError):
@@ -143,7 +147,9 @@ class ThreadData:
             if isinstance(node, c_ast.FuncCall | c_ast.CompoundLiteral):
                 return False
             variable = isinstance(node, c_ast.ID) and self._own(node.name, extent(node)[0])
-            is_number = variable and _is_number(variable) and not liveness.is_address_taken(function, variable)
+            is_number = (
+                variable and _is_number(variable) and not liveness.is_address_taken(function, variable)
+            )
             if variable and not is_number and not self._leads_to_shared(variable, depth - 1):
                 return False
         return True
@@ -165,18 +171,17 @@ def _shared_loop(region: Region) -> ir.Loop | None:
 
 
 def _is_scratch(region: Region, root: Root) -> bool:
-    """Whether the loop first stores to a declared array, and no part of it belongs to one iteration."""
+    """Whether the loop first stores to a declared array, at a place that is not one iteration's own."""
     loop = _shared_loop(region)
     if not loop or root.by_value or root.is_pointee or root.parent or None in types.shape(root.type):
         return False
     if root.var in walk.mentioned(tuple(stmt for stmt in region.kernel.body if stmt is not loop)):
         return False
     uses = ((stmt, ref) for stmt in walk.statements(loop.body) for ref in walk.own_references(stmt))
-    own = [(stmt, ref) for stmt, ref in uses if ref.var == root.var]
-    if not own or any(loop.counter in walk.variables(*ref.indices) for _, ref in own):
+    first = next((stmt for stmt, ref in uses if ref.var == root.var), None)
+    if not isinstance(first, ir.Assign) or root.var in walk.read([first]):
         return False
-    first = own[0][0]
-    return isinstance(first, ir.Assign) and root.var not in walk.read([first])
+    return loop.counter not in walk.variables(*first.target.indices)
 
 
 def _with_array_inside(region: Region, root: Root) -> Region:
@@ -210,18 +215,3 @@ def _with_sum(region: Region, root: Root) -> Region | None:
             )
             return replace(region, kernel=replace(kernel, params=tuple(params), body=body))
     return None
-
-
-def without_trust(kernel: ir.Kernel) -> ir.Kernel:
-    def doubted(stmt: ir.Stmt) -> list[ir.Stmt]:
-        return [replace(stmt, claim="") if isinstance(stmt, ir.Loop) and stmt.claim == "trusted" else stmt]
-
-    return replace(kernel, body=walk.transform(kernel.body, doubted))
-
-
-def require_parallel(kernel: ir.Kernel) -> None:
-    """The host's threads are faster than a kernel whose outermost loop runs in order."""
-    first = next(iter(verdicts.outer_verdicts(kernel)[1]), None)
-    if first and first.status == "sequential":
-        reason = verdicts.reason_for(first, kernel)
-        raise NompError("unsupported", reason.message, reason.span, reason.help)

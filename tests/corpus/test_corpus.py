@@ -1,6 +1,7 @@
 """Whole programs: each prints what plain C does. Comment lines say more:
 
 // parallel: NAMES     these kernels run in parallel
+// parallel-count: N   at least this many do
 // flags: FLAGS        go to both compilers, but for the dialects'
 // second-unit: FLAG   the file is also compiled apart with this flag, and linked in
 // may-refuse: WORDS   an error that names one of them passes too
@@ -75,3 +76,4 @@ def test_program(source, backend, binaries, tmp_path):
     outcome = support.Outcome(done.stdout, done.stderr, json.loads(report.read_text()))
     assert outcome.profile["backend"] == backend
     assert outcome.parallel >= set(marked(source, "parallel"))
+    assert len(outcome.parallel) >= int(next(iter(marked(source, "parallel-count")), 0))

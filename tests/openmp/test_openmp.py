@@ -12,7 +12,13 @@ def test_loops_print_what_plain_cc_does_wherever_they_run(tmp_path, backend):
     outcome = support.check_against_cc(SOURCE, tmp_path, backend, flags=FLAGS)
     assert outcome.parallel == outcome.kernels.keys()
     launches = [(name.rpartition("_")[0], each["launches"]) for name, each in outcome.kernels.items()]
-    assert sorted(launches) == [("counted", 1), ("derived", 1), ("gathered", 3), *[("targeted", 1)] * 2]
+    assert sorted(launches) == [
+        ("counted", 1),
+        ("derived", 1),
+        ("gathered", 3),
+        ("split_region", 1),
+        *[("targeted", 1)] * 2,
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +29,7 @@ def built(tmp_path_factory):
 
 def test_each_loop_left_on_the_host_draws_a_warning_that_says_why(built):
     causes = re.findall(r"warning\[stays-on-host\]: .*?`(.*?)`", built[1])
-    assert causes == ["strtod", "omp critical", "calls", "omp for"]
+    assert causes == ["strtod", "omp critical", "calls"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,26 @@
+import re
+from pathlib import Path
+
+import support
+
+SOURCE = Path(__file__).parent / "worksharing.c"
+FLAGS = ("-fnomp-openmp", "-Wall", "-Wextra", "-Wshadow", "-Werror")
+
+
+def test_shared_loops_are_kernels_unless_the_region_needs_its_threads(tmp_path, backend):
+    outcome = support.check_against_cc(SOURCE, tmp_path, backend, flags=FLAGS)
+    assert outcome.parallel == outcome.kernels.keys()
+    launches = [(name.rpartition("_")[0], each["launches"]) for name, each in outcome.kernels.items()]
+    assert sorted(launches) == [("own_sums", 1), ("phases", 1), ("phases", 1), ("phases", 3), ("scatter", 1)]
+
+
+def test_each_loop_that_keeps_its_threads_says_why(tmp_path):
+    said = support.run("nomp-cc", *FLAGS, "-c", SOURCE, "-o", tmp_path / "program.o").stderr
+    causes = re.findall(r"warning\[stays-on-host\]: this loop stays on the host: (.*)", said)
+    expected = [
+        "same element of `tally`",
+        "once for each thread",
+        "through `last`",
+        "another loop that stays",
+    ]
+    assert all(part in cause for part, cause in zip(expected, causes, strict=True)), causes

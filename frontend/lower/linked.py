@@ -43,7 +43,7 @@ def definition(ctx: Context, unit: Unit, name: str) -> tuple[Unit, Function] | N
 
 
 def unseen(name: str) -> Refusal:
-    hint = "compile the file that defines it with nomp-cc, and link with nomp-cc; or call it outside the loop"
+    hint = "compile and link its file with nomp-cc too, or call it outside the loop"
     return Refusal(f"a kernel cannot call `{name}`, {UNSEEN}", hint, "unseen-function")
 
 

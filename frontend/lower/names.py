@@ -12,7 +12,7 @@ from nomp.frontend.parameters import Residence
 from nomp.frontend.types import declarators, types
 from nomp.frontend.types.types import Arithmetic, ArrayOf, Refusal
 from nomp.grammar.c.scopes import Declaration
-from nomp.grammar.c.syntax import Node, children, extent
+from nomp.grammar.c.syntax import Directive, Node, children, extent
 from nomp.grammar.diagnostics import NompError, nearest
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, walk
@@ -73,7 +73,9 @@ def outer_variable(ctx: Context, found: Declaration) -> Place:
         ctype = declarators.declared_type(ctx, found.node, host_length, probe, found.is_parameter)
         residence: Residence = "value"
         if isinstance(ctype, ArrayOf):
-            residence = "constant" if types.leaf(ctype).const and ctype.length else "mapped"
+            # The author of a `for` pragma cannot map another file's array, so a launch copies it.
+            is_unnamed = ctx.unit is not ctx.home and not isinstance(ctx.region, Directive)
+            residence = "constant" if (types.leaf(ctype).const or is_unnamed) and ctype.length else "mapped"
         host = f"&{found.name}" if probe else f"nomp_address_of_{found.name}()"
         host = host if ctx.unit is ctx.home else linked.address_call(ctx.unit, found.name)
         root = outer.add(found.name, ctype, residence, host, ctx.span)

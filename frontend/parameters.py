@@ -15,7 +15,7 @@ from nomp.frontend.lower.values import Cursor, Place, byte_offset
 from nomp.frontend.types import types
 from nomp.frontend.types.types import ArrayOf, CType, Member, Pointer, Record, Refusal
 from nomp.grammar.c.scopes import Declaration
-from nomp.grammar.diagnostics import NOWHERE, Span
+from nomp.grammar.diagnostics import NOWHERE, NompError, Span
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, build
 
@@ -28,7 +28,7 @@ class Root:
 
     `host` is C for the address of its storage, and `probe` C that has its type, if there is any such.
     `declaration` and `path` say which host variable holds it by value. `offset` is its place in its
-    `parent`, if that is a constant. `holder` is as in `ir.Param`.
+    `parent`, if that is a constant. `holder` and `sources` are as in `ir.Param`.
     """
 
     var: ir.Var
@@ -45,6 +45,7 @@ class Root:
     elements: tuple[ir.Expr, ir.Expr] | None = None
     offset: int | None = 0
     holder: int = 0
+    sources: tuple[ir.Source, ...] = ()
 
     @property
     def whole(self) -> Root:
@@ -67,6 +68,8 @@ class Outer:
     constants: dict[ir.Var, ir.Expr] = field(default_factory=dict)
     fixed: dict[tuple[Declaration, bool], bool] = field(default_factory=dict)
     reduced: dict[ir.Ref, Root] = field(default_factory=dict)
+    directory: Root | None = None
+    _rows: dict[tuple[ir.Source, CType], Root] = field(default_factory=dict)
     _by_host: dict[tuple[str, CType, Residence], Root] = field(default_factory=dict)
 
     def add(self, label: str, ctype: CType, residence: Residence, host: str, span: Span) -> Root:
@@ -92,6 +95,50 @@ class Outer:
             root.probe or probe,
         )
         return Cursor(ir.Ref(root.var), root.type)
+
+    def rows(self, label: str, ctype: CType, source: ir.Source, span: Span) -> Root:
+        """The array of all that the pointers there lead to."""
+
+        def unpassed(label: str, ctype: CType) -> Root:
+            var = ir.Var(self.known.name(label + "_rows"), types.storage(ctype), label)
+            self.roots[var] = Root(var, ctype, "mapped", "0", span=span)
+            return self.roots[var]
+
+        self.directory = self.directory or unpassed("directory", ArrayOf(types.LONG, None))
+        if (source, ctype) not in self._rows:
+            self._rows[source, ctype] = unpassed(label, ctype)
+        return self._rows[source, ctype]
+
+    def with_rows(self, params: tuple[ir.Param, ...]) -> tuple[ir.Param, ...]:
+        names = {param.var.name for param in params}
+
+        def completed(param: ir.Param) -> ir.Param:
+            root = self.roots[param.var]
+            if root.sources and root.residence != "mapped":
+                message = f"nomp cannot reduce `{root.var}`, whose pointer the kernel loads"
+                raise NompError("unsupported", message, root.span, "reduce into a local array")
+            sources = tuple(each for each in root.sources if each.array in names)
+            return replace(param, sources=sources, is_directory=root is self.directory)
+
+        return tuple(map(completed, params))
+
+    def needed_by_rows(self, used: set[ir.Var]) -> set[ir.Var]:
+        has_rows = any(self.roots[var].sources for var in used & self.roots.keys())
+        return {self.directory.var} if self.directory and has_rows else set()
+
+    def may_change(self, ref: ir.Ref) -> bool:
+        """Whether the kernel may overwrite the pointer there."""
+        root = self.roots[ref.var]
+        if root.by_value:
+            return self.known.assumes("written", ref.var.name)
+        return self._is_overwritten(root, ref, "") or self._is_punned(root, ref)
+
+    def spell_every(self, ref: ir.Ref) -> str:
+        """As `blocks[].value`, for a reference at any subscripts."""
+        root = self.roots[ref.var]
+        names = (f".{member.name}" * bool(member.name) for _, member in _members(root.type, ref))
+        steps = (next(names) if isinstance(step, str) else "[]" for step in ref.members)
+        return root.var.label + "[]" * len(ref.indices) + "".join(steps)
 
     def retyped(self, cursor: Cursor, pointer: Pointer) -> Cursor:
         """A `void *` from outside, converted: an array of the new type rather than bytes."""

@@ -339,6 +339,18 @@ Dialect = Literal["nomp", "openacc", "openmp"]
 
 
 @dataclass(frozen=True, slots=True)
+class Source:
+    """Where pointers lie in the parameter named `array`: in each `period` of its bytes, at `first`, and
+    from there every `step` until `end`."""
+
+    array: str
+    period: int
+    first: int
+    end: int
+    step: int
+
+
+@dataclass(frozen=True, slots=True)
 class Param:
     """Something that comes from outside the nest. The host passes one pointer for each, in order.
 
@@ -356,6 +368,9 @@ class Param:
     `is_original` says that the pointer cannot have been computed from a `restrict` one.
     `holder` is the size of the smallest array element, or target of a pointer, that it is part of, if any.
     It is 1 in a struct that has no array.
+
+    An array with `sources` is made of the rows that those pointers lead to; see `ir.rows`. The one that
+    `is_directory` says where each row is on the device. The host passes null for both.
     """
 
     var: Var
@@ -367,6 +382,8 @@ class Param:
     storage: tuple[int, int] | None = field(default=None, metadata=UNKEYED)
     is_original: bool = field(default=False, metadata=UNKEYED)
     holder: int = field(default=0, metadata=UNKEYED)
+    sources: tuple[Source, ...] = field(default=(), metadata=UNKEYED)
+    is_directory: bool = field(default=False, metadata=UNKEYED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -413,6 +430,10 @@ class Kernel:
     span: Span = field(default=NOWHERE, compare=False)
     semantics: Semantics = field(default=Semantics(), metadata=UNKEYED)
     dialect: Dialect = field(default="nomp", metadata=UNKEYED)
+
+    @property
+    def has_rows(self) -> bool:
+        return any(each.sources for each in self.params)
 
     @property
     def has_script(self) -> bool:

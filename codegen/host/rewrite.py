@@ -26,6 +26,7 @@ _DIRECTIONS = {"alloc": 1, "to": 2, "from": 4, "free": 8}
 _LOOP_PRAGMA = re.compile(
     r"#pragma\s+(?:GCC\s+(?:unroll|ivdep|novector)|clang\s+loop|(?:no)?unroll|omp\s.*\b(?:for|simd))\b"
 )
+_UNTYPED_REGISTER = re.compile(r"register(?:\s+(?:const|volatile)\b)*\s*(?:\*|\w+\s*[,;=[)])")
 
 Edit = tuple[int, int, str]
 
@@ -147,4 +148,5 @@ def _without_register(program: Program) -> Iterator[Edit]:
             start = text.rfind("register", 0, declaration.start)
             while not re.fullmatch(r"\Wregister\W", text[start - 1 : start + len("register") + 1]):
                 start = text.rfind("register", 0, start)
-            yield start, start + len("register"), " " * len("register")
+            is_untyped = _UNTYPED_REGISTER.match(text, start)  # old-style C, where it implies `int`
+            yield start, start + len("register"), ("int" if is_untyped else "").ljust(len("register"))

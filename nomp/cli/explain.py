@@ -12,6 +12,7 @@ from nomp.codegen.pipeline import compile_variant
 from nomp.codegen.preview import DEVICES, imagined_launch
 from nomp.codegen.targets.registry import target_for
 from nomp.frontend.driver import analyse_file
+from nomp.frontend.whole_program import GivenFiles
 from nomp.grammar.c.compiler import CompilerError
 from nomp.grammar.diagnostics import NompError, nearest
 from nomp.grammar.directives.lines import DIALECT_MACROS
@@ -36,7 +37,7 @@ def _setting(text: str) -> tuple[str, int]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("files", nargs="+", metavar="FILE")
     parser.add_argument(
         "--backend", choices=DEVICES, default="cpu", help="whose schedule to show (default cpu)"
     )
@@ -59,24 +60,28 @@ def run(options: argparse.Namespace) -> int:
         str(include_dir()),
     ]
     flags += [macro for flag in options.dialects or () for macro in DIALECT_MACROS[flag]]
-    Path(options.file).stat()
-    try:
-        analysis = analyse_file(options.file, flags)
-    except CompilerError as error:
-        print(error, file=sys.stderr)
-        return 1
-    for diagnostic in analysis.diagnostics:
-        print(render(diagnostic), file=sys.stderr)
-    if analysis.has_errors or analysis.program is None:
-        return 1
-    kernels = [region.kernel for region in analysis.program.regions]
+    program = GivenFiles(dict.fromkeys(options.files, flags))
+    kernels = []
+    for file in options.files:
+        Path(file).stat()
+        try:
+            analysis = analyse_file(file, flags, unit=program.reader(file))
+        except CompilerError as error:
+            print(error, file=sys.stderr)
+            return 1
+        for diagnostic in analysis.diagnostics:
+            print(render(diagnostic), file=sys.stderr)
+        if analysis.has_errors or analysis.program is None:
+            return 1
+        kernels += [region.kernel for region in analysis.program.regions]
     chosen = [kernel for kernel in kernels if options.kernel in (None, kernel.name)]
     arguments = {str(param.var) for kernel in chosen for param in kernel.params}
     if not chosen:
         advice = (
             nearest(options.kernel or "", (kernel.name for kernel in kernels)) or "add `#pragma nomp for`"
         )
-        print(f"nomp explain: error: {options.file} has no such kernel; {advice}", file=sys.stderr)
+        subject = f"{options.files[0]} has" if len(options.files) == 1 else "these files have"
+        print(f"nomp explain: error: {subject} no such kernel; {advice}", file=sys.stderr)
         return 1
     for name, _ in options.set:
         if name not in arguments:

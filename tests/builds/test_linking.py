@@ -148,3 +148,9 @@ def test_lint_sees_across_the_files_it_is_given(tmp_path):
         "term.c:1:27: error[recursion]" in run("nomp-lint", "main.c", "term.c", cwd=tmp_path, status=1).stdout
     )
     assert run("nomp-lint", "-fnomp-openmp", *sorted(UNITS.glob("*.c"))).stdout == ""
+
+
+def test_explain_sees_across_the_files_it_is_given(tmp_path):
+    (tmp_path / "main.c").write_text(NOMP)
+    (tmp_path / "term.c").write_text(term(1))
+    assert "loop `k`: parallel" in run("nomp", "explain", "--brief", "term.c", "main.c", cwd=tmp_path).stdout

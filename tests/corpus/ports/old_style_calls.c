@@ -33,9 +33,10 @@ static apply(function, k) int (*function)(); { const one = 1; return function(k)
 
 fill(a, n, factor)
 double a[];
+register n;
 float factor;
 {
-  int i;
+  register i;
 #pragma nomp update(to: a[0, n])
 #pragma nomp for name("scaled")
   for (i = 0; i < n; i++) a[i] = scale(0.1 * i, twice(offset), 300) * factor + sqrt(4.0) + later(i);

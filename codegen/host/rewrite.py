@@ -20,8 +20,6 @@ from nomp.grammar.pragma import pragmas
 from nomp.kernels import ir
 from nomp.kernels.ir import serial
 
-# C99 promises string literals of 4,095 characters.
-_PIECE_LENGTH = 4000
 _DIRECTIONS = {"alloc": 1, "to": 2, "from": 4, "free": 8}
 _LOOP_PRAGMA = re.compile(
     r"#pragma\s+(?:GCC\s+(?:unroll|ivdep|novector)|clang\s+loop|(?:no)?unroll|omp\s.*\b(?:for|simd))\b"
@@ -89,8 +87,7 @@ def _braces(function: Function, directive: Directive) -> Iterator[Edit]:
 def _site(place: str, kernel: ir.Kernel) -> str:
     text = serial.dumps(kernel)
     digest = struct.unpack(">4Q", hashlib.sha256(text.encode()).digest())
-    pieces = [text[k : k + _PIECE_LENGTH] for k in range(0, len(text), _PIECE_LENGTH)]
-    return str(_templates().site(place, digest, pieces))
+    return str(_templates().site(place, digest, text))
 
 
 def _edits(program: Program, site: Site) -> Iterator[Edit]:

@@ -23,6 +23,7 @@ from nomp.kernels.ir.build import Names
 from nomp.kernels.ir.formula import Formula
 from nomp.kernels.launch import Launch
 from nomp.kernels.passes.canonical import canonical
+from nomp.kernels.passes.carrying import Carrying, carrying
 from nomp.kernels.passes.normalise import normalise
 from nomp.kernels.passes.rereading import with_reread_bounds
 
@@ -106,7 +107,8 @@ class Nest:
         self.verdicts = [judge(trace, loop, memory, self.launch.branch_on) for loop in walk.loops(self.body)]
         proved = set()
         for verdict in self.verdicts:
-            if error := broken_claim(verdict, self.kernel):
+            error = broken_claim(verdict, self.kernel)
+            if error and not (isinstance(verdict.loop, ir.Loop) and self.carried_by(verdict.loop)):
                 raise refusal(error)
             if verdict.status != "sequential" and isinstance(verdict.loop, ir.Loop):
                 proved.add(verdict.loop.counter)
@@ -279,6 +281,12 @@ class Nest:
     def verdict(self, loop: ir.Loop, body: ir.Block | None = None) -> Verdict:
         body = self.body if body is None else body
         return judge(self.trace(body), loop, self.memory(body), self.launch.branch_on)
+
+    def carried_by(self, loop: ir.Loop) -> Carrying | None:
+        """What the loop carries, if chunks of it could run in parallel."""
+        found = carrying(self.kernel, loop, self.names, set(self.aliases.unsure))
+        is_free = found and self.verdict(*found.stand_in(self.body, self.names)).status != "sequential"
+        return found if is_free else None
 
     def obstacle(self, name: str) -> Diagnostic | None:
         """Why some loop of that name cannot run in parallel."""

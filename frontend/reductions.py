@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pycparser import c_ast
 
@@ -19,6 +19,10 @@ from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
 from nomp.kernels.ir import build, walk
 from nomp.kernels.ir.arithmetic import ONE, ZERO, plus, times
+from nomp.kernels.ir.build import Names
+from nomp.kernels.passes.carrying import carrying
+from nomp.kernels.passes.searches import with_choices_joined
+from nomp.kernels.passes.structs import split_structs
 
 _RULE = "reduce-target"
 
@@ -30,6 +34,7 @@ class Accumulator:
     reduction: reducing.Reduction
     root: Root | None
     implicit: bool = False
+    elements: tuple[ir.Expr, ir.Expr] | None = None
 
 
 def find(ctx: Context, clause: Reduce) -> Accumulator:
@@ -86,7 +91,7 @@ def find(ctx: Context, clause: Reduce) -> Accumulator:
                 raise Refusal(
                     "a reduced range cannot depend on an array", "copy its ends into variables", _RULE
                 )
-    return Accumulator(reduction, root, is_array and not bounds)
+    return Accumulator(reduction, root, is_array and not bounds, root.elements)
 
 
 def _bound(ctx: Context, text: str, start: int) -> ir.Expr:
@@ -106,7 +111,44 @@ def _root(ctx: Context, cursor: Cursor, element: Arithmetic) -> Root:
     return root
 
 
-def apply(ctx: Context, block: ir.Block, target: Accumulator) -> ir.Block:
+def companions(body: ir.Block, targets: list[Accumulator]) -> set[ir.Var]:
+    """What is assigned along with a minimum or a maximum, such as its index."""
+    extrema = {each.root.var for each in targets if each.root and each.reduction.op in ("min", "max")}
+    branches = walk.statements(with_choices_joined(body) if extrema else ())
+    tests = (
+        stmt for stmt in branches if isinstance(stmt, ir.If) and walk.variables(stmt.condition) & extrema
+    )
+    return walk.written(tests)
+
+
+def apply_all(ctx: Context, block: ir.Block, targets: list[Accumulator]) -> ir.Block:
+    for target in targets:
+        others = {each.reduction.op for each in targets if each.root is target.root and target.elements}
+        if target.root and target.elements:
+            ranges = [each.elements for each in targets if each.root is target.root and each.elements]
+            target.root.elements = reducing.hull(ranges)
+        try:
+            block = _apply(ctx, block, replace(target, reduction=replace(target.reduction, others=others)))
+        except NompError:
+            if not _is_sought(block, target):
+                raise
+    return block
+
+
+def _is_sought(block: ir.Block, target: Accumulator) -> bool:
+    """Whether it is the best value of a search, which the scheduler runs in parallel as it stands."""
+    names = Names((), block)
+    block = split_structs(block, names)
+    for loop in walk.loops(block):
+        found = carrying(ir.Kernel("", (), block), loop, names, set())
+        for var, op in found.extrema.items() if found else ():
+            is_named = var == target.root.var if target.root else str(var) == target.reduction.label
+            if is_named and op == target.reduction.op:
+                return True
+    return False
+
+
+def _apply(ctx: Context, block: ir.Block, target: Accumulator) -> ir.Block:
     reduction, root = target.reduction, target.root
     named = [root.var] if root else [var for var in walk.declared(block) if str(var) == reduction.label]
     for var in named:

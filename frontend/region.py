@@ -95,6 +95,7 @@ def read_region(
         span,
         ir.Semantics(settings.wraps, settings.contracts, settings.tests_exceptions, settings.reassociates),
         "nomp" if not request.sharing else "openmp" if request.sharing.construct.is_openmp else "openacc",
+        carried=tuple(ctx.marks.carried),
     )
     allocation.check_sizes(ctx, kernel)
     return Region(
@@ -182,11 +183,13 @@ def _is_only_accumulated(body: ir.Block, var: ir.Var) -> bool:
     return var not in walk.mentioned(others(body))
 
 
-def _return_written_scalars(ctx: Context, body: ir.Block, request: Request) -> None:
+def _return_written_scalars(
+    ctx: Context, body: ir.Block, request: Request, targets: list[reductions.Accumulator]
+) -> None:
     first_writes = {
         ref.var: ref for stmt in reversed(list(walk.statements(body))) if (ref := walk.target(stmt))
     }
-    errors = []
+    errors, expected = [], ctx.counters | ctx.atomics | reductions.companions(body, targets)
     for root in ctx.outer.roots.values():
         if root.var not in first_writes or root.residence != "value":
             continue
@@ -195,7 +198,7 @@ def _return_written_scalars(ctx: Context, body: ir.Block, request: Request) -> N
             root.residence = "result"
         is_scalar = isinstance(root.type, types.Arithmetic) and not root.path
         is_free = ctx.settings.reassociates and _is_only_accumulated(body, root.var)
-        if fate == Fate.READ and is_scalar and not is_free and root.var not in ctx.counters | ctx.atomics:
+        if fate == Fate.READ and is_scalar and not is_free and root.var not in expected:
             assert root.declaration
             name, reader = root.var.label, liveness.next_use(ctx.frame.function, root.declaration, ctx.region)
             errors.append(
@@ -234,7 +237,7 @@ def _simplified(ctx: Context, request: Request, targets: list[reductions.Accumul
     if request.sharing:
         request.sharing.settle(ctx, body)
     else:
-        _return_written_scalars(ctx, body, request)
+        _return_written_scalars(ctx, body, request, targets)
     for _, var, definition in reversed(ctx.tables.values()):
         body = cleanup.with_table(body, var, definition)
     lengths = walk.variables(*(length for var in ctx.outer.roots for length in walk.extents(var)))
@@ -253,8 +256,7 @@ def _simplified(ctx: Context, request: Request, targets: list[reductions.Accumul
     body = Counting(ctx.known, reduced, set(), ctx.settings.wraps).block(tidied(body))
     body = tidied(cleanup.without_copies(tidied(body), ctx.copies))
     body = _with_scratch(ctx, body, request, tidied)
-    for target in targets:
-        body = reductions.apply(ctx, body, target)
+    body = reductions.apply_all(ctx, body, targets)
     body = request.sharing.finish(ctx, body) if request.sharing else body
     return clauses.with_claims(body, request.claims)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from nomp.annotations.defaults import classes, cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.accumulation import accumulate_step, updated_elements
+from nomp.annotations.steps.chunking import chunkable, cut_into_chunks
+from nomp.annotations.steps.definition import Call
 from nomp.annotations.steps.normal_form import name_apart, normalize_step
 from nomp.annotations.steps.steering import is_steerable, steer_step
 from nomp.annotations.steps.sums import accumulations, flags, is_faithful, reduce_step, sole_extremum
@@ -19,6 +21,7 @@ _WIDEST_WINDOW = 7
 _WIDEST_BLOCK = 1024
 _WORTH_A_VARIANT = 1 << 22
 _SHORTEST_SHARED_SUM = 64
+_FEWEST_CHUNKS = 32
 
 
 def prepare(nest: Nest) -> None:
@@ -26,6 +29,7 @@ def prepare(nest: Nest) -> None:
         _specialise_windows(nest)
         _specialise_blocks(nest)
         _free_sums(nest, is_normalised=False)
+        _chunk_carriers(nest)
         normalize_step(nest)
     name_apart(nest)
     _free_sums(nest, is_normalised=True)
@@ -36,6 +40,28 @@ def prepare(nest: Nest) -> None:
             nest.as_normalised = nest.body
             nest.decisions.append("the host runs the loops that may stop early, and launches those inside")
     _hold_elements(nest)
+
+
+def _chunk_carriers(nest: Nest) -> None:
+    """Free the loops that only a search, a scan or the like keeps in order, where that pays for the merge."""
+    for counter in [loop.counter for loop in walk.loops(nest.body)]:
+        if not (path := walk.loops_around(nest.body, counter)):
+            continue
+        *around, loop = path
+        if loop.parallel or is_small(loop) or counter in nest.fallbacks:
+            continue
+        known = cost.midpoints(nest.body, loop)
+        trips = cost.trips(loop, known)
+        if trips is None or not (found := chunkable(nest, loop)):
+            continue
+        needs = [(cost.GRAIN, cost.work((loop,), known))] if around else []
+        if not found.is_asked_for or not all(map(is_small, walk.loops(loop.body))):
+            needs.append((_FEWEST_CHUNKS, trips))
+        if nest.launch.branch_on(formula.every(formula.at_most(*each) for each in needs)):
+            with nest.calling(Call("chunk", [("", "loop", loop.name)])):
+                cut_into_chunks(nest, found)
+            nest.as_normalised = nest.body
+            nest.decisions.append(f"loop `{loop.name}` runs in chunks, whose results are merged in order")
 
 
 def _needs_steering(block: ir.Block, known: dict[ir.Var, Formula]) -> bool:

@@ -110,12 +110,7 @@ def is_faithful(loop: ir.Loop) -> bool:
         if not (form := updates.recognise(_unwrapped(stmt))):
             continue
         skippable = form.operand if form.op in ("&&", "||") else form.guard
-        is_modular = form.op in ("+", "*", "&", "|", "^")
-        casts = (each for each in walk.expressions([stmt]) if isinstance(each, ir.Cast))
-        types = {cast.type for cast in casts if updates.is_target(cast, form.target)}
-        own = arithmetic.scalar(form.target)
-        is_exact = all(arithmetic.includes(each, own) or (is_modular and each.is_integer) for each in types)
-        if arithmetic.loads_array(skippable) or not is_exact:
+        if arithmetic.loads_array(skippable) or not updates.is_faithful(stmt, form):
             return False
     return True
 

@@ -18,8 +18,9 @@ from nomp.kernels.ir.speculation import is_harmless
 _SERIAL_COMBINE = 16
 
 
-def _only_updated(body: ir.Block) -> dict[ir.Var, list[ir.Update]]:
-    """The variables from outside the block that it touches only through updates of one kind."""
+def _only_updated(body: ir.Block, *, by_element: bool = False) -> dict[ir.Var, list[ir.Update]]:
+    """The variables from outside the block that it touches only through updates of one kind, or with
+    `by_element`, of one kind for each target."""
     updates: dict[ir.Var, list[ir.Update]] = defaultdict(list)
     otherwise = walk.read(body) | walk.declared(body)
     for stmt in walk.statements(body):
@@ -30,7 +31,9 @@ def _only_updated(body: ir.Block) -> dict[ir.Var, list[ir.Update]]:
     return {
         var: found
         for var, found in updates.items()
-        if var not in otherwise and len({each.op for each in found}) == 1
+        if var not in otherwise
+        and len({(each.op, by_element and each.target) for each in found})
+        == len({by_element and each.target for each in found})
     }
 
 
@@ -50,19 +53,17 @@ def privatise_reductions(
 ) -> tuple[ir.Block, list[Reduction]]:
     """Sums into a few fixed places of `outside` memory go to a variable of the thread's instead."""
     reductions: dict[ir.Ref, Reduction] = {}
-    for var, updates in _only_updated(body).items():
-        targets = list(dict.fromkeys(update.target for update in updates))
+    for var, updates in _only_updated(body, by_element=True).items():
+        targets = {update.target: update.op for update in updates}
         subscripts = [index for target in targets for index in walk.operands(target)]
         fixed = not walk.variables(*subscripts) and is_harmless(*subscripts)
         distinct = all(build.constant(index) is not None for index in subscripts)
         distinct = len(targets) == 1 or (distinct and not any(target.view for target in targets))
         if var not in outside or nest.may_overlap(var) or not (fixed and distinct) or len(targets) > 16:
             continue
-        for target in targets:
+        for target, op in targets.items():
             partials = nest.names.var("partials", ir.Array(target.type, (None,)))
-            reductions[target] = Reduction(
-                target, updates[0].op, nest.names.var("total", target.type), partials
-            )
+            reductions[target] = Reduction(target, op, nest.names.var("total", target.type), partials)
         body = _redirect(body, var, lambda update: _into(ir.Ref(reductions[update.target].own), update))
     return body, list(reductions.values())
 

@@ -6,15 +6,18 @@ whatever is reduced or private. Where a loop does not get those copies, it loses
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from dataclasses import replace
 
 from nomp.frontend.directives.marks import Sum
-from nomp.frontend.lower import reducing
+from nomp.frontend.lower import cleanup, reducing
 from nomp.frontend.lower.context import Context
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
 from nomp.kernels.ir import walk
+from nomp.kernels.passes import updates
+from nomp.kernels.passes.searches import searches, with_choices_joined
 
 _EXACT_FOR_INTEGERS = ("+", "*", "&", "|", "^")
 
@@ -22,7 +25,7 @@ _EXACT_FOR_INTEGERS = ("+", "*", "&", "|", "^")
 def apply(ctx: Context, body: ir.Block, copied: set[ir.Var]) -> ir.Block:
     """`copied` are the arrays from outside of which each gang should have a copy."""
     uncombined = set()
-    for each in ctx.marks.sums:
+    for each in (each for each in ctx.marks.sums if each.op):
         if not isinstance(each.var.type, ir.Array):
             body = _with_scalar_sum(ctx, body, each)
         elif combined := _with_array_sum(ctx, body, each):
@@ -32,12 +35,12 @@ def apply(ctx: Context, body: ir.Block, copied: set[ir.Var]) -> ir.Block:
     return _claimed(ctx, body, uncombined, copied | walk.declared(body))
 
 
-def _rewritten(block: ir.Block, var: ir.Var, op: str) -> ir.Block | None:
+def _rewritten(block: ir.Block, var: ir.Var, op: str, others: Set[str] = frozenset()) -> ir.Block | None:
     """None unless the block does nothing with the variable but update it that way."""
     if isinstance(var.element, ir.Scalar):
         with suppress(NompError):
             return reducing.reduce(
-                block, var, reducing.Reduction(op, str(var), block[0].span), is_local=False
+                block, var, reducing.Reduction(op, str(var), block[0].span, others), is_local=False
             )
     return None
 
@@ -56,14 +59,18 @@ def _with_scalar_sum(ctx: Context, body: ir.Block, total: Sum) -> ir.Block:
 
 def _with_array_sum(ctx: Context, body: ir.Block, total: Sum) -> ir.Block | None:
     root = ctx.outer.roots.get(total.var)
-    if not root or not body or not total.elements or root.elements not in (None, total.elements):
+    parts = [each for each in ctx.marks.sums if each.var == total.var]
+    ranges = [each.elements for each in parts if each.elements]
+    if not root or not body or len(ranges) < len(parts):
         return None
-    written = walk.written(body)
-    for var in walk.variables(*total.elements):
+    elements, written = reducing.hull(ranges), walk.written(body)
+    if root.elements not in (None, elements):
+        return None
+    for var in walk.variables(*elements):
         if var in written or var not in ctx.outer.roots or not ctx.outer.roots[var].by_value:
             return None
-    if found := _rewritten(body, total.var, total.op):
-        root.residence, root.elements = "result", total.elements
+    if found := _rewritten(body, total.var, total.op, {each.op for each in parts}):
+        root.residence, root.elements = "result", elements
     return found
 
 
@@ -84,6 +91,22 @@ def _claimed(ctx: Context, block: ir.Block, uncombined: set[ir.Var], per_gang: s
 
 def _is_array(var: ir.Var) -> bool:
     return isinstance(var.type, ir.Array)
+
+
+def implied_sums(ctx: Context, body: ir.Block, variables: set[ir.Var]) -> Iterator[Sum]:
+    """The reductions and searches that a parallel loop plainly means, though no clause names them.
+
+    The loops are not yet counted.
+    """
+    for loop in walk.statements(cleanup.without_copies(body, ctx.copies)):
+        if not isinstance(loop, ir.While) or ctx.marks.claims.get(key := (loop.span, loop.name)) != "trusted":
+            continue
+        changed = (variables & walk.written(loop.body)) - walk.variables(loop.condition)
+        sought = {var for each in searches(with_choices_joined(loop.body)) for var in each.state}
+        for var in sorted(changed, key=str):
+            op = next((op for op in updates.OPERATORS if _rewritten((loop,), var, op)), "")
+            if op or var in sought:
+                yield Sum(var, op, key, None, loop.span)
 
 
 def with_exact_sums(ctx: Context, body: ir.Block, variables: list[ir.Var]) -> ir.Block:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from pycparser import c_ast
 
-from nomp.frontend.directives import atomics, declared, linear, nests
+from nomp.frontend.directives import atomics, combiners, declared, linear, nests
 from nomp.frontend.directives.constructs import Construct, construct_at, private_variables
 from nomp.frontend.directives.marks import LoopKey, Sum
 from nomp.frontend.lower import expressions, memory, statements
@@ -22,6 +22,7 @@ from nomp.grammar.pragma.pragmas import Fragment
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, walk
 from nomp.kernels.ir.arithmetic import ONE, ZERO, plus, times
+from nomp.kernels.passes import updates
 
 
 def lower(ctx: Context, directive: Directive) -> None:
@@ -34,6 +35,8 @@ def lower(ctx: Context, directive: Directive) -> None:
             message = "a kernel's atomics are relaxed, and `requires` asks for a stronger order"
             raise NompError("unsupported", message, line.span, "add `relaxed` if that is enough")
         atomics.lower(ctx, line, directive.stmt)
+    elif construct.is_openmp and line.name == "scan":
+        pass  # running the iteration in order is what it asks for
     elif is_region or construct.kind == "loop" or construct.may_stay_on_host:
         with ctx.scope(), _shadowing(ctx):
             _lower_construct(ctx, construct, directive)
@@ -76,7 +79,28 @@ def _lower_construct(ctx: Context, construct: Construct, directive: Directive) -
     if is_trusted or line.first("seq"):
         ctx.marks.claims |= dict.fromkeys(keys, "trusted" if is_trusted else "sequential")
     for (var, elements), op, variable in sums:
+        op = _plain_operator(ctx, construct, op, variable, var, keys)
         ctx.marks.sums.append(Sum(var, op, keys[0] if keys else None, elements, variable.whole.span))
+    last = line.variables("lastprivate")
+    ctx.marks.carried += [ir.Carried(each.name, "last", span) for each in last for span, _ in keys]
+
+
+def _plain_operator(
+    ctx: Context, construct: Construct, label: str, variable: Variable, var: ir.Var, keys: list[LoopKey]
+) -> str:
+    """Of a `reduction` clause. A scan or a declared reduction has none: the scheduler takes it on."""
+    modifier, _, op = label.rpartition(",")
+    is_declared = construct.is_openmp and (op not in updates.OPERATORS or isinstance(var.type, ir.Struct))
+    if is_declared and (modifier == "inscan" or not keys):
+        message = f"nomp offloads the declared reduction `{op}` only on a loop, and not as a scan"
+        raise NompError("unsupported", message, variable.whole.span)
+    if is_declared:
+        ctx.marks.carried += [combiners.lowered(ctx, op, variable, span) for span, _ in keys]
+    elif modifier == "inscan" and isinstance(var.type, ir.Scalar):
+        ctx.marks.carried += [ir.Carried(variable.name, "scan", span) for span, _ in keys]
+    else:
+        return op
+    return ""
 
 
 def _shares_last(ctx: Context, line: Line) -> bool:

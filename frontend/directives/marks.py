@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from nomp.frontend.lower.values import Place
 from nomp.grammar.diagnostics import Span
 from nomp.kernels import ir
 
@@ -15,7 +16,10 @@ LoopKey = tuple[Span, str]
 
 @dataclass(frozen=True, slots=True)
 class Sum:
-    """A `reduction` over one loop, or over the whole kernel. `elements` is an array's range."""
+    """A `reduction` over one loop, or over the whole kernel. `elements` is an array's range.
+
+    With no `op` the loop's statements stay as they are, and only the result is wanted.
+    """
 
     var: ir.Var
     op: str
@@ -29,10 +33,13 @@ class Marks:
     """`openings` run at the start of the body of the `for` node with that id.
 
     `allocations` are the arrays that stand for `malloc`, each with the flag that its `free` sets.
+    `placeholders` are `omp_in` and its like, while a declared reduction is being lowered.
     """
 
     claims: dict[LoopKey, Literal["trusted", "sequential"]] = field(default_factory=dict)
     sums: list[Sum] = field(default_factory=list)
     openings: dict[int, Callable[[], None]] = field(default_factory=dict)
     trusts_loops: bool = True
+    carried: list[ir.Carried] = field(default_factory=list)
+    placeholders: dict[str, Place] = field(default_factory=dict)
     allocations: dict[ir.Var, ir.Var] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from nomp.frontend.parameters import Root
 from nomp.frontend.types import types
 from nomp.grammar.c.scopes import Declaration
 from nomp.grammar.diagnostics import Diagnostic
+from nomp.grammar.directives.lines import OPENACC_MACRO
 from nomp.kernels import ir
 from nomp.kernels.ir import walk
 
@@ -33,6 +34,7 @@ class Sharing:
     def settle(self, ctx: Context, body: ir.Block) -> None:
         """Give each scalar and struct its residence."""
         writes = {ref.var: ref for stmt in walk.statements(body) if (ref := walk.target(stmt))}
+        ctx.marks.sums += list(claims.implied_sums(ctx, body, self._unmarked(ctx, set(writes))))
         combined = ctx.atomics | {each.var for each in ctx.marks.sums}
         for root in ctx.outer.roots.values():
             variable = root.declaration
@@ -53,14 +55,24 @@ class Sharing:
                 root.residence = "field"
             if root.var not in writes:
                 continue
-            fate = liveness.Afterwards(
-                ctx.unit, ctx.frame.function, variable, root.path, root.whole.type
-            ).fate(ctx.region)
+            fate = _fate(ctx, root)
             may_be_read = fate == Fate.READ or (fate & Fate.READ and root.var not in ctx.counters)
             if is_shared and (is_mapped or root.var in combined or fate & Fate.READ):
                 root.residence = "result"
             elif may_be_read and variable not in self.private:
                 self.warnings.append(_lost(ctx, root, writes[root.var]))
+
+    def _unmarked(self, ctx: Context, written: set[ir.Var]) -> set[ir.Var]:
+        """The results that OpenACC code may expect with no clause. Other compilers need not give them."""
+        if self.construct.is_openmp or ctx.unit.source.macros.get(OPENACC_MACRO) != "run":
+            return set()
+        written = written - ctx.atomics - {each.var for each in ctx.marks.sums}
+        return {
+            root.var
+            for root in ctx.outer.roots.values()
+            if root.var in written and root.residence == "value" and isinstance(root.type, types.Arithmetic)
+            if root.declaration and root.declaration not in self.private and _fate(ctx, root) & Fate.READ
+        }
 
     def copied_arrays(self, roots: list[Root]) -> list[Root]:
         """The arrays, and the targets of pointers, that a `private` or `firstprivate` clause names."""
@@ -86,6 +98,14 @@ class Sharing:
         for var in results:
             body = claims.with_local_accumulator(ctx, body, var)
         return body
+
+
+def _fate(ctx: Context, root: Root) -> Fate:
+    assert root.declaration
+    afterwards = liveness.Afterwards(
+        ctx.unit, ctx.frame.function, root.declaration, root.path, root.whole.type
+    )
+    return afterwards.fate(ctx.region)
 
 
 def _in_order(stmt: ir.Stmt) -> list[ir.Stmt]:

@@ -75,6 +75,8 @@ def type_of(ctx: Context, node: Node) -> CType:
 
 def _evaluate(ctx: Context, node: Node) -> Value | Place:
     match node:
+        case c_ast.ID(name=name) if name in ctx.marks.placeholders and not ctx.frame.calls:
+            return ctx.marks.placeholders[name]
         case c_ast.ID():
             return names.lookup(ctx, node)
         case c_ast.Constant():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 
 from nomp.frontend.lower.restoring import with_choices_restored, without_repeats
@@ -13,9 +14,23 @@ from nomp.kernels.passes import updates
 
 @dataclass(frozen=True, slots=True)
 class Reduction:
+    """`others` are the operators of the clauses that name other parts of the same array."""
+
     op: str
     label: str
     span: Span
+    others: Set[str] = frozenset()
+
+    def takes(self, op: str) -> bool:
+        return _family(op) in (self.op, *self.others)
+
+
+def hull(ranges: list[tuple[ir.Expr, ir.Expr]]) -> tuple[ir.Expr, ir.Expr]:
+    """The least range of elements that holds them all."""
+    (first, last), *rest = dict.fromkeys(ranges)
+    for start, end in rest:
+        first, last = arithmetic.binary("min", first, start), arithmetic.binary("max", last, end)
+    return first, last
 
 
 def _family(op: str) -> str:
@@ -49,7 +64,7 @@ def reduce(block: ir.Block, var: ir.Var, reduction: Reduction, is_local: bool) -
 
     def visit(stmt: ir.Stmt, in_loop: bool) -> ir.Stmt:
         if isinstance(stmt, ir.Update) and stmt.target.var == var:
-            if _family(stmt.op) != reduction.op:
+            if not reduction.takes(stmt.op):
                 raise mismatch(reduction, stmt.span, f"it is updated with `{stmt.op}` here")
             return replace(stmt, atomic=False)
         if isinstance(stmt, ir.Assign) and stmt.target.var == var and _adds_nothing(stmt, reduction.op):
@@ -70,9 +85,10 @@ def reduce(block: ir.Block, var: ir.Var, reduction: Reduction, is_local: bool) -
         return tuple(visit(stmt, in_loop and not is_home) for stmt in body)
 
     def rewritten(stmt: ir.Stmt) -> ir.Stmt | None:
-        if not (form := updates.recognise(stmt) or _as_flag(stmt, reduction.op)):
+        flags = (_as_flag(stmt, op) for op in (reduction.op, *sorted(reduction.others)))
+        if not (form := updates.recognise(stmt) or next(filter(None, flags), None)):
             return None
-        if _family(form.op) != reduction.op:
+        if not reduction.takes(form.op):
             if is_local:
                 return None
             raise mismatch(reduction, stmt.span, f"it is updated with `{form.op.removeprefix('nan_')}` here")

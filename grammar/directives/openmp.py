@@ -17,7 +17,7 @@ _TEAM_LOOPS = ("distribute", "distribute simd", "distribute parallel for", "dist
 _TEAMS = ("teams", "teams loop", *(f"teams {name}" for name in _TEAM_LOOPS))
 OFFLOADED = (*_SHARED_LOOPS, "target", *(f"target {each}" for each in (*_SHARED_LOOPS, *_TEAMS, "simd")))
 WORKSHARING = ("for", "for simd")
-_INNER = (*_TEAMS, *_TEAM_LOOPS, *WORKSHARING, "simd", "loop", "atomic")
+_INNER = (*_TEAMS, *_TEAM_LOOPS, *WORKSHARING, "simd", "loop", "atomic", "scan")
 _NAMES = (*DATA, *OFFLOADED, *_INNER)
 _WORDS = {word for name in _NAMES for word in name.split()} | {"sections", "masked", "master", "taskloop"}
 
@@ -50,7 +50,8 @@ _FORMS = {
     "lastprivate": variables("(conditional)?"),
     "linear": replace(_ANY, example="j: 2"),
     "default": Form("shared", words=("shared", "none")),
-    "reduction": REDUCTION,
+    "reduction": replace(REDUCTION, labels=rf"((inscan|default),)?({REDUCTION.labels}|[^\W\d]\w*)"),
+    **dict.fromkeys(("inclusive", "exclusive"), variables()),
     "if": replace(CONDITION, labels="(parallel|simd|target|target(enter|exit)?data|targetupdate)?"),
 }
 _STAND_ALONE = ("if", "device", "depend", "nowait")
@@ -129,9 +130,9 @@ def _check_allowed(line: Line, clause: Clause) -> None:
 
 
 def _with_joined_modifiers(clause: Clause) -> Clause:
-    """`map(always, to: a)` is parsed as two arguments."""
+    """`map(always, to: a)` and `reduction(inscan, +: a)` are parsed as two arguments."""
     count = next((k for k, each in enumerate(clause.listed) if each.labels), 0)
-    if clause.name != "map" or not count:
+    if clause.name not in ("map", "reduction") or not count:
         return clause
     modifiers, (first, *rest) = clause.listed[:count], clause.listed[count:]
     text = ",".join([*(each.value.text for each in modifiers), first.label])

@@ -419,6 +419,23 @@ class Semantics:
 
 
 @dataclass(frozen=True, slots=True)
+class Carried:
+    """What a clause of the loop at `span` says of a variable that passes from one iteration to the next.
+
+    It is a `scan`, or only its `last` value matters, or it is a `declared` reduction. Then `initializer` sets
+    `out`, with `other` as the variable itself, and `combiner` takes `other` into `out`. They use no other.
+    """
+
+    name: str
+    kind: Literal["scan", "last", "declared"]
+    span: Span
+    out: Var | None = None
+    other: Var | None = None
+    initializer: Block = ()
+    combiner: Block = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Kernel:
     """`directory` is the absolute folder of the source file, where domains and scripts are looked for."""
 
@@ -430,6 +447,7 @@ class Kernel:
     span: Span = field(default=NOWHERE, compare=False)
     semantics: Semantics = field(default=Semantics(), metadata=UNKEYED)
     dialect: Dialect = field(default="nomp", metadata=UNKEYED)
+    carried: tuple[Carried, ...] = field(default=(), metadata=UNKEYED)
 
     @property
     def has_rows(self) -> bool:

@@ -54,6 +54,11 @@ def normalise(kernel: ir.Kernel, oracle: Callable[[Formula], bool] = bool) -> ir
     )
 
 
+def exposed(body: ir.Block) -> Live:
+    """The variables whose values on entry the block may read."""
+    return _Scopes(Names((), ())).exposed(body, frozenset())
+
+
 class _Scopes:
     """Backward liveness of scalars, which drops dead stores and privatises as it goes."""
 
@@ -95,7 +100,7 @@ class _Scopes:
                 stmt, live = self._loop(stmt, live)
         return stmt, live | walk.variables(*walk.evaluated(stmt))
 
-    def _exposed(self, body: ir.Block, live: Live) -> Live:
+    def exposed(self, body: ir.Block, live: Live) -> Live:
         rewriting, self.rewriting = self.rewriting, False
         exposed = self.block(body, live)[1]
         self.rewriting = rewriting
@@ -104,17 +109,17 @@ class _Scopes:
     def _loop(self, loop: ir.Loop | ir.While, after: Live) -> tuple[ir.Stmt, Live]:
         if isinstance(loop, ir.While):
             after |= walk.variables(loop.condition)
-        carried = self._exposed(loop.body, frozenset())
+        carried = self.exposed(loop.body, frozenset())
         on_entry = after | carried
         if after & walk.written(loop.body) and _always_runs(loop):
-            on_entry = self._exposed(loop.body, on_entry)
+            on_entry = self.exposed(loop.body, on_entry)
         if not self.rewriting:
             return loop, on_entry
         body = self.block(loop.body, after | carried)[0]
         if isinstance(loop, ir.Loop) and not walk.escapes(body):
             outer = walk.written(body) - walk.declared(body) - carried
             # A variable that is live on entry despite that is not assigned on every path.
-            sometimes = self._exposed(loop.body, after)
+            sometimes = self.exposed(loop.body, after)
             for var in sorted(outer - sometimes, key=lambda var: var.name):
                 if isinstance(var.type, ir.Array):
                     continue

@@ -166,6 +166,16 @@ def converted_operand(form: UpdateForm) -> ir.Expr | None:
     return None if narrows else cast(kind, operand)
 
 
+def is_faithful(stmt: ir.Stmt, form: UpdateForm) -> bool:
+    """An `Update` ignores a conversion of its target, so none may lose anything that matters."""
+    casts = (each for each in walk.expressions([stmt]) if isinstance(each, ir.Cast))
+    types = {each.type for each in casts if is_target(each, form.target)}
+    is_modular = form.op in ("+", "*", "&", "|", "^")
+    return all(
+        arithmetic.includes(each, scalar(form.target)) or (is_modular and each.is_integer) for each in types
+    )
+
+
 def split_choice(stmt: ir.Stmt) -> ir.Stmt | None:
     """`s = c ? s + v : s` as an `if`."""
     if not isinstance(stmt, ir.Assign) or not isinstance(stmt.target.type, ir.Scalar):

@@ -43,6 +43,7 @@ def test_loops_follow_their_clauses_and_stay_parallel_where_they_may(built, back
     outcome = support.execute(built("clauses"), backend)
     assert sorted(name.rpartition("_")[0] for name in outcome.parallel) == [
         "last_values",
+        "last_values",
         "stepped",
         "unstepped",
     ]
@@ -50,7 +51,7 @@ def test_loops_follow_their_clauses_and_stay_parallel_where_they_may(built, back
 
 def test_a_region_that_the_host_runs_uses_the_device_data(built, backend):
     outcome = support.execute(built("hosted"), backend)
-    assert sum(name.endswith("_on_host") for name in outcome.kernels) == 5
+    assert sum(name.endswith("_on_host") for name in outcome.kernels) == 4
     assert "`scale` is `declare target`, so the device has its initial value" in outcome.stderr
 
 

@@ -26,7 +26,9 @@ from nomp.kernels.analysis.dependence.advice import Cause, advise, classify
 from nomp.kernels.analysis.dependence.query import Hazard, Memory, first_live, hazards
 from nomp.kernels.analysis.trace import Access, Trace
 from nomp.kernels.ir import walk
+from nomp.kernels.ir.build import Names
 from nomp.kernels.ir.formula import Formula
+from nomp.kernels.passes.carrying import carrying
 from nomp.kernels.passes.normalise import normalise
 
 _LONG = 1000
@@ -204,15 +206,29 @@ def outer_verdicts(kernel: ir.Kernel) -> tuple[ir.Block, list[Verdict]]:
 
 
 def _verdicts(kernel: ir.Kernel, *, every_loop: bool) -> list[Verdict]:
-    trace = Trace(kernel.params, kernel.body, lambda condition: bool(typical.value(condition)))
-    memory = Memory(summable(kernel.params, kernel.body), peek=typical.value)
+    def judging(body: ir.Block) -> Callable[[ir.Loop], Verdict]:
+        trace = Trace(kernel.params, body, lambda condition: bool(typical.value(condition)))
+        memory = Memory(summable(kernel.params, body), peek=typical.value)
+        return lambda loop: judge(trace, loop, memory, lambda condition: False)
+
+    def in_chunks(loop: ir.Loop) -> Verdict | None:
+        """The scheduler frees the loop if that is asked for, at any size."""
+        names = Names(kernel.params, kernel.body)
+        if not (found := carrying(kernel, loop, names, set())) or not found.is_asked_for:
+            return None
+        stand_in, body = found.stand_in(kernel.body, names)
+        return replace(judging(body)(stand_in), loop=loop)
+
+    as_written = judging(kernel.body)
     verdicts: list[Verdict] = []
     covered: set[ir.Var] = set()
     for stmt in walk.statements(kernel.body):
         if isinstance(stmt, ir.While):
             verdicts.append(uncounted(stmt))
         elif isinstance(stmt, ir.Loop) and (every_loop or stmt.claim or stmt.counter not in covered):
-            verdicts.append(judge(trace, stmt, memory, lambda condition: False))
+            verdict = as_written(stmt)
+            chunked = in_chunks(stmt) if verdict.status == "sequential" else None
+            verdicts.append(chunked if chunked and chunked.status != "sequential" else verdict)
             if verdicts[-1].status != "sequential" and linear.extent(stmt).constant is None:
                 covered |= {loop.counter for loop in walk.loops(stmt.body)}
     return verdicts

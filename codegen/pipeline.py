@@ -39,9 +39,11 @@ FINISHING: tuple[Callable[[Nest], None], ...] = (
 LOWERING: tuple[Callable[[Lowering], None], ...] = (
     passes.keep_stores_in_order,
     passes.wrap_unaligned_views,
+    passes.address_rows,
     passes.test_subscripts,
     passes.cut_into_launches,
     passes.lay_out_threads,
+    passes.follow_pointers,
     passes.report_faults,
     passes.simplify_work_items,
     passes.narrow_indices,
@@ -76,7 +78,7 @@ def _for_host(kernel: ir.Kernel, on_device: Compilation) -> Compilation | None:
     nest, launch = on_device.nest, on_device.nest.launch
     if launch.device.type == "cpu" or kernel.annotations or nest.aliases.clashes or nest.checked:
         return None
-    visits = _visits(nest)
+    visits = () if kernel.has_rows else _visits(nest)
     copied = formula.total(formula.maximum(each.end - each.start, 0) * (1 + each.written) for each in visits)
     if not (visits and is_faster_on_host(nest, copied) and launch.may_visit_host()):
         return None

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from nomp.kernels.ir import Source
 from nomp.kernels.ir.formula import Formula
 
 Range = tuple[Formula, Formula]
@@ -40,7 +41,9 @@ class Parameter:
     loads and stores touch, so that it may be staged in pinned host memory. `declared` is the bytes
     of an array of constant length above 1, or else 0. `storage` and `holder` are as in `ir.Param`.
     For an array of structs, `touched_parts` are the runs of bytes in each element that the kernel uses.
-    `stores` together cover all that it writes.
+    `stores` together cover all that it writes, and only if it `stores_pointers` can they change a pointer.
+
+    `sources` and `is_directory` are as in `ir.Param`. With sources, the ranges are those of any one row.
     """
 
     name: str
@@ -62,6 +65,9 @@ class Parameter:
     holder: int = 0
     touched_parts: Parts = ()
     stores: tuple[Use, ...] = ()
+    stores_pointers: bool = True
+    sources: tuple[Source, ...] = ()
+    is_directory: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,14 @@ from collections import defaultdict
 
 from nomp.codegen import plan
 from nomp.kernels import ir
-from nomp.kernels.analysis.footprint import Footprint, copied_range, footprints_of, member_bytes, stores_of
+from nomp.kernels.analysis.footprint import (
+    Footprint,
+    copied_range,
+    footprints_of,
+    member_bytes,
+    row_footprints,
+    stores_of,
+)
 from nomp.kernels.analysis.sizes import length
 from nomp.kernels.analysis.symbolic import is_integer
 from nomp.kernels.analysis.trace import Trace
@@ -24,11 +31,13 @@ def signature_of(kernel: ir.Kernel) -> plan.Signature:
 
     kernel = normalise(kernel, assume)
     trace, assumption = Trace(kernel.params, kernel.body, None), formula.every(assumed)
-    touched = {var: each.provided(assumption) for var, each in footprints_of(kernel.params, trace).items()}
+    found = footprints_of(kernel.params, trace) | row_footprints(kernel.params, trace)
+    touched = {var: each.provided(assumption) for var, each in found.items()}
     references, stores = defaultdict(list), stores_of(trace)
     for ref in walk.references(kernel.body):
         references[ref.var].append(ref)
     read, written = walk.read(kernel.body), walk.written(kernel.body)
+    targets = list(filter(None, map(walk.target, walk.statements(kernel.body))))
     parameters = []
     for param in kernel.params:
         var = param.var
@@ -62,9 +71,16 @@ def signature_of(kernel: ir.Kernel) -> plan.Signature:
                 stores=tuple(
                     plan.Use(each.derived, each.possible, each.certain, own) for each, own in stored
                 ),
+                stores_pointers=any(ref.var == var and _may_be_pointer(ref) for ref in targets),
+                sources=param.sources,
+                is_directory=param.is_directory,
             )
         )
     return plan.Signature(kernel.name, tuple(parameters))
+
+
+def _may_be_pointer(ref: ir.Ref) -> bool:
+    return bool(ref.view) or ref.type == ir.ULONG or isinstance(ref.type, ir.Struct) or ref.type.size == 1
 
 
 def _is_updated(var: ir.Var, body: ir.Block) -> bool:

@@ -28,7 +28,8 @@ class Root:
 
     `host` is C for the address of its storage, and `probe` C that has its type, if there is any such.
     `declaration` and `path` say which host variable holds it by value. `offset` is its place in its
-    `parent`, if that is a constant. `holder` and `sources` are as in `ir.Param`.
+    `parent`, if that is a constant. `holder` and `sources` are as in `ir.Param`. `loads` are the places
+    in the source that load the pointers on the way to it.
     """
 
     var: ir.Var
@@ -46,6 +47,7 @@ class Root:
     offset: int | None = 0
     holder: int = 0
     sources: tuple[ir.Source, ...] = ()
+    loads: frozenset[Span] = frozenset()
 
     @property
     def whole(self) -> Root:

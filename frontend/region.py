@@ -88,7 +88,7 @@ def read_region(
     settings = ctx.settings
     kernel = ir.Kernel(
         request.name or (f"{function.name}_{span.line}" if has_host else function.name),
-        params,
+        outer.with_rows(params),
         cleanup.with_plain_counter_names(body, {root.var for root in roots}),
         tuple(clauses.annotation(ctx, each) for each in request.annotations),
         str(Path(span.file).absolute().parent),
@@ -280,6 +280,7 @@ def _used(outer: Outer, body: ir.Block) -> list[Root]:
     for root in list(outer.roots.values()):
         if root.var in used or root.var.name in addressed:
             used |= {root.var} | walk.variables(*walk.extents(root.var), *(root.elements or ()))
+    used |= outer.needed_by_rows(used)
     return [root for root in outer.roots.values() if root.var in used]
 
 

@@ -101,11 +101,12 @@ def imagined(kernel: ir.Kernel, device: Device, given: Mapping[str, int], settin
             value = min(max(value, var.type.limits[0]), var.type.limits[1])
             if param.jit:
                 launch.jit[var.name] = value.to_bytes(var.type.size, "little", signed=value < 0)
-        mapped = param.residence == "mapped"
+        mapped = param.residence == "mapped" and not param.sources
         launch.values |= {
             Input("value", var.name): value,
             Input("address", var.name): 2 * position * _APART,
             Input("mapped", var.name): int(mapped),
+            Input("rows", var.name): 0,
             Input("mapping_start", var.name): 0,
             Input("mapping_end", var.name): min(_APART, var.element.size << 30) * mapped,
         }

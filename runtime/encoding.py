@@ -79,7 +79,7 @@ def encode_signature(signature: plan.Signature, *, annotated: bool) -> bytes:
     ranges = _RegisterCode(
         (end for use in uses for end in (use.derived, *use.possible, *use.certain)), signature
     )
-    parameters = [_parameter(parameter, ranges) for parameter in signature.parameters]
+    parameters = [_parameter(parameter, signature, ranges) for parameter in signature.parameters]
     return pack(
         "signature", name=signature.name, annotated=annotated, ranges=ranges.encode(), parameters=parameters
     )
@@ -89,7 +89,8 @@ def _touched(parameter: plan.Parameter) -> plan.Use:
     return plan.Use(parameter.derived, parameter.possible, parameter.certain, parameter.touched_parts)
 
 
-def _parameter(parameter: plan.Parameter, ranges: _RegisterCode) -> bytes:
+def _parameter(parameter: plan.Parameter, signature: plan.Signature, ranges: _RegisterCode) -> bytes:
+    names = [each.name for each in signature.parameters]
     return pack(
         "parameter",
         label=parameter.label or parameter.name,
@@ -105,6 +106,12 @@ def _parameter(parameter: plan.Parameter, ranges: _RegisterCode) -> bytes:
         is_array=parameter.is_array,
         has_storage=parameter.storage is not None,
         holder=parameter.holder,
+        is_directory=parameter.is_directory,
+        stores_pointers=parameter.stores_pointers,
+        sources=[
+            (names.index(each.array), each.period, each.first, each.end, each.step)
+            for each in parameter.sources
+        ],
         storage=parameter.storage or (0, 0),
         touched=_use(_touched(parameter), ranges),
         stores=[_use(store, ranges) for store in parameter.stores],

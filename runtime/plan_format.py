@@ -50,6 +50,7 @@ PARAMETER_INPUTS: dict[InputKind, str] = {
     "mapped": "IS_MAPPED",
     "mapping_start": "MAPPING_START",
     "mapping_end": "MAPPING_END",
+    "rows": "ROWS",
 }
 # libnomp takes those from `mapped` on to be passed by address.
 RESIDENCES = {"value": "BY_VALUE", **_prefixed("", "field", "mapped", "constant", "result")}
@@ -138,6 +139,7 @@ class RecordField:
 INSTRUCTION = ("op", "a", "b", "c")
 OPERAND = ("source", "index", "size")
 VISIT = ("parameter", "start", "end", "written")
+POINTER_SOURCE = ("parameter", "period", "first", "end", "step")
 
 # A step is its kind, and then the record of that name.
 RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | RecordField]] = {
@@ -151,7 +153,8 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
     "parameter": [
         BlobField("label"),
         *map(WordField, ("line", "residence", "size", "integer", "jit", "read", "written", "direct")),
-        *map(WordField, ("declared", "is_array", "has_storage", "holder")),
+        *map(WordField, ("declared", "is_array", "has_storage", "holder", "is_directory", "stores_pointers")),
+        TableField("sources", "source_count", len(POINTER_SOURCE)),
         ArrayField("storage", 2),
         RecordField("touched", "use"),
         RecordField("stores", "use", "store_count"),
@@ -208,7 +211,7 @@ def c_header() -> str:
         "source": SOURCES.values(),
         "step_kind": STEP_KINDS.values(),
     }
-    rows = {"instruction": INSTRUCTION, "operand": OPERAND, "visit": VISIT}
+    rows = {"instruction": INSTRUCTION, "operand": OPERAND, "visit": VISIT, "pointer_source": POINTER_SOURCE}
     lines = [
         "/* Generated from runtime/plan_format.py. */",
         "#pragma once",

@@ -14,7 +14,7 @@ from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
 from nomp.kernels.analysis.symbolic import is_integer
-from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir import formula, rows, walk
 from nomp.kernels.ir.formula import Formula
 from nomp.kernels.ir.speculation import is_harmless
 
@@ -25,7 +25,7 @@ GROUP_GRAIN = 34_000
 GUESSED_TRIPS = 16
 GUESSED_WHILE_TRIPS = 64
 _MATH_COST = 16
-_CHEAP_MATH = ("fabs", "fmin", "fmax", "copysign")
+_CHEAP_MATH = ("fabs", "fmin", "fmax", "copysign", rows.POINTER, rows.ROW)
 _MOST_WORK = 1 << 50
 
 

@@ -53,7 +53,9 @@ def _fits(footprint: Footprint, given: Range) -> Formula:
 
 def _unproved(nest: Nest) -> dict[str, Range]:
     given = {
-        each.var.name: given_bytes(nest, each) for each in nest.params if isinstance(each.var.type, ir.Array)
+        each.var.name: given_bytes(nest, each)
+        for each in nest.params
+        if isinstance(each.var.type, ir.Array) and not each.sources
     }
     if nest.launch.branch_on(formula.every(_fits(nest.footprints[name], given[name]) for name in given)):
         return {}
@@ -65,7 +67,9 @@ def _unproved(nest: Nest) -> dict[str, Range]:
     return {
         var.name: given[var.name]
         for var, footprint in footprints_of(params, trace).items()
-        if not _is_in_place(nest, var) and not nest.launch.branch_on(_fits(footprint, given[var.name]))
+        if var.name in given
+        and not _is_in_place(nest, var)
+        and not nest.launch.branch_on(_fits(footprint, given[var.name]))
     }
 
 

@@ -15,6 +15,7 @@ from nomp.codegen.lower.function import Function
 from nomp.codegen.lower.items import as_work_items
 from nomp.codegen.lower.narrowing import Narrower
 from nomp.codegen.lower.phases import HostLoop, Phase, Phases
+from nomp.codegen.lower.rows import Follower, with_rows_in_bytes
 from nomp.codegen.lower.steering import steering
 from nomp.codegen.lower.store_order import with_stores_in_order
 from nomp.codegen.lower.tasks import as_tasks
@@ -67,6 +68,10 @@ def wrap_unaligned_views(lowering: Lowering) -> None:
     lowering.bodies = [with_unaligned_views(lowering.nest, body) for body in lowering.bodies]
 
 
+def address_rows(lowering: Lowering) -> None:
+    lowering.bodies = [with_rows_in_bytes(lowering.nest, body) for body in lowering.bodies]
+
+
 def test_subscripts(lowering: Lowering) -> None:
     """A second copy of the code, without its tests, takes time to compile, so only large launches get one."""
     nest, (untested,) = lowering.nest, lowering.bodies
@@ -90,6 +95,11 @@ def lay_out_threads(lowering: Lowering) -> None:
     stem = re.sub(r"[^0-9A-Za-z]+", "_", nest.kernel.name)[:40]
     for number, (phase, _) in enumerate(lowering.phases()):
         lowering.functions[phase] = lay_out(nest, phase, f"nomp_{stem}_{number}", lowering.outside)
+
+
+def follow_pointers(lowering: Lowering) -> None:
+    for function in lowering.functions.values() if lowering.nest.kernel.has_rows else ():
+        function.body = Follower(lowering.nest).block(function.body)
 
 
 def report_faults(lowering: Lowering) -> None:

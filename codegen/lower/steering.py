@@ -19,7 +19,11 @@ def steering(nest: Nest) -> tuple[str, ...] | None:
     while _spread(kernel.body, nest.checked, found):
         pass
     params = [param for param in kernel.params if param.var in found]
-    if nest.aliases.clashes or any(param.var in walk.written(kernel.body) for param in params):
+    if (
+        kernel.has_rows
+        or nest.aliases.clashes
+        or any(param.var in walk.written(kernel.body) for param in params)
+    ):
         return None
     return tuple(param.var.name for param in params)
 

@@ -56,7 +56,7 @@ class Knowledge:
     """
 
     def __init__(self) -> None:
-        self.is_stale = False
+        self.is_stale = self.has_stale_flows = False
         self.loop_flows: dict[Hashable, Flow] = {}
         self.tags: dict[Target, int] = {}
         self.bases: dict[int, Target] = {}
@@ -71,7 +71,9 @@ class Knowledge:
         self._serials: Counter[str] = Counter()
 
     def begin_pass(self) -> None:
-        self.is_stale, self._assumed = False, set()
+        if self.has_stale_flows:
+            self.loop_flows.clear()
+        self.is_stale, self.has_stale_flows, self._assumed = False, False, set()
 
     def assumes(self, *fact: Hashable) -> bool:
         """Whether the fact is known so far. If it is learned later, this pass is repeated."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from itertools import islice
 
-from nomp.frontend.lower import pointers
+from nomp.frontend.lower import pointers, rows
 from nomp.frontend.lower.context import INITIAL, Context, merged
 from nomp.frontend.lower.values import (
     NULL,
@@ -83,12 +83,16 @@ def _followed(ctx: Context, choices: Choices) -> Choices:
     """The choices that lead to memory. Following null is undefined, so that choice is dropped."""
     for _, target in choices:
         if isinstance(target, Raw) and not isinstance(target.address, ir.Const) and not ctx.unevaluated:
-            raise Refusal(
-                "a kernel cannot follow this pointer: it is loaded at a varying index, is overwritten "
-                "in the kernel, or is made from an integer",
-                "keep the data in one array and index it, as in `a[i * n + j]`",
-                "varying-pointer",
-            )
+            if rows.begin_to_follow(ctx):
+                continue
+            message = "a kernel cannot follow a pointer that it may overwrite, or one made from an integer"
+            advice = "set the pointers before the loop, or keep the data in one array, as in `a[i * n + j]`"
+            if not ctx.outer.has_host:
+                message, advice = (
+                    "a kernel function cannot follow a pointer that it loads",
+                    "pass one flat array",
+                )
+            raise Refusal(message, advice, "varying-pointer")
     return tuple(choice for choice in choices if isinstance(choice[1], Cursor))
 
 
@@ -221,11 +225,12 @@ def _load_pointer(ctx: Context, cursor: Cursor, ctype: Pointer) -> Choices:
         return found
     ref = replace(cursor.to_ref(ctype), span=ctx.span)
     root = ctx.outer.roots.get(ref.var)
-    if (root and not (root.by_value and ctx.known.assumes("written", ref.var.name))) and (
-        target := ctx.outer.follow(ref, ctype)
-    ):
+    is_fixed = root and not (root.by_value and ctx.known.assumes("written", ref.var.name))
+    if is_fixed and not rows.is_walk(ctx, ref) and (target := ctx.outer.follow(ref, ctype)):
+        ctx.outer.roots[target.ref.var].loads = ctx.outer.roots[ref.var].loads | {ctx.span}
         return only(target)
-    return only(Raw(_read(ctx, cursor, ctype)))
+    address = _read(ctx, cursor, ctype)
+    return only(rows.loaded(ctx, ref, address, ctype) or Raw(address))
 
 
 def branch(ctx: Context, cases: list[tuple[ir.Expr, Callable[[], None]]]) -> None:
@@ -287,6 +292,7 @@ def _store_pointer(ctx: Context, cursor: Cursor, address: Address, is_initial: b
         target = reference(ctx, cursor, address.type, writing=True)
         if cursor.ref.var in ctx.outer.roots:
             pointers.refuse_invented(ctx, address)
+            rows.note_store(ctx, target)
         ctx.emit(ir.Assign(target, pointers.numeric(ctx, address), ctx.span))
 
     def write(cell: pointers.Cell) -> Callable[[], None]:

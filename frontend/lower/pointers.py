@@ -2,6 +2,7 @@
 
 A pointer that is set once is just its value. One that is reassigned becomes two variables: a tag that
 says which array it points into, and an offset. The tag is read only where several arrays are possible.
+In a kernel that follows loaded pointers, a third holds the pointer to the row.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
+from nomp.frontend.lower import rows
 from nomp.frontend.lower.context import INITIAL, Context
 from nomp.frontend.lower.values import NULL, Address, Callee, Choices, Cursor, Raw, Target, map_cursors, only
 from nomp.frontend.types import types
@@ -30,6 +32,7 @@ class Cell:
     tag: ir.Var
     offset: ir.Var
     initial: Choices = ()
+    base: ir.Var | None = None
 
 
 def declare_cell(ctx: Context, var: ir.Var, byte: int, block: list[ir.Stmt], initial: Choices = ()) -> Cell:
@@ -40,6 +43,10 @@ def declare_cell(ctx: Context, var: ir.Var, byte: int, block: list[ir.Stmt], ini
     )
     if ctx.known.assumes("reassigned", key):
         block += [ir.Declare(cell.tag, FALSE, ctx.span), ir.Declare(cell.offset, ZERO, ctx.span)]
+        if rows.are_followed(ctx):
+            cell.base = ir.Var(ctx.known.name(f"{var}_row", (key, "row")), ir.ULONG, str(var))
+            block.append(ir.Declare(cell.base, NULL.address, ctx.span))
+            ctx.known.learn("written", cell.base.name)
     return cell
 
 
@@ -54,7 +61,10 @@ def read_cell(ctx: Context, cell: Cell) -> Choices:
         if isinstance(base, Cursor):
             if not _is_alive(ctx, base.ref.var):
                 continue
-            base = replace(base, offset=base.offset and ir.Ref(cell.offset))
+            # A pointer that only follows links stays at the start of a row, which bounds what it reaches.
+            is_moved = not cell.base or ctx.known.assumes("moved", cell.key)
+            base = replace(base, offset=base.offset and (ir.Ref(cell.offset) if is_moved else ZERO))
+            base = replace(base, base=base.base and cell.base and ir.Ref(cell.base))
         elif base == _ANY_RAW:
             base = Raw(cast(ir.ULONG, ir.Ref(cell.offset)))
         found.append((binary("==", ir.Ref(cell.tag), ir.Const(ir.INT, tag)), base))
@@ -76,11 +86,20 @@ def write_cell(ctx: Context, cell: Cell, choices: Choices, is_initial: bool) -> 
 
     tags = frozenset(tag_of(target) for _, target in choices)
     tag = ctx.pin(choose(choices, lambda target: ir.Const(ir.INT, tag_of(target))), "tag")
+    base = ctx.pin(choose(choices, _base), "row")
     ctx.emit(ir.Assign(ir.Ref(cell.offset), choose(choices, lambda target: _split(target)[1]), ctx.span))
+    if cell.base and any(_split(target)[1] != ZERO for _, target in choices):
+        ctx.known.learn("moved", cell.key)
+    if cell.base and base != NULL.address:
+        ctx.emit(ir.Assign(ir.Ref(cell.base), base, ctx.span))
     if len(tags) > 1 or tags != (ctx.flow or {}).get(cell.key, INITIAL):
         ctx.emit(ir.Assign(ir.Ref(cell.tag), tag, ctx.span))
     if ctx.flow is not None:
         ctx.flow = {**ctx.flow, cell.key: tags}
+
+
+def _base(target: Target) -> ir.Expr:
+    return (target.base if isinstance(target, Cursor) else None) or NULL.address
 
 
 def _is_alive(ctx: Context, var: ir.Var) -> bool:
@@ -99,6 +118,7 @@ def _split(target: Target) -> tuple[Target, ir.Expr]:
         return (NULL, ZERO) if target == NULL else (_ANY_RAW, cast(ir.LONG, target.address))
     if not isinstance(target, Cursor):
         return target, ZERO
+    target = replace(target, base=target.base and _ANY_RAW.address)
     if not all(isinstance(index, ir.Const) for index in walk.operands(target.ref)):
         target = target.as_bytes()
     if not target.in_bytes and not types.shape(target.holder):
@@ -139,6 +159,8 @@ def numeric(ctx: Context, address: Address) -> ir.Expr:
             return target.address
         if not isinstance(target, Cursor):
             return ir.Const(ir.ULONG, _LOCAL_ADDRESSES + _tag(ctx, target) * _LOCAL_SPACING)
+        if target.base:
+            return binary("+", target.base, cast(ir.ULONG, target.byte_offset))
         var = target.ref.var
         if var in ctx.outer.roots and not ctx.outer.roots[var].by_value:
             start: ir.Expr = ir.Computed(ir.LONG, formula.Input("address", var.name))
@@ -183,7 +205,12 @@ def positions(ctx: Context, left: Address, right: Address) -> tuple[ir.Expr, ir.
     (_, a), (_, b), pointee = left.choices[0], right.choices[0], left.type.target
     is_single = len(left.choices) == len(right.choices) == 1
     unit = arithmetic.ONE if isinstance(pointee, types.Opaque) else types.size(pointee)
-    if is_single and isinstance(a, Cursor) and isinstance(b, Cursor) and a.ref.var == b.ref.var:
+    if (
+        is_single
+        and isinstance(a, Cursor)
+        and isinstance(b, Cursor)
+        and (a.ref.var, a.base) == (b.ref.var, b.base)
+    ):
         if a.ref == b.ref and a.is_typed_as(pointee) and b.is_typed_as(pointee):
             return a.flat_offset, b.flat_offset, types.count(pointee)
         return a.byte_offset, b.byte_offset, unit
@@ -196,6 +223,8 @@ def positions(ctx: Context, left: Address, right: Address) -> tuple[ir.Expr, ir.
 def is_set(ctx: Context, address: Address) -> ir.Expr:
     def of(target: Target) -> ir.Expr:
         if isinstance(target, Cursor):
+            if target.base:
+                return arithmetic.truth(target.base)
             root = ctx.outer.roots.get(target.ref.var)
             if not root or not root.is_pointee:
                 return arithmetic.TRUE
@@ -208,7 +237,9 @@ def is_set(ctx: Context, address: Address) -> ir.Expr:
 def converted(ctx: Context, address: Address, pointer: Pointer) -> Address:
     is_completed = isinstance(address.type.target, types.Opaque) and isinstance(pointer.target, types.Record)
     if is_completed or (address.type.target == types.VOID and pointer.target != types.VOID):
-        return Address(
-            pointer, map_cursors(address.choices, lambda cursor: ctx.outer.retyped(cursor, pointer))
-        )
+
+        def retyped(cursor: Cursor) -> Cursor:
+            return rows.retyped(ctx, cursor, pointer) if cursor.base else ctx.outer.retyped(cursor, pointer)
+
+        return Address(pointer, map_cursors(address.choices, retyped))
     return Address(pointer, address.choices)

@@ -13,7 +13,7 @@ from nomp.frontend.types import types
 from nomp.frontend.types.types import Arithmetic, ArrayOf, CType, Member, Pointer, Record
 from nomp.grammar.c.unit import Unit
 from nomp.kernels import ir
-from nomp.kernels.ir import build, walk
+from nomp.kernels.ir import build, rows, walk
 from nomp.kernels.ir.arithmetic import TRUE, ZERO, binary, long, plus, times
 
 
@@ -23,6 +23,7 @@ class Cursor:
 
     It is given by the leading `indices` for as long as the source subscripts one dimension at a time,
     then by a row-major `offset`. Once the type is punned, `offset` counts bytes from the variable's start.
+    In an array that is made of rows, all of that counts from the row that the pointer `base` leads to.
     """
 
     ref: ir.Ref
@@ -30,6 +31,7 @@ class Cursor:
     indices: tuple[ir.Expr, ...] = ()
     offset: ir.Expr | None = None
     in_bytes: bool = False
+    base: ir.Expr | None = None
 
     @property
     def flat_offset(self) -> ir.Expr:
@@ -50,7 +52,7 @@ class Cursor:
         return replace(self, indices=(), offset=self.flat_offset)
 
     def as_bytes(self) -> Cursor:
-        return Cursor(ir.Ref(self.ref.var), types.BYTE, (), self.byte_offset, in_bytes=True)
+        return Cursor(ir.Ref(self.ref.var), types.BYTE, (), self.byte_offset, True, self.base)
 
     def settled(self) -> Cursor:
         """A pointer into a row may run on into the next, which one index for each dimension cannot say."""
@@ -77,11 +79,18 @@ class Cursor:
     def into(self, record: Record, member: Member) -> Cursor:
         if not self.is_typed_as(record):
             return replace(self.as_bytes(), offset=plus(self.byte_offset, long(member.offset)))
-        whole = self.to_ref(record)
+        whole = self._from_base(record)
         inner = ir.Ref(whole.var, whole.indices, (*whole.members, member.field))
-        return Cursor(inner, ArrayOf(types.BYTE, None) if member.bits else member.type)
+        return Cursor(inner, ArrayOf(types.BYTE, None) if member.bits else member.type, base=self.base)
 
     def to_ref(self, ctype: CType) -> ir.Ref:
+        ref = self._from_base(ctype)
+        if not self.base:
+            return ref
+        start = times(rows.start(self.base), long(ref.var.element.size if ref.view else 1))
+        return replace(ref, indices=(plus(start, ref.indices[0]),))
+
+    def _from_base(self, ctype: CType) -> ir.Ref:
         if not self.is_typed_as(ctype):
             return ir.Ref(self.ref.var, (self.byte_offset,), view=types.element(ctype))
         lengths = types.shape(self.holder)
@@ -97,7 +106,8 @@ class Cursor:
 
     def changed(self, change: Callable[[ir.Expr], ir.Expr]) -> Cursor:
         ref, indices = walk.with_subscripts(self.ref, change), tuple(map(change, self.indices))
-        return replace(self, ref=ref, indices=indices, offset=self.offset and change(self.offset))
+        offset, base = (each and change(each) for each in (self.offset, self.base))
+        return replace(self, ref=ref, indices=indices, offset=offset, base=base)
 
 
 def byte_offset(ref: ir.Ref) -> ir.Expr:

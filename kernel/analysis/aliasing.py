@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 
 from nomp.kernels import ir
 from nomp.kernels.analysis.footprint import Footprint, Range
-from nomp.kernels.ir import build, combining, formula, walk
+from nomp.kernels.ir import build, combining, formula, rows, walk
 from nomp.kernels.ir.formula import Formula, Input
 from nomp.kernels.launch import Launch
 
@@ -45,17 +45,17 @@ def resolve_aliases(kernel: ir.Kernel, touched: dict[ir.Var, Footprint], launch:
     written, used = walk.written(kernel.body), walk.mentioned(kernel.body)
     arrays = [param for param in kernel.params if param.var in touched and param.var in used]
     clashes = {
-        (a.var, b.var): formula.possibly(_overlap(a, b, touched))
+        (a.var, b.var): formula.possibly(_rows_meet(a, b, kernel) or _overlap(a, b, touched))
         for a, b in itertools.combinations(arrays, 2)
         if a.var in written or b.var in written
     }
     if not launch.branch_on(formula.some(clashes.values())):
         return Aliases(kernel.body, frozenset(), frozenset())
     same: dict[ir.Var, ir.Var] = {}
-    overlapping = []
+    overlapping, of_rows = [], {param.var for param in arrays if param.sources}
     live = [pair for pair, clash in clashes.items() if launch.branch_on(clash)]
     for a, b in live:
-        if _interchangeable(a, b, launch):
+        if not {a, b} & of_rows and _interchangeable(a, b, launch):
             if b not in same:
                 same[b] = same.get(a, a)
             elif same.get(a, a) != same[b]:
@@ -94,6 +94,12 @@ def _in_place(stmt: ir.Stmt, aliased: frozenset[str]) -> ir.Stmt:
 def _interchangeable(a: ir.Var, b: ir.Var, launch: Launch) -> bool:
     equal = formula.equal(Input("address", a.name), Input("address", b.name))
     return a.element == b.element and launch.branch_on(equal)
+
+
+def _rows_meet(a: ir.Param, b: ir.Param, kernel: ir.Kernel) -> Formula | None:
+    """If either is made of rows, the launch's survey has the answer."""
+    one, other = (a, b) if a.sources else (b, a)
+    return rows.meet(one.var, kernel.params.index(other)) if one.sources else None
 
 
 def _overlap(a: ir.Param, b: ir.Param, touched: dict[ir.Var, Footprint]) -> Formula:

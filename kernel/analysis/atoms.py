@@ -77,6 +77,28 @@ class Opaque(_KernelValue):
     limits: Limits | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Path:
+    """The place of a loaded pointer: the arrays and members that lead to it, and their subscripts."""
+
+    names: tuple[str, ...]
+    subscripts: tuple[Poly, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Pointer(Opaque):
+    """One that the kernel has loaded, and follows."""
+
+    path: Path | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Row(Opaque):
+    """Where the row that a pointer leads to starts; see `ir.rows`."""
+
+    path: Path | None = None
+
+
 Atom = LaunchValue | Counter | Piecewise | Quotient | Opaque
 Monomial = tuple[Atom, ...]
 

@@ -17,11 +17,11 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
-from nomp.kernels.analysis.atoms import Poly
+from nomp.kernels.analysis.atoms import Poly, Row
 from nomp.kernels.analysis.trace import Access, Trace
 from nomp.kernels.ir import build, formula, walk
 from nomp.kernels.ir.formula import Formula
@@ -61,6 +61,17 @@ def footprints_of(params: tuple[ir.Param, ...], trace: Trace) -> dict[ir.Var, Fo
     return {array: _footprint(by_array[array]) for array in arrays}
 
 
+def row_footprints(params: tuple[ir.Param, ...], trace: Trace) -> dict[ir.Var, Footprint]:
+    """For the arrays that are made of rows: the bytes of any one row, counted from its pointer."""
+    found: dict[ir.Var, list[Access]] = {param.var: [] for param in params if param.sources}
+    for access in trace.accesses:
+        if access.var in found:
+            starts = [atom for atom in access.index[0].atoms if isinstance(atom, Row)]
+            inside = access.index[0].substitute(dict.fromkeys(starts, Poly.of(0)))
+            found[access.var].append(replace(access, index=(inside,)))
+    return {var: replace(_footprint(accesses), certain=(0, 0)) for var, accesses in found.items()}
+
+
 def copied_range(param: ir.Param, params: tuple[ir.Param, ...]) -> Range:
     """The bytes of a `result` or `constant` parameter, which move if it is not mapped."""
     size = param.var.element.size
@@ -95,7 +106,7 @@ def _stores(accesses: list[Access]) -> tuple[Footprint, Parts]:
     if footprint.derived == 0 and isinstance(element, ir.Struct) and all(each.ref.view for each in accesses):
         # As in `memset(&s->force[index[i]], ...)`, where only the member tells how far the stores reach.
         arrays = [
-            _member_run(element, [each.name]) for each in element.fields if isinstance(each.type, ir.Array)
+            member_run(element, [each.name]) for each in element.fields if isinstance(each.type, ir.Array)
         ]
         runs = [
             next((run for run in arrays if run[0] <= start < run[1]), (0, element.size)) for start in starts
@@ -108,10 +119,10 @@ def member_bytes(var: ir.Var, refs: Iterable[ir.Ref]) -> Parts:
     """The runs of bytes in each struct of an array that the references cover. Other arrays have none."""
     if not isinstance(var.element, ir.Struct):
         return ()
-    return tuple(sorted({_member_run(var.element, () if ref.view else ref.members) for ref in refs}))
+    return tuple(sorted({member_run(var.element, () if ref.view else ref.members) for ref in refs}))
 
 
-def _member_run(struct: ir.Struct, members: Iterable[str | ir.Expr]) -> tuple[int, int]:
+def member_run(struct: ir.Struct, members: Iterable[str | ir.Expr]) -> tuple[int, int]:
     """The run of a flexible array member goes far beyond the struct."""
     start = 0
     inner: ir.Type = struct

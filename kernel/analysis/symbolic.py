@@ -27,15 +27,18 @@ from nomp.kernels.analysis.atoms import (
     INVARIANT,
     Atom,
     Opaque,
+    Path,
     Piecewise,
+    Pointer,
     Poly,
     Quotient,
+    Row,
     known,
     limits_of,
     operands_of,
 )
 from nomp.kernels.analysis.ranges import ALWAYS, NEVER, Condition, IterationSet, Junction, junction, negated
-from nomp.kernels.ir import formula
+from nomp.kernels.ir import formula, rows, walk
 from nomp.kernels.ir.arithmetic import COMPARISONS
 from nomp.kernels.ir.formula import Formula
 
@@ -143,6 +146,10 @@ class Evaluator:
                 return Value(known(expr.formula))
             case ir.Ref():
                 return self._load(expr)
+            case ir.Call(_, rows.POINTER, (ir.Ref() as load,)):
+                return self._pointer(load)
+            case ir.Call(_, rows.ROW, (pointer,)):
+                return self._row(self.modular(pointer))
             case ir.Cast(type_, operand) if is_integer(operand.type) and type_.kind != "bool":
                 return self._cast(expr)
             case ir.Unary(_, "-" | "~" as op, operand):
@@ -164,6 +171,26 @@ class Evaluator:
             return self.unknown(ref.type)
         key = (ref.var, ref.members, ref.view)
         return self.unknown(ref.type, key, *map(self.offset, ref.indices))
+
+    def _pointer(self, load: ir.Ref) -> Value:
+        """No store changes it, even where the rest of its array is mutable."""
+        values = [self.settle(self.offset(each), ir.LONG) for each in walk.operands(load)]
+        if any(value.needs for value in values):
+            return self.unknown(ir.ULONG)
+        polys = tuple(value.poly for value in values)
+        names = (load.var.name, *(each for each in load.members if isinstance(each, str)))
+        outer = path_to(load, polys[0]) if polys and load.indices else Path((), polys[:1])
+        path = outer and Path((*outer.names, *names), (*outer.subscripts, *polys[1:]))
+        atom = Pointer(
+            max((poly.depth for poly in polys), default=INVARIANT), None, None if load.view else path
+        )
+        return Value(Poly.of(self._atoms.setdefault((rows.POINTER, names, load.view, polys), atom)))
+
+    def _row(self, pointer: Value) -> Value:
+        atom = next(iter(pointer.poly.atoms), None)
+        path = atom.path if isinstance(atom, Pointer) and pointer.poly == Poly.of(atom) else None
+        start = Row(len(self.region.frames) - 1 if pointer.needs else pointer.poly.depth, None, path)
+        return Value(Poly.of(start if pointer.needs else self._atoms.setdefault((rows.ROW, pointer), start)))
 
     def _cast(self, cast: ir.Cast) -> Value:
         source, target = cast.operand.type, cast.type
@@ -303,6 +330,18 @@ class Evaluator:
             equal = junction("and", [decided(gap), decided(-gap)])
             return equal if op == "==" else negated(equal)
         return decided({"<": -gap - 1, "<=": -gap, ">": gap - 1, ">=": gap}[op])
+
+
+def path_to(ref: ir.Ref, subscript: Poly) -> Path | None:
+    """The element's path, given its first subscript: through the pointer to its row, if it is in one."""
+    starts = [atom for atom in subscript.atoms if isinstance(atom, Row)]
+    if not starts:
+        is_in_row = any(isinstance(each, ir.Call) for each in walk.subexpressions(*ref.indices[:1]))
+        return None if is_in_row else Path((), (subscript,))
+    path, inside = starts[0].path, subscript - Poly.of(starts[0]) * (ref.var.element.size if ref.view else 1)
+    if not path or any(isinstance(atom, Row) for atom in inside.atoms):
+        return None
+    return Path(path.names, (*path.subscripts, inside))
 
 
 def _is_intricate(operands: tuple[Poly, ...]) -> bool:

@@ -35,6 +35,7 @@ InputKind = Literal[
     "mapped",  # 0 if the parameter resolved to no mapping, 2 if to the host's own array, and else 1
     "mapping_start",  # the bytes that it resolved to, counted from its address; both 0 for none
     "mapping_end",
+    "rows",  # what a survey found of the rows that make up the parameter; see `ir.rows`
     "counter",  # the counter of a host loop in the plan
     "threads",  # how many CPU threads a launch may use
     "rounds",  # 1 if the launching thread has set a rounding mode other than to nearest

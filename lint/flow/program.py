@@ -230,7 +230,7 @@ class Host(Runner):
 
     def launch(self, state: State, node: Directive, region: Region, copies: bool) -> None:
         """With `copies`, arrays that are not mapped go to the device and back by themselves."""
-        roots = {root.var.name: root for root in region.roots}
+        roots = {root.var.name: root for root in region.roots if root.host != "0"}  # rows have no one place
         evaluate = SampledFormulas(lambda name: self._scalar(roots[name], node))
         if node.start not in self.analysis.reaches:
             self.analysis.reaches[node.start] = reaches(region.kernel)

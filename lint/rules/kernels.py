@@ -195,11 +195,11 @@ RULES = [
     Rule(
         "varying-pointer",
         group="kernels",
-        text="A kernel follows a pointer that it loads at a varying index. Use one flat array.",
+        text="A kernel follows a stored pointer that it may also overwrite, or one made from an integer.",
         example="""
-            void clear(int n, double **rows) {
+            void clear(int n, double **rows, double *block) {
             #pragma nomp for
-              for (int i = 0; i < n; i++) rows[i][0] = 0;
+              for (int i = 0; i < n; i++) rows[i] = block + i, rows[i][0] = 0;
             }
         """,
     ),

@@ -142,7 +142,7 @@ struct range object_at(uintptr_t address) {
 }
 
 static struct range pages_around(uintptr_t address) {
-  FILE *table = fopen("/proc/self/maps", "re");
+  FILE *table = may_read(range_from(address, 0, 1)) ? fopen("/proc/self/maps", "re") : NULL;
   struct range range = {0, 0};
   char reads = 0;
   while (table && !has(range, address) &&
@@ -162,4 +162,14 @@ struct range allocation_around(uintptr_t pointer) {
   /* Between two blocks, it is the end of one, or the `block - 1` of an array that counts from 1. */
   struct range below = heap_block_at(pointer - sizeof(long)), above = heap_block_at(pointer + sizeof(long));
   return is_empty(above) ? pages_around(pointer) : (struct range){below.end ? below.start : pointer, above.end};
+}
+
+bool allocation_watch(struct range allocation) {
+  if (known_segment(allocation.start) || allocation.end == live_stack().end)
+    return true;
+  struct range last = heap_block_at(allocation.end - 1);
+  struct range first = last.start == allocation.start ? last : heap_block_at(allocation.start);
+  heap_watch(first);
+  heap_watch(last);
+  return last.end == allocation.end && last.start <= MAX(first.end, allocation.start) + 2 * sizeof(long);
 }

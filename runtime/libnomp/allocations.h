@@ -6,9 +6,15 @@
 /* The block from `malloc` or its kin that holds the byte, or an empty range. */
 struct range heap_block_at(uintptr_t address);
 
+/* Have `heap_epoch` change when that block is freed. */
+void heap_watch(struct range block);
+uint64_t heap_epoch(void);
+
 /* The heap block or static variable that holds the byte, or an empty range. */
 struct range object_at(uintptr_t address);
 
 /* Readable memory that covers all that C lets the pointer reach: its object if that is known, or else its
    thread's stack or its run of pages. It is empty if the host has no memory there. */
 struct range allocation_around(uintptr_t pointer);
+/* Whether what that returned can be read, and covers its objects, for as long as `heap_epoch` stays. */
+bool allocation_watch(struct range allocation);

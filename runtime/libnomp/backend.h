@@ -55,6 +55,8 @@ struct backend {
   /* Aligned to 256 bytes. */
   int (*allocate)(size_t size, bool zeroed, void **buffer);
   void (*release)(void *buffer);
+  /* Only where buffers have no addresses: let one more `release` leave the buffer as it is. */
+  void (*retain)(void *buffer);
   /* Without `wait`, the host's bytes must stay as they are until the queue has drained. */
   int (*write)(struct place to, const void *from, size_t size, bool wait);
   int (*read)(void *to, struct place from, size_t size);

@@ -82,11 +82,15 @@ static int cut_section(struct nomp_region *list, struct piece piece, const struc
   /* The rows move one by one. What holds them is only mapped, and pointers to them are never copied back. */
   struct piece outer = piece;
   outer.action &= extents[1].of_pointer ? ~nomp_from : ~MOVES;
-  if (piece.action & nomp_allocates || extents[1].of_pointer || mapping_holding(outer.range))
+  if (extents[1].of_pointer && piece.action & nomp_allocates) /* which attaches the rows */
+    outer.action |= nomp_to | nomp_always;
+  /* `table[r][0:n]` names a row, and leaves the table to another clause. */
+  bool is_one_pointer = extents[1].of_pointer && extents->length == 1;
+  if (!is_one_pointer && (piece.action & nomp_allocates || extents[1].of_pointer || mapping_holding(outer.range)))
     add_piece(list, outer);
   for (uintptr_t row = outer.range.start; row < outer.range.end; row += extents->size) {
     piece.base = extents[1].of_pointer ? *(const uintptr_t *)row : row;
-    piece.holder = 0;
+    piece.holder = is_one_pointer ? row : 0;
     TRY(cut_section(list, piece, extents + 1, rank - 1));
   }
   return 0;

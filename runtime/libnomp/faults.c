@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "kernels.h"
+#include "rows.h"
 
 enum { FAULT_BITS = 31 };
 
@@ -48,11 +48,6 @@ int fault_word(struct kernel *kernel, struct place *place) {
   *place = faults.first;
   place->offset += (int64_t)(kernel->fault_word * sizeof(int32_t));
   return 0;
-}
-
-static uint64_t mixed(uint64_t digest, uint64_t word) {
-  digest = (digest ^ word) * 0x9e3779b97f4a7c15u;
-  return digest ^ digest >> 32;
 }
 
 /* Stands for all that decides the launch's subscripts. 0 if some of that may change unseen. */
@@ -102,6 +97,11 @@ static int report(const struct kernel *kernel, int32_t word) {
   int status = fail(NOMP_USER_MAP_PTR_IS_INVALID, "kernel `%s` used `%s`", kernel->signature.name, array->label);
   if (array->line && kernel->line)
     text_printf(&failure.message, " (line %d)", array->line);
+  if (is_made_of_rows(array)) {
+    text_printf(&failure.message, " where that pointer is null or not mapped, or beyond its row\nhelp: map each row "
+                                  "and the pointers to them, and check the subscripts");
+    return status;
+  }
   if (array->residence != MAPPED)
     text_printf(&failure.message, " outside %s\nhelp: check its subscripts",
                 array->residence == RESULT ? "the range that is reduced" : "its declared size");

@@ -1,7 +1,7 @@
 /* Note where each heap block starts and ends. `malloc` and its kin pass through here on their way to the
    allocator that the program would otherwise use.
 
-   Each 8 bytes of address space have two bits, for a block's first and last word. So noting a block takes no
+   Each 8 bytes of address space have bits for a block's first and last word. So noting a block takes no
    lock and no allocation, and the pages of bits that no block touches take no memory. */
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,8 +13,9 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-enum { WORD = 8, CELL = 32 * WORD, DISTRICT = 256 * CELL, ZONE = 1 << 30, ZONES = 1 << 18 };
-enum edge { FIRST, LAST };
+enum { WORD = 8, BITS = 4, CELL = 64 / BITS * WORD, DISTRICT = 256 * CELL, ZONE = 1 << 30, ZONES = 1 << 18 };
+enum edge { FIRST, LAST, WATCHED };
+static const uint64_t FIRSTS_AND_LASTS = 0x3333333333333333u;
 
 /* A search skips the districts that have never had a bit set. */
 struct zone {
@@ -24,6 +25,7 @@ struct zone {
 
 static _Atomic(struct zone *) zones[ZONES];
 static _Atomic bool has_missed_a_block;
+static _Atomic uint64_t epoch;
 
 static struct {
   void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
@@ -76,7 +78,7 @@ static struct zone *zone_for(uintptr_t address) {
   return zones[address / ZONE];
 }
 
-static unsigned bit_of(uintptr_t address, enum edge edge) { return address % CELL / WORD * 2 + edge; }
+static unsigned bit_of(uintptr_t address, enum edge edge) { return address % CELL / WORD * BITS + edge; }
 
 static void mark(uintptr_t address, enum edge edge, bool is_live) {
   struct zone *zone = zone_for(address);
@@ -88,7 +90,10 @@ static void mark(uintptr_t address, enum edge edge, bool is_live) {
       zone->is_used[address % ZONE / DISTRICT] = true;
     zone->cells[address % ZONE / CELL] |= bit;
   } else {
-    zone->cells[address % ZONE / CELL] &= ~bit;
+    uint64_t watched = (uint64_t)(edge == FIRST) << bit_of(address, WATCHED);
+    if (zone->cells[address % ZONE / CELL] & watched)
+      epoch++;
+    zone->cells[address % ZONE / CELL] &= ~(bit | watched);
   }
 }
 
@@ -142,10 +147,10 @@ static uintptr_t nearest_edge(uintptr_t address, enum edge from, bool upwards) {
   for (size_t step; address / ZONE < ZONES; wanted = ~(uint64_t)0) {
     const struct zone *zone = zones[address / ZONE];
     step = !zone ? ZONE : zone->is_used[address % ZONE / DISTRICT] ? CELL : DISTRICT;
-    uint64_t bits = step == CELL ? zone->cells[address % ZONE / CELL] & wanted : 0;
+    uint64_t bits = step == CELL ? zone->cells[address % ZONE / CELL] & wanted & FIRSTS_AND_LASTS : 0;
     if (bits) {
       bit = (unsigned)(upwards ? __builtin_ctzll(bits) : 63 - __builtin_clzll(bits));
-      return (address & -(uintptr_t)CELL) + bit / 2 * WORD + bit % 2;
+      return (address & -(uintptr_t)CELL) + bit / BITS * WORD + bit % BITS;
     }
     address = upwards ? (address | (step - 1)) + 1 : (address & -step) - 1;
   }
@@ -157,3 +162,10 @@ struct range heap_block_at(uintptr_t address) {
   uintptr_t above = below && below % WORD == FIRST ? nearest_edge(address, LAST, true) : 0;
   return above % WORD == LAST ? (struct range){below, above - LAST + WORD} : (struct range){0, 0};
 }
+
+void heap_watch(struct range block) {
+  if (!is_empty(block))
+    mark(block.start, WATCHED, true);
+}
+
+uint64_t heap_epoch(void) { return epoch; }

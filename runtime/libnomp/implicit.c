@@ -6,7 +6,7 @@
 #include "allocations.h"
 #include "check.h"
 #include "directives.h"
-#include "kernels.h"
+#include "rows.h"
 
 struct implicit_map {
   const struct parameter *parameter;
@@ -208,7 +208,7 @@ static int launch_moving(struct kernel *kernel, const void *const *arguments, co
   return status;
 }
 
-static int run(const struct directive_launch *launch) {
+static int run_with_arrays(const struct directive_launch *launch) {
   struct kernel *kernel = launch->kernel;
   const void *const *arguments = launch->arguments;
   bool moves = false;
@@ -217,6 +217,8 @@ static int run(const struct directive_launch *launch) {
   return moves ? launch_moving(kernel, arguments, launch->sizes, launch->launching, launch->ran)
                : kernel_launch(kernel, arguments);
 }
+
+static int run(const struct directive_launch *launch) { return with_unmapped_rows(launch, run_with_arrays); }
 
 static int run_on_host_copies(const struct directive_launch *launch) {
   struct hidden *hidden = NULL;

@@ -9,6 +9,7 @@
 
 #include "cache.h"
 #include "recovery.h"
+#include "rows.h"
 #include "settings.h"
 #include "worker.h"
 
@@ -93,6 +94,7 @@ static int load_signature(struct kernel *kernel) {
   for (size_t k = 0; k < signature->count; k++) {
     kernel->bindings[k].value = allocate(signature->parameters[k].size, 1);
     kernel->bindings[k].stores = allocate(signature->parameters[k].store_count, sizeof(struct reach));
+    kernel->has_rows |= signature->parameters[k].is_directory;
   }
   kernel->record =
       profile_record(kernel->owner, signature->name, kernel->site ? kernel->site->file : "", kernel->line);
@@ -100,6 +102,7 @@ static int load_signature(struct kernel *kernel) {
 }
 
 static void kernel_unload(struct kernel *kernel) {
+  rows_forget(kernel);
   for (size_t k = 0; kernel->bindings && k < kernel->signature.count; k++) {
     struct binding *binding = &kernel->bindings[k];
     if (binding->constant_buffer)

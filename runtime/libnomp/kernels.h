@@ -39,6 +39,9 @@ struct kernel {
   bool follows_device; /* its values may have been changed there */
   size_t fault_word;
   bool missed, stayed_on_host;
+  /* See rows.h. The first survey is the latest launch's. */
+  bool has_rows, has_rows_in_place;
+  struct kept_survey *surveys;
 
   struct binding *bindings;
   int64_t *inputs;

@@ -4,7 +4,7 @@
    variant's scratch buffers and then its staged results. */
 #include "check.h"
 #include "floating.h"
-#include "kernels.h"
+#include "rows.h"
 #include "settings.h"
 
 enum { SLOT_ALIGNMENT = 256, LARGEST_DIRECT = 1024 };
@@ -288,9 +288,12 @@ static int launch(struct kernel *kernel) {
     if (!parameter->written || parameter->residence < MAPPED || !mapping)
       continue;
     mapping->version++;
+    mapping->plain_writes += !parameter->stores_pointers;
     for (size_t j = 0; j < parameter->store_count && kernel->site && !mapping->expired; j++)
       writes_record(mapping, &kernel->bindings[k].stores[j]);
   }
+  if (kernel->has_rows)
+    rows_note_writes(kernel);
   kernel->record->launches++;
   kernel->record->bytes += (double)kernel->bytes_touched;
   if (!variant->sizes.registers[variant->parallel])
@@ -311,6 +314,8 @@ static int bind_and_launch(struct kernel *kernel, const void *const *arguments) 
     kernel_end_lookup(kernel);
   }
   TRY(status);
+  if (kernel->has_rows) /* neither a capture nor a replay follows pointers */
+    return launch(kernel);
   if (settings.capture_dir)
     TRY(capture_launch(kernel));
   return settings.check ? check_launch(kernel, launch) : launch(kernel);

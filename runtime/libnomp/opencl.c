@@ -154,6 +154,8 @@ static int opencl_allocate(size_t size, bool zeroed, void **buffer) {
 
 static void opencl_release(void *buffer) { driver.clReleaseMemObject(buffer); }
 
+static void opencl_retain(void *buffer) { driver.clRetainMemObject(buffer); }
+
 static int start_chunk(int slot, char *chunk, struct place place, size_t size, bool to_device) {
   size_t offset = (size_t)place.offset;
   void **event = &opencl.chunk_copied[slot];
@@ -299,6 +301,7 @@ const struct backend opencl_backend = {
     .close = opencl_close,
     .allocate = opencl_allocate,
     .release = opencl_release,
+    .retain = opencl_retain,
     .write = opencl_write,
     .read = opencl_read,
     .copy = opencl_copy,

@@ -30,6 +30,7 @@
   X(int, clGetEventProfilingInfo, void *, INFO)                                                              \
   X(int, clFlush, void *)                                                                                    \
   X(int, clFinish, void *)                                                                                   \
+  X(int, clRetainMemObject, void *)                                                                          \
   X(int, clReleaseEvent, void *)                                                                             \
   X(int, clReleaseKernel, void *)                                                                            \
   X(int, clReleaseProgram, void *)                                                                           \

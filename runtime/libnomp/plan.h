@@ -45,7 +45,9 @@ struct parameter {
   size_t size;
   enum integer integer;
   bool jit, read, written, direct;
-  bool is_array, has_storage;
+  bool is_array, has_storage, is_directory, stores_pointers;
+  const struct pointer_source *sources;
+  size_t source_count;
   int64_t storage[2];
   size_t declared, holder;
   struct use touched, *stores;

@@ -1,7 +1,7 @@
 /* Bind a launch's arguments: read its scalars, and find the mapping behind each pointer. */
 #include <inttypes.h>
 
-#include "kernels.h"
+#include "rows.h"
 #include "settings.h"
 
 static int64_t integer_value(const void *bytes, size_t size, bool is_signed) {
@@ -248,6 +248,10 @@ int kernel_derive_ranges(struct kernel *kernel, const void *const *arguments) {
   return status;
 }
 
+static bool is_passed_by_address(const struct parameter *parameter) {
+  return parameter->residence >= MAPPED && !is_made_of_rows(parameter) && !parameter->is_directory;
+}
+
 /* Whether parameter `m` may reach some of `bytes`, which are those of parameter `k`. */
 static bool may_reach(const struct kernel *kernel, size_t m, const struct use *use, size_t k, struct range bytes) {
   const struct parameter *one = &kernel->signature.parameters[k], *other = &kernel->signature.parameters[m];
@@ -280,7 +284,7 @@ static int check_aliases(const struct kernel *kernel) {
                                   : reach_of(kernel, k, &one->touched).range;
     for (size_t m = 0; m < signature->count; m++) {
       const struct parameter *other = &signature->parameters[m];
-      if (m == k || other->residence < MAPPED)
+      if (m == k || !is_passed_by_address(other))
         continue;
       bool meets = is_written && may_reach(kernel, m, &other->touched, k, bytes);
       for (size_t j = 0; j < other->store_count; j++)
@@ -296,7 +300,7 @@ static int check_aliases(const struct kernel *kernel) {
 }
 
 int kernel_bind(struct kernel *kernel, const void *const *arguments) {
-  bool stale = kernel->epoch != mappings_epoch || !kernel->variant;
+  bool stale = kernel->epoch != mappings_epoch || !kernel->variant || kernel->has_rows;
   int status = read_arguments(kernel, arguments, &stale);
   if (!status && !stale)
     return 0;
@@ -307,8 +311,10 @@ int kernel_bind(struct kernel *kernel, const void *const *arguments) {
   kernel->bytes_touched = 0;
   kernel->inputs[THREADS] = settings.threads;
   evaluate(&kernel->signature.ranges, 0, kernel->inputs, NULL);
+  if (kernel->has_rows)
+    TRY(rows_bind(kernel));
   for (size_t k = 0; k < kernel->signature.count; k++)
-    if (kernel->signature.parameters[k].residence >= MAPPED)
+    if (is_passed_by_address(&kernel->signature.parameters[k]))
       TRY(resolve(kernel, k));
   TRY(check_aliases(kernel));
   kernel->epoch = mappings_epoch;

@@ -65,6 +65,12 @@ struct hash {
 };
 struct hash hash_of(const void *bytes, size_t size);
 
+/* A quick digest, with one more word in it. */
+static inline uint64_t mixed(uint64_t digest, uint64_t word) {
+  digest = (digest ^ word) * 0x9e3779b97f4a7c15u;
+  return digest ^ digest >> 32;
+}
+
 bool write_all(int fd, const void *bytes, size_t size);
 /* Move a descriptor clear of the standard streams, which the program may have closed. */
 int private_descriptor(int fd);

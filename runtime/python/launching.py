@@ -257,12 +257,12 @@ class DeviceKernel:
         for position, each in enumerate(self.signature.parameters):
             if (where := arrays.get(position)) is not None:
                 start = -where.offset
-                known = (0, (where.cluster + 1) * _APART - start, 1, start, start + where.cluster_size)
+                known = (0, (where.cluster + 1) * _APART - start, 1, start, start + where.cluster_size, 0)
             elif each.integer and position in scalars:
                 signed = each.integer == "signed" or each.size >= 8
-                known = (int.from_bytes(scalars[position][:8], "little", signed=signed), 0, 0, 0, 0)
+                known = (int.from_bytes(scalars[position][:8], "little", signed=signed), 0, 0, 0, 0, 0)
             else:
-                known = (0, 0, 0, 0, 0)
+                known = (0, 0, 0, 0, 0, 0)
             values |= {
                 Input(kind, each.name): value for kind, value in zip(PARAMETER_INPUTS, known, strict=True)
             }

@@ -34,7 +34,7 @@ MISTAKES = {
     "asm": f'{FOR}\n{LOOP} __asm__("nop"); // expect: unsupported __asm__',
     "syntax": f"{FOR}\n{LOOP} a[i] = * / 2; // expect: c-syntax /",
     "static variable": f"{FOR}\n{LOOP} {{ static int k = 0; a[i] = k++; }} // expect: unsupported k",
-    "varying pointer": f"{FOR}\n{LOOP} rows[i][0] = 1; // expect: varying-pointer rows",
+    "varying pointer": f"{FOR}\n{LOOP} rows[i][0] = 1, rows[0] = 0; // expect: varying-pointer rows",
     "escaping scalar": f"{FOR}\n{LOOP} s = a[i]; // expect: scalar-escapes s =\nn = s;",
     "other operator": f"{FOR} reduce(s, +) // expect: reduce-mismatch reduce(\n{LOOP} s *= i;",
     "other use": f"{FOR} reduce(s, +)\n{LOOP} {{ s += i; a[i] = s; }} // expect: reduce-other-use s;",

@@ -91,6 +91,6 @@ double races(int n, double *a, double **rows) {
 #pragma acc parallel loop seq
   for (int i = 0; i < n; i++) sum += a[i];  // warning: lost-write
 #pragma acc parallel loop copy(rows[0:n][0:n])
-  for (int i = 0; i < n; i++) rows[i][0] = 0;  // hint: varying-pointer
+  for (int i = 0; i < n; i++) rows[i][0] = 0, rows[i]++;  // hint: varying-pointer
   return sum;
 }

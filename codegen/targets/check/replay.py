@@ -32,6 +32,8 @@ _STEPPED = {"floor", "ceil", "trunc", "round", "rint", "nearbyint", "fmod", "rem
 def replay(nest: Nest) -> plan.Variant:
     """For a scheduled nest. The first step is the loop as written; a second is a script's schedule."""
     kernel = nest.kernel
+    if kernel.has_rows:  # libnomp does not replay it
+        return plan.Variant(1, "", (), parallel=False, options=_OPTIONS)
     printer = _Instrumenter(kernel)
     functions = [
         printer.function("as_written", kernel.body, lambda loop: loop.claim in ("independent", "trusted"))

@@ -32,13 +32,16 @@ from nomp.kernels.analysis.dependence.delinearise import Subscripts, delinearise
 from nomp.kernels.analysis.dependence.relations import Relation, Symbols
 from nomp.kernels.analysis.dependence.unflatten import unflatten
 from nomp.kernels.analysis.dependence.unions import Group, UnionPart, have_many_shapes, pair
+from nomp.kernels.analysis.symbolic import path_to
 from nomp.kernels.analysis.trace import Access, Trace
-from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir import formula, rows, walk
 from nomp.kernels.ir.formula import Formula
 
 # isl's own count of its work: to compare two accesses, and for what only improves a guard or a message.
 _OPERATIONS_FOR_A_PAIR = 200_000
 _OPERATIONS_FOR_POLISH = 40_000
+# More than any row has.
+_ROW_LENGTH = 1 << 48
 # The pairs of iterations, `a` and `b`, whose order is at stake: here any two of one loop.
 ANY_ORDER = "a0 != b0"
 Selector = Callable[[Access], bool]
@@ -99,7 +102,28 @@ def hazards(
             apart = " or ".join(f"a{k} != b{k}" for k in range(len(nest.counters)))
             again = _Question(nest.counters, memory, apart).hazards(nest.accesses, sides)
             found = _confirmed(found, [formula.negation(nest.valid), *(hazard.when for hazard in again)])
+        if found and (by_path := _by_path(accesses)):
+            again = _Question([frame.counter for frame in frames], memory, order).hazards(by_path, sides)
+            found = _in_rows(var, found, list(again))
         yield from found
+
+
+def _by_path(accesses: list[Access]) -> list[Access]:
+    """`table[r][c]` as if its rows were those of a plain matrix, provided that all go the same way."""
+    paths = [path_to(access.ref, access.index[0]) if access.index else None for access in accesses]
+    if not all(path and path.names and path.names == paths[0].names for path in paths if paths[0]):
+        return []
+    return [
+        replace(access, index=path.subscripts, extents=(Poly.of(_ROW_LENGTH),) * (len(path.subscripts) - 1))
+        for access, path in zip(accesses, paths, strict=True)
+        if path and paths[0]
+    ]
+
+
+def _in_rows(array: ir.Var, found: list[Hazard], by_path: list[Hazard]) -> list[Hazard]:
+    """Different paths lead to different elements, unless the launch finds that the rows overlap."""
+    witnessed = [hazard for hazard in by_path if hazard.witness]
+    return witnessed + _confirmed(found, [rows.are_tangled(array), *(hazard.when for hazard in by_path)])
 
 
 def _confirmed(found: list[Hazard], cases: Iterable[Formula]) -> list[Hazard]:

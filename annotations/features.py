@@ -18,7 +18,7 @@ class Features:
     emulates_work_groups: bool = False
     # Kernels follow the caller's rounding mode and traps, and raise its exception flags.
     has_float_environment: bool = False
-    has_wide_types = False  # `long double`, `_Complex`, `__int128` and `_Float16`
+    has_wide_types = False  # `long double`, `__int128`, `_Float16`, and `_Complex` as a native type
     # Who combines the groups' shares of a reduction.
     finishes_reductions: Literal["caller", "last group", "second launch"]
     # A result that is only added to may lie in pinned host memory.

@@ -17,7 +17,7 @@ from nomp.kernels.ir.formula import Formula, Input
 def alignment(type_: ir.Scalar | ir.Struct) -> int:
     if isinstance(type_, ir.Struct):
         return type_.alignment
-    return type_.size // (2 if type_.kind == "complex" else 1)
+    return type_.part.size
 
 
 def with_unaligned_views(nest: Nest, body: ir.Block) -> ir.Block:

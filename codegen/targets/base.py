@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # Where a variable lives that is not a thread's own.
 Space = Literal["global", "local", "constant"]
+# The host's FP_ILOGB0 and FP_ILOGBNAN. Each device has its own.
+_HOST_ILOGB = (-(2**31), -(2**31)) if platform.machine() == "x86_64" else (1 - 2**31, 2**31 - 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,8 @@ class Target(Features, ABC):
     infinity: str
     nan: str
     constant_table: str
+    # What precedes a function that kernels call.
+    inline = "static inline"
     qualifiers: Mapping[Space, str] = MappingProxyType({})
     # If set, an integer is negated by subtracting it from this zero, which the compiler cannot fold.
     opaque_zero = ""
@@ -79,7 +84,11 @@ class Target(Features, ABC):
     def call(self, name: str, operand: ir.Scalar, arguments: str, printer: Printer) -> str:
         if name in library.BIT_COUNTING:
             return self.bit_count(name, operand, arguments)
-        if name in library.CLASSIFYING and name != "ilogb":
+        if name == "ilogb":
+            exponent = self.math(name, operand, arguments, printer)
+            of_zero, of_nan = (printer.expression(ir.Const(ir.INT, each)) for each in _HOST_ILOGB)
+            return f"({arguments} == 0 ? {of_zero} : {arguments} != {arguments} ? {of_nan} : {exponent})"
+        if name in library.CLASSIFYING:
             return self.classification(name, operand, arguments)
         return self.math(name, operand, arguments, printer)
 
@@ -95,4 +104,4 @@ class Target(Features, ABC):
 
 
 def c_library_name(name: str, operand: ir.Scalar) -> str:
-    return name + {4: "f", 16: "l"}.get(operand.size // (2 if operand.kind == "complex" else 1), "")
+    return name + {4: "f", 16: "l"}.get(operand.part.size, "")

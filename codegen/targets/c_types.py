@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
+import re
 
+from nomp.codegen.targets import supplements
 from nomp.codegen.targets.base import Target
 from nomp.grammar.diagnostics import NompError, Span
 from nomp.kernels import ir
 from nomp.kernels.analysis.sizes import length
+from nomp.kernels.ir import arithmetic, reals
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long", 16: "__int128"}
 _FLOATS = {2: "_Float16", 4: "float", 8: "double", 16: "long double"}
+# A literal, or what `arithmetic.make_constant` writes: only an infinity or a NaN has the division.
+_COMPLEX_CONSTANT = re.compile(r"\(?(-?)(\S*[\d.])([flij]*)( / 0\.0l\))?")
 
 
 class Types:
-    """Collects the struct definitions that the printed code needs, each after those it holds."""
+    """Collects the structs and functions that the printed code needs, each after those that it uses."""
 
     def __init__(self, target: Target, span: Span) -> None:
         self.target = target
@@ -30,12 +35,34 @@ class Types:
             if type_ not in self._structs:
                 self._define(type_)
             return self._structs[type_]
+        if self.is_pair(type_):
+            part = self.name(type_.part)
+            self._add(f"typedef struct {{ {part} re, im; }} complex_{part};")
+            return f"complex_{part}"
         name = self._scalar(type_)
-        lacking = type_.size > 8 or type_.kind == "complex" or name == "_Float16"
+        lacking = type_.size > 8 or name == "_Float16"
         if (lacking and not self.target.has_wide_types) or (name == "double" and not self.device.has_double):
             message = f"the {self.device.backend} device `{self.device.name}` has no `{name}`"
             raise NompError("unsupported-type", message, self.span, "use another type, or NOMP_BACKEND=cpu")
         return name
+
+    def is_pair(self, type_: ir.Type) -> bool:
+        """Whether it is a complex type, for which the device has only a struct."""
+        return isinstance(type_, ir.Scalar) and type_.is_complex and not self.target.has_wide_types
+
+    def _add(self, definition: str) -> None:
+        if definition not in self.definitions:
+            self.definitions.append(definition)
+
+    def supplied(self, function: str, real: ir.Scalar, arguments: str) -> str:
+        """A call of one of the `supplements`, in that precision."""
+        name = f"{function}_{self.name(real)}"
+        for text in supplements.definitions_for(name):
+            for part in (ir.FLOAT, ir.DOUBLE):
+                if f"complex_{_FLOATS[part.size]}" in text:
+                    self.name(ir.Scalar("complex", 2 * part.size))
+            self._add(f"{self.target.inline} {text.replace('INFINITY', self.target.infinity)}")
+        return f"{name}({arguments})"
 
     def aliasing_name(self, type_: ir.Scalar | ir.Struct) -> str:
         """The type, for reading memory that also has another."""
@@ -43,10 +70,7 @@ class Types:
         if not self.target.attribute_for_aliasing:
             return name
         alias = f"any_{name.replace(' ', '_')}"
-        if (
-            definition := f"typedef {name} {self.target.attribute_for_aliasing} {alias};"
-        ) not in self.definitions:
-            self.definitions.append(definition)
+        self._add(f"typedef {name} {self.target.attribute_for_aliasing} {alias};")
         return alias
 
     @staticmethod
@@ -72,7 +96,7 @@ class Types:
                 lines.append(f"char gap{end}[{member.offset - end}];")
             elif member.offset < end and not struct.is_union:
                 continue
-            alignment = element.alignment if isinstance(element, ir.Struct) else element.size
+            alignment = element.alignment if isinstance(element, ir.Struct) else element.part.size
             packed |= member.offset % alignment != 0 or alignment > struct.alignment
             if count:
                 lines.append(
@@ -102,6 +126,18 @@ class Types:
             text += "f" * (type_ == ir.FLOAT)
             return f"({text})" if text.startswith("-") else text
         return f"(({name}){text})"
+
+    def parts(self, const: ir.Const) -> str:
+        """The two halves of a complex constant, with a comma between."""
+        kind = const.type.part
+        if not isinstance(const.value, str):
+            return f"{self.constant(ir.Const(kind, const.value))}, 0"
+        found = _COMPLEX_CONSTANT.fullmatch(const.value.lower())
+        assert found
+        sign, digits, suffix, division = found.groups()
+        size = reals.rounded(reals.literal(digits) or 0, kind) * (math.inf if division else 1)
+        text = self.constant(arithmetic.make_constant(kind, -size if sign else size))
+        return f"0, {text}" if {"i", "j"} & set(suffix) else f"{text}, 0"
 
     def _integer(self, type_: ir.Scalar, value: int) -> str:
         name = self.name(type_)

@@ -120,7 +120,7 @@ class _Emitter:
         once = formula.minimum(groups[0], 1)
         return run, replace(run, function=f"{function.name}_finish", groups=(once, 1, 1), auxiliary=True)
 
-    def _reduction(self, reduction: Reduction, printer: Printer) -> dict[str, str]:
+    def _reduction(self, reduction: Reduction, printer: Printer) -> dict[str, object]:
         own, target = ir.Ref(reduction.own), reduction.target
         gathering = combining.partial(reduction.op, reduction.own.type)
         nothing = combining.identity(gathering, reduction.own.type)
@@ -135,6 +135,7 @@ class _Emitter:
             finish = ir.If(combining.differs(own, nothing), (finish,))
         return {
             "type": self.types.name(reduction.own.type),
+            "is_pair": self.types.is_pair(reduction.own.type),
             "own": c_name(reduction.own),
             "partials": c_name(reduction.partials),
             "identity": printer.expression(nothing),
@@ -197,6 +198,7 @@ class _Emitter:
         declarations = sorted({each for printer in self._printers for each in printer.prototypes})
         contracts = self.nest.kernel.semantics.contracts and not self.is_strict
         unit = {
+            "inline": self.target.inline,
             "structs": self.types.definitions,
             "tables": {
                 name: text for printer in self._printers for name, text in printer.tables.items()

@@ -13,10 +13,14 @@ from nomp.kernels.ir import formula
 
 def handwritten_variant(nest: Nest, target: Target, kernel: HandwrittenKernel) -> plan.Variant:
     types = Types(target, nest.kernel.span)
+
+    def is_struct(type_: ir.Type) -> bool:
+        return isinstance(type_, ir.Struct) or types.is_pair(type_)
+
     arguments = [
         PassedArgument(
             param.var.name,
-            types.name(param.var.element) if isinstance(param.var.element, ir.Scalar) else "",
+            "" if is_struct(param.var.element) else types.name(param.var.element),
             param.var.element.size,
             param.residence not in ("value", "field"),
         )

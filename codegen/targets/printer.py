@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import assert_never
 
 from nomp.codegen.lower.bounds import WITHIN
+from nomp.codegen.targets import complex_text
 from nomp.codegen.targets.base import Space
 from nomp.codegen.targets.c_types import Types
+from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.sizes import is_fixed, is_table, length
-from nomp.kernels.ir import build, combining, walk
+from nomp.kernels.ir import arithmetic, build, combining, library, walk
 from nomp.kernels.ir.formula import Formula
 from nomp.kernels.passes.canonical import flattened
 
@@ -49,6 +52,8 @@ class Printer:
 
     def expression(self, expr: ir.Expr) -> str:
         text = self.expression
+        if special := complex_text.expression(expr, self):
+            return special
         match expr:
             case ir.Const():
                 return self.types.constant(expr)
@@ -82,6 +87,8 @@ class Printer:
     def test(self, condition: ir.Expr) -> str:
         """OpenCL takes no floating-point condition in `?:`."""
         is_integer = isinstance(condition.type, ir.Scalar) and condition.type.is_integer
+        if self.types.is_pair(condition.type):
+            return self.expression(arithmetic.truth(condition))
         return self.expression(condition) if is_integer else f"({self.expression(condition)} != 0)"
 
     def _reference(self, ref: ir.Ref) -> str:
@@ -111,7 +118,7 @@ class Printer:
         return text
 
     def _call(self, call: ir.Call) -> str:
-        name, operand = call.function, call.arguments[0].type
+        name, operand = call.function, call.arguments[call.function in library.BESSEL].type
         assert isinstance(operand, ir.Scalar)
         if name == WITHIN:
             *given, stray = map(self.expression, call.arguments)
@@ -192,7 +199,8 @@ class Printer:
             return (
                 f"{self.declarator(var)};\nfor (int k = 0; k < {size}; k++) ((char *)&{c_name(var)})[k] = 0;"
             )
-        text = f"{self.declarator(var)} = {{{', '.join(map(self.expression, value)) or 0}}};"
+        spell = self.types.parts if self.types.is_pair(var.element) else self.expression
+        text = f"{self.declarator(var)} = {{{', '.join(map(spell, value)) or 0}}};"
         if not is_table(stmt, self.written):
             return text
         self.spaces[var.name] = "constant"
@@ -202,8 +210,23 @@ class Printer:
     def _atomic(self, stmt: ir.Update | ir.Exchange) -> str:
         type_ = stmt.target.type
         assert isinstance(type_, ir.Scalar)
+        place = f"&{self.expression(stmt.target)}"
+        if not self.types.is_pair(type_):
+            return self._atomic_at(place, type_, stmt)
+        if isinstance(stmt, ir.Exchange) or stmt.op != "+":
+            message = f"the {self.target.device.backend} device can only add to a complex number atomically"
+            raise NompError("unsupported-type", message, stmt.span, "use NOMP_BACKEND=cpu")
+        halves = (
+            self._atomic_at(
+                f"{place}.{member}", type_.part, replace(stmt, value=ir.Call(type_.part, half, (stmt.value,)))
+            )
+            for member, half in (("re", "creal"), ("im", "cimag"))
+        )
+        return "\n".join(halves)
+
+    def _atomic_at(self, place: str, type_: ir.Scalar, stmt: ir.Update | ir.Exchange) -> str:
         facts = {"type": self.types.name(type_), "size": type_.size, "space": self.space(stmt.target.var)}
-        place, atomics = f"&{self.expression(stmt.target)}", self.target.macros("atomics")
+        atomics = self.target.macros("atomics")
         if isinstance(stmt, ir.Exchange):
             return str(atomics.exchange(place, c_name(stmt.old), self.expression(stmt.value), **facts))
         value = self.expression(stmt.value)

@@ -24,13 +24,13 @@ _ABSOLUTE = {"abs": INT, "labs": LONG, "llabs": NAMED["long long"], "imaxabs": L
 _ORDERED = {"isgreater": ">", "isgreaterequal": ">=", "isless": "<", "islessequal": "<="}
 _CONSTANTS = {"inf": math.inf, "huge_val": math.inf, "nan": math.nan}
 _SCALING = ("ldexp", "scalbn", "scalbln")
-_WITH_OUTPUTS = {"modf": 2, "frexp": 2, "sincos": 3}
+_WITH_OUTPUTS = {"modf": 2, "frexp": 2, "sincos": 3, "remquo": 3}
 # The C library has no such functions, so without the prefix they are the program's own.
 _ONLY_BUILT_IN = re.compile(r"(?:parity|popcount|clz|ctz|powi|inf|huge_val)(?:f|l*)")
 _ARITY = {
     **library.FLOATING,
     **dict.fromkeys((*library.CLASSIFYING, *_ROUNDING, *library.COMPLEX, *library.COMPLEX_PARTS), 1),
-    **dict.fromkeys((*_SCALING, "cpow", "powi"), 2),
+    **dict.fromkeys((*_SCALING, *library.BESSEL, "cpow", "powi", "nexttoward"), 2),
     **_WITH_OUTPUTS,
 }
 
@@ -84,7 +84,8 @@ def _generic_type(values: list[Value]) -> Arithmetic:
 
 def _type_generic(ctx: Context, stem: str, nodes: list[Node]) -> Value | None:
     values = expressions.in_order(ctx, nodes)
-    ctype = _generic_type(values[:1] if stem in _SCALING else values)
+    is_mixed = stem in (*_SCALING, "nexttoward")
+    ctype = _generic_type(values[:1] if is_mixed else values)
     if stem == "promote":
         return memory.placeholder(ctx, ctype)
     if ctype.scalar.kind == "complex" and stem not in (*library.COMPLEX, *library.COMPLEX_PARTS):
@@ -100,7 +101,11 @@ def _floating(ctx: Context, stem: str, ctype: Arithmetic, values: list[Value]) -
         wide = NAMED[f"{ctype.name} _Complex"]
         result = wide if stem in library.COMPLEX else ctype
         return Number(result, ir.Call(result.scalar, stem, tuple(_as(each, wide) for each in values)))
+    if stem in library.BESSEL:
+        return Number(ctype, _bessel(stem, ctx.pin(_as(values[0], INT)), _as(values[1], ctype)))
     x = _as(values[0], ctype)
+    if stem == "nexttoward":
+        return Number(ctype, _next_toward(ctx.pin(x), ctx.pin(operators.number(values[1]).expr)))
     if stem in library.FLOATING:
         return Number(ctype, ir.Call(kind, stem, tuple(_as(each, ctype) for each in values)))
     if stem in library.CLASSIFYING:
@@ -119,6 +124,24 @@ def _floating(ctx: Context, stem: str, ctype: Arithmetic, values: list[Value]) -
     return _with_outputs(ctx, stem, ctype, ctx.pin(x), values[1:])
 
 
+def _bessel(stem: str, order: ir.Expr, x: ir.Expr) -> ir.Expr:
+    """CUDA has no negative orders. They only change the sign of the odd ones."""
+    kind = arithmetic.scalar(x)
+    value = ir.Call(kind, stem, (binary("max", order, arithmetic.unary("-", order)), x))
+    is_flipped = binary("<", binary("%", order, ir.Const(ir.INT, 2)), arithmetic.FALSE)
+    return binary("*", value, select(is_flipped, make_constant(kind, -1), make_constant(kind, 1)))
+
+
+def _next_toward(x: ir.Expr, goal: ir.Expr) -> ir.Expr:
+    """The goal is compared in its own type, so that a device needs `long double` only if it is one."""
+    kind, given = arithmetic.scalar(x), arithmetic.scalar(goal)
+    wide = max(kind, given if given.kind == "float" else ir.DOUBLE, key=lambda each: each.size)
+    end = cast(kind, goal)
+    for op, infinity in (("<", math.inf), (">", -math.inf)):
+        end = select(binary(op, cast(wide, x), cast(wide, goal)), make_constant(kind, infinity), end)
+    return ir.Call(kind, "nextafter", (x, end))
+
+
 def _with_outputs(ctx: Context, stem: str, ctype: Arithmetic, x: ir.Expr, outputs: list[Value]) -> Value:
     kind, zero = ctype.scalar, make_constant(ctype.scalar, 0)
 
@@ -134,6 +157,16 @@ def _with_outputs(ctx: Context, stem: str, ctype: Arithmetic, x: ir.Expr, output
         put(outputs[0], ctype, apply("sin", x))
         put(outputs[1], ctype, apply("cos", x))
         return Nothing()
+    if stem == "remquo":
+        # Like glibc, this gives three bits of the quotient, and rounds after it has dropped the rest.
+        y = ctx.pin(_as(outputs[0], ctype))
+        step = apply("fabs", y)
+        within = ctx.pin(apply("fmod", apply("fabs", x), binary("*", step, make_constant(kind, 8))))
+        steps = binary("-", binary("/", within, step), binary("/", apply("remainder", within, step), step))
+        count = ctx.pin(cast(ir.INT, apply("rint", apply("fmax", steps, zero))))
+        is_negative = binary("!=", apply("signbit", x), apply("signbit", y))
+        put(outputs[1], INT, select(is_negative, arithmetic.unary("-", count), count))
+        return Number(ctype, apply("remainder", x, y))
     if stem == "modf":
         put(outputs[0], ctype, apply("trunc", x))
         fraction = select(arithmetic.truth(apply("isinf", x)), zero, binary("-", x, apply("trunc", x)))

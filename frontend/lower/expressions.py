@@ -44,6 +44,11 @@ def effect(ctx: Context, node: Node) -> None:
 
 
 def place(ctx: Context, node: Node) -> Place:
+    if isinstance(node, c_ast.UnaryOp) and node.op.startswith(("__real", "__imag")):
+        number = place(ctx, node.expr)
+        if isinstance(number.type, types.Arithmetic) and number.type.scalar.is_complex:
+            halves = Place(ArrayOf(types.real_part(number.type), None), number.choices)
+            return halves.element(arithmetic.long("imag" in node.op))
     found = evaluate(ctx, node)
     if not isinstance(found, Place):
         raise invalid("a variable, an element or a member is needed here")

@@ -32,6 +32,15 @@ class Scalar:
         return self.kind in ("bool", "signed", "unsigned")
 
     @property
+    def is_complex(self) -> bool:
+        return self.kind == "complex"
+
+    @property
+    def part(self) -> Scalar:
+        """The type of each half of a complex number. A real type is its own."""
+        return Scalar("float", self.size // 2) if self.is_complex else self
+
+    @property
     def limits(self) -> tuple[int, int]:
         """The least and the greatest value of an integer type."""
         bits = 1 if self.kind == "bool" else 8 * self.size

@@ -21,6 +21,7 @@ class CudaTarget(Target):
 
     infinity, nan = "__int_as_float(0x7f800000)", "__int_as_float(0x7fc00000)"
     constant_table = "static __device__ const"
+    inline = "static __device__ __forceinline__"
     options_without_contraction = ("--fmad=false",)
 
     def barrier(self, is_global: bool) -> str:

@@ -12,13 +12,12 @@ from pycparser import c_ast
 from nomp.frontend.types.types import ArrayOf, CType, Record
 from nomp.grammar.c import tokens
 from nomp.grammar.c.scopes import Declaration, Function
-from nomp.grammar.c.syntax import Directive, Node, Unparsed, children, descendants, extent
+from nomp.grammar.c.syntax import LOOPS, Directive, Node, Unparsed, children, descendants, extent
 from nomp.grammar.c.unit import Unit
 
 _PRIVATISING = re.compile(r"\b(?:private|reduction)\s*\([^()[]*\)")
 _RANGE = re.compile(r"\[[^]]*")
 _RETURNS_TWICE = re.compile(r"setjmp|getcontext")
-_LOOPS = (c_ast.For, c_ast.While, c_ast.DoWhile)
 
 
 class Fate(Flag):
@@ -122,7 +121,7 @@ def is_only_in_kernels(unit: Unit, function: Function, variable: Declaration) ->
 def is_named_in(unit: Unit, directive: Directive, name: str) -> bool:
     """Whether a pragma's own text mentions the name, in an expression that the host evaluates."""
     text = unit.source.text[directive.start + 1 : directive.end]
-    if directive.word == "for":  # its other names are those of loops, or of what the loop itself uses
+    if directive.word in ("for", "region"):  # its other names are those of loops, or of what they use
         text = " ".join(_RANGE.findall(text))
     return name in (each[0] for each in tokens.LEXEME.finditer(_PRIVATISING.sub("", text)))
 
@@ -160,7 +159,7 @@ class Afterwards:
             return Fate.READ | Fate.LOST
         found, node = Fate.PASSES, region
         while (parent := self.function.parents.get(id(node))) and found & ~(Fate.READ | Fate.LOST):
-            if isinstance(parent, _LOOPS):
+            if isinstance(parent, LOOPS):
                 found = self._then(self._as(found, Fate.CONTINUES), self._repeat(parent, from_end=True))
                 found = self._as(found, Fate.BREAKS)
             elif isinstance(parent, c_ast.Switch):

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from pycparser import c_ast
 
 from nomp.frontend import clauses
+from nomp.frontend.automatic.entries import Entry, entries
+from nomp.frontend.automatic.search import Search
+from nomp.frontend.automatic.watching import Watched, Watching
 from nomp.frontend.directives.openmp_sites import Directives
 from nomp.frontend.lower import expressions, names
 from nomp.frontend.lower.context import Context, Knowledge
@@ -45,10 +50,16 @@ class Site:
 
 @dataclass(slots=True)
 class Program:
-    """`refused` holds the `for` pragmas that drew an error, whose clause names can still be checked."""
+    """`refused` holds the `for` pragmas that drew an error, whose clause names can still be checked.
+
+    `entries` are the `region` pragmas, `search` has their kernels, and `watched` is the host code between.
+    """
 
     unit: Unit
     directives: Directives
+    search: Search
+    entries: list[Entry] = field(default_factory=list)
+    watched: list[Watched] = field(default_factory=list)
     refused: list[pragmas.For] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
@@ -56,16 +67,49 @@ class Program:
     @property
     def regions(self) -> list[Region]:
         """The kernels of every dialect."""
-        found = [*(each.region for each in self.sites), *(each.region for each in self.directives.placed)]
-        return [region for region in found if region]
+        asked = [*(each.region for each in self.sites), *(each.region for each in self.directives.placed)]
+        return [*filter(None, asked), *(each.region for each in self.search.found)]
+
+    @property
+    def is_plain_c(self) -> bool:
+        return not (self.sites or self.directives.placed or self.watched)
 
 
 def read_program(unit: Unit) -> Program:
-    program = Program(unit, Directives(unit))
+    program = Program(unit, Directives(unit), Search(unit))
+    in_regions = _read_pragmas(program)
+    program.directives.finish()
+    if not any(each.rule == "limit" for each in program.diagnostics):
+        start = extent(program.entries[0].root)[0] if program.entries else 0
+        with _reporting(program, start):
+            _read_regions(program, in_regions)
+    return program
+
+
+@contextmanager
+def _reporting(program: Program, offset: int) -> Iterator[None]:
+    try:
+        yield
+    except Rejected as error:
+        program.diagnostics += error.diagnostics
+    except NompError as error:
+        program.diagnostics.append(error.diagnostic)
+    except RecursionError:
+        span = program.unit.source.span(offset, program.unit.source.text.find("\n", offset))
+        program.diagnostics.append(
+            limits.exceeded("this nests deeper than", limits.BLOCK_DEPTH, span).diagnostic
+        )
+
+
+def _read_pragmas(program: Program) -> list[Site]:
+    """Returns the `for` pragmas in the text of a region, which are left unread."""
+    unit, in_regions = program.unit, []
     directives: dict[Function, dict[int, Directive]] = {}
-    kernel_end = 0
+    kernel_end = region_end = 0
     for line in tokens.PRAGMA.finditer(unit.source.text):
-        try:
+        if program.diagnostics and program.diagnostics[-1].rule == "limit":
+            break
+        with _reporting(program, line.start()):
             if ADOPTED.match(line[0]):
                 kernel_end = max(kernel_end, program.directives.read(line.start(), line.start() < kernel_end))
                 continue
@@ -81,28 +125,39 @@ def read_program(unit: Unit) -> Program:
             directive = directives[function].get(line.start())
             if line.start() < kernel_end or is_annotated(unit.source.text, line.start()):
                 program.sites += [Site(function, directive, pragma)] if directive else []
-            elif not directive:
+                continue
+            if not directive:
                 raise _not_a_statement(unit, function, line.start())
+            kernel_end = extent(directive)[1] if directive.word == "for" else 0
+            if isinstance(pragma, pragmas.Region):
+                program.entries += entries(unit, function, directive, pragma)
+                region_end = max(region_end, extent(directive)[1])
+            if isinstance(pragma, pragmas.For) and line.start() < region_end:
+                in_regions.append(Site(function, directive, pragma))
             else:
-                kernel_end = extent(directive)[1] if directive.word == "for" else 0
-                try:
-                    program.sites.append(_site(unit, function, directive, pragma))
-                except NompError:
-                    program.refused += [pragma] if isinstance(pragma, pragmas.For) else []
-                    raise
-        except Rejected as error:
-            program.diagnostics += error.diagnostics
-        except NompError as error:
-            program.diagnostics.append(error.diagnostic)
-            if error.diagnostic.rule == "limit":
-                break
-        except RecursionError:
-            span = unit.source.span(*line.span())
-            program.diagnostics.append(
-                limits.exceeded("this nests deeper than", limits.BLOCK_DEPTH, span).diagnostic
-            )
-    program.directives.finish()
-    return program
+                _add_site(program, Site(function, directive, pragma))
+    return in_regions
+
+
+def _add_site(program: Program, unread: Site) -> None:
+    try:
+        program.sites.append(_site(program.unit, unread.function, unread.directive, unread.pragma))
+    except NompError:
+        program.refused += [unread.pragma] if isinstance(unread.pragma, pragmas.For) else []
+        raise
+
+
+def _read_regions(program: Program, in_regions: list[Site]) -> None:
+    program.search.run(program.entries)
+    for site in in_regions:
+        if site.directive.start in program.search.marked:
+            program.sites.append(site)
+            continue
+        with _reporting(program, site.directive.start):
+            _add_site(program, site)
+    watching = Watching(program.unit, program.entries, program.search, program.directives.placed)
+    program.watched = list(watching.scopes())
+    program.diagnostics += [*program.search.diagnostics, *watching.diagnostics]
 
 
 def _not_a_statement(unit: Unit, function: Function, offset: int) -> NompError:
@@ -143,12 +198,17 @@ def _site(unit: Unit, function: Function, directive: Directive, pragma: Pragma) 
         case pragmas.Init():
             for argument in pragma.arguments:
                 _declared(_context(unit, function, directive), argument)
-        case pragmas.Bare("atomic") if function.name == "main" or any(
-            each.word == "for" for each in function.directives
-        ):
+        case pragmas.Bare("atomic") if _is_outside_kernels(function, directive):
             hint = "use it inside a `#pragma nomp for` loop, or in a function that one calls"
             raise NompError("misplaced-pragma", "`atomic` is outside any kernel", pragma.span, hint)
     return Site(function, directive, pragma)
+
+
+def _is_outside_kernels(function: Function, directive: Directive) -> bool:
+    regions = (extent(each) for each in function.directives if each.word == "region")
+    if any(start <= directive.start < end for start, end in regions):
+        return False
+    return function.name == "main" or any(each.word == "for" for each in function.directives)
 
 
 def _context(unit: Unit, function: Function, directive: Directive) -> Context:

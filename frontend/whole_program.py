@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
+from nomp.frontend import callees
+from nomp.frontend.automatic import entries
 from nomp.grammar.c.compiler import CompilerError
 from nomp.grammar.c.linkage import Linkage
 from nomp.grammar.c.preprocess import quote, read_preprocessed, run_on_file
 from nomp.grammar.c.source import MARKER, Source, unquote
 from nomp.grammar.c.unit import Unit
-from nomp.grammar.directives.lines import OPENACC_MACRO, OPENMP_MACRO
+from nomp.grammar.diagnostics import NompError
+from nomp.grammar.directives.lines import OPENACC_MACRO, OPENMP_MACRO, REGION
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +30,15 @@ class File:
 
 
 class WholeProgram:
-    """`definer` gives the file whose definition of a symbol the program uses."""
+    """`definer` gives the file whose definition of a symbol the program uses.
 
-    def __init__(self, definer: Callable[[str], File | None]) -> None:
-        self._definer = cache(definer)
+    `callers` are those of the `files` that may have a region which calls others.
+    """
+
+    def __init__(
+        self, definer: Callable[[str], File | None], files: Collection[File], callers: Collection[File]
+    ) -> None:
+        self._definer, self._all, self._callers = cache(definer), files, callers
         self._units: dict[tuple[File, str, frozenset[str]], Unit] = {}
 
     def home(self, file: File, source: Source) -> Unit:
@@ -42,8 +51,39 @@ class WholeProgram:
                 return None
             return unit if other is file else self._read(other, file.folder, dialects)
 
-        unit = Unit(source, Linkage(locate))
+        unit = Unit(source, Linkage(locate, in_region=frozenset(self.entered.get(file, ()))))
         return unit
+
+    @cached_property
+    def entered(self) -> dict[File, set[str]]:
+        """The files that regions in others lead to, each with its `Linkage.in_region`."""
+        found: dict[File, set[str]] = defaultdict(set)
+        pending = [name for file in self._callers for name in self._leaving_regions(file)]
+        for name in pending:
+            for file in self._all if name.startswith("*") else filter(None, [self._definer(name)]):
+                if name not in found[file] and (unit := self._readable(file)):
+                    found[file].add(name)
+                    bodies = [each.node.body for each in callees.entered(unit, [name])]
+                    pending += callees.leaving(unit, bodies)
+                    pending += callees.pointed_at_elsewhere(unit, name) if name.startswith("*") else []
+        units = ((file, self._readable(file)) for file in found)
+        return {file: found[file] for file, unit in units if unit and callees.entered(unit, found[file])}
+
+    def _leaving_regions(self, file: File) -> set[str]:
+        if (
+            len(self._all) < 2
+            or not REGION.search(file.output().decode("latin-1"))
+            or not (unit := self._readable(file))
+        ):
+            return set()
+        functions = callees.readable_functions(unit)
+        return callees.leaving(unit, [root for each in functions for root in entries.roots(unit, each)])
+
+    def _readable(self, file: File) -> Unit | None:
+        try:
+            return self._read(file, file.folder, frozenset())
+        except NompError:
+            return None  # reported when the file's own turn comes
 
     def file_with(self, digest: str) -> File:
         return next(file for (file, _, _), unit in self._units.items() if unit.digest == digest)
@@ -71,16 +111,16 @@ class GivenFiles(WholeProgram):
     """Source files with their flags, and no linker. A function that several of them define stays unknown."""
 
     def __init__(self, flags: dict[str, list[str]]) -> None:
-        super().__init__(self._search)
         self._files = {name: File(name, "", _preprocessor(name, each)) for name, each in flags.items()}
+        sources = [each for each in self._files.values() if not each.name.endswith(".nomp")]
+        super().__init__(self._search, sources, sources)
 
     def reader(self, name: str) -> Callable[[Source], Unit]:
         """For `analyse_file`."""
         return partial(self.home, self._files[name])
 
     def _search(self, symbol: str) -> File | None:
-        sources = (each for each in self._files.values() if not each.name.endswith(".nomp"))
-        mentioning = (each for each in sources if os.fsencode(symbol) in each.output())
+        mentioning = (each for each in self._all if os.fsencode(symbol) in each.output())
         units = {each: self._read(each, "", frozenset()) for each in mentioning}
         found = [each for each, unit in units.items() if _defines(unit, symbol)]
         found = [each for each in found if not units[each].is_weak(symbol)] or found[:1]

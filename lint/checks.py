@@ -55,7 +55,7 @@ def check_file(
     else:
         analysis = analyse_file(file, flags, text, unit)
         found, program = list(map(_before_link, analysis.diagnostics)), analysis.program
-        if program and (program.sites or program.directives.placed):
+        if program and not program.is_plain_c:
             found += check_data_flow(program, StructuredHost)
             checks = [rule.check for rule in catalogue().values() if rule.check and rule.name in rules]
             found += [each for region in program.regions for check in checks for each in check(region.kernel)]

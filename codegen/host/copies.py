@@ -18,4 +18,5 @@ def as_written(source: Source, statement: Node) -> Lines:
     """It must follow a system header's marker, and stays marked so: the other copy draws the warnings."""
     start, end = extent(statement)
     text = re.sub(r"(?m)^#pragma nomp omp\b", "#pragma omp", source.text[start:end])
+    text = re.sub(r"(?m)^#pragma nomp atomic\b.*", "", text)
     return Lines(_USER_MARKER.sub(r"\1 3", text))

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nomp.codegen.host import checks, copies, openmp
+from nomp.codegen.host.edits import declared_size, one_line
 from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.directives.sites import Placed
-from nomp.frontend.parameters import Root
-from nomp.frontend.types import types
 from nomp.grammar.c.preprocess import quote
 from nomp.grammar.c.source import Source
 from nomp.grammar.c.syntax import extent
@@ -49,11 +48,11 @@ def edits(
     kept = placed.for_host if placed.for_host is not None else written if is_kept else ""
     # Marked as a system header's, the code draws none of the warnings that the user has switched on.
     lead = "".join(
-        f"{marker} 3\n{code if isinstance(code, copies.Lines) else _joined(code)}\n"
+        f"{marker} 3\n{code if isinstance(code, copies.Lines) else one_line(code)}\n"
         for code, _ in blocks
         if code
     )
-    closing = _joined(" ".join(code for _, code in reversed(blocks)))
+    closing = one_line(" ".join(code for _, code in reversed(blocks)))
     if not directive.stmt:
         kept, closing = kept + closing, ""
     yield directive.start, directive.end, f"\n{lead}{marker}\n{kept}" if lead else kept
@@ -65,16 +64,12 @@ def _threads_or_alone(
     source: Source, placed: Placed, construct: Construct, place: str, templates: Any
 ) -> list[tuple[str, str]]:
     """Inside another region, the directives in called functions need a team of their own to bind to."""
-    is_alone = _all(["nomp_omp_level() == 0", *openmp.concurrency(source, construct)])
+    is_alone = _all(["nomp_omp_level() == 0", *openmp.concurrency(source, construct), *openmp.taking(source)])
     return [
-        (f"{{ if (!({is_alone})) {templates.on_host(place, placed.host_pointers)}", ""),
+        (f"{{ if (!({is_alone})) {templates.on_host(place, placed.host_pointers)} {templates.pause()}", ""),
         (copies.as_written(source, placed.directive), ""),
         ("} } else {", "} }"),
     ]
-
-
-def _joined(code: str) -> str:
-    return " ".join(line.strip() for line in code.splitlines()).strip()
 
 
 def _compute(
@@ -100,7 +95,7 @@ def _compute(
             in_order and site(place, in_order),
             _all(concurrency),
             arguments=[copies.get(root, root.host) for root in region.roots],
-            sizes=list(map(_declared_size, region.roots)),
+            sizes=list(map(declared_size, region.roots)),
             checks=checks.of_roots(region.roots),
             launching=launching,
         )
@@ -120,7 +115,7 @@ def _code(
     site: Callable[[str, ir.Kernel], str],
 ) -> str:
     line, items = construct.line, construct.items
-    condition = _all(construct.conditions)
+    condition = _all([*construct.conditions, *(openmp.taking(source) if construct.is_openmp else ())])
     if construct.is_openmp and not construct.may_stay_on_host:
         condition += f" && nomp_omp_offloads({place}, ({construct.device or 'nomp_omp_default_device()'}))"
     if construct.is_worksharing and not placed.is_in_team:
@@ -153,15 +148,6 @@ def _code(
         case "control":
             return f"{{ if ({condition}) {{ {' '.join(_control(line, place))} }} }}"
     return ""
-
-
-def _declared_size(root: Root) -> str:
-    if root.by_value or root.is_pointee or None in types.shape(root.type):
-        return "0"
-    if root.probe:
-        return f"sizeof({root.probe})"
-    size = types.size(root.type)
-    return str(size.value) if isinstance(size, ir.Const) else "0"
 
 
 def _control(line: Line, place: str) -> Iterator[str]:

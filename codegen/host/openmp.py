@@ -13,6 +13,7 @@ from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.directives.sites import Placed
 from nomp.frontend.program import Program
 from nomp.grammar.c.source import Source
+from nomp.grammar.directives.lines import OPENMP_MACRO
 from nomp.grammar.directives.syntax import Line
 from nomp.kernels import ir
 from nomp.kernels.ir import walk
@@ -64,6 +65,11 @@ def concurrency(source: Source, construct: Construct) -> list[str]:
     """C conditions without which the construct runs on one thread."""
     is_set = construct.may_stay_on_host and not construct.line.first("num_threads") and _sets_threads(source)
     return [*construct.concurrency, *(["nomp_omp_max_threads() > 1"] if is_set else [])]
+
+
+def taking(source: Source) -> list[str]:
+    """C conditions without which nomp leaves a directive to the host compiler."""
+    return ["nomp_open_regions"] if source.macros.get(OPENMP_MACRO) == "region" else []
 
 
 def in_order(kernel: ir.Kernel, construct: Construct) -> ir.Kernel:

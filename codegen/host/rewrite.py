@@ -8,7 +8,8 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from nomp.codegen.host import checks, directives, openmp, scopes
+from nomp.codegen.host import checks, directives, openmp, scopes, watch
+from nomp.codegen.host.edits import Edit, loop_pragmas_before, one_line
 from nomp.codegen.templating import macros
 from nomp.frontend.program import Movement, Program, Site
 from nomp.frontend.types import types
@@ -21,20 +22,11 @@ from nomp.kernels import ir
 from nomp.kernels.ir import serial
 
 _DIRECTIONS = {"alloc": 1, "to": 2, "from": 4, "free": 8}
-_LOOP_PRAGMA = re.compile(
-    r"#pragma\s+(?:GCC\s+(?:unroll|ivdep|novector)|clang\s+loop|(?:no)?unroll|omp\s.*\b(?:for|simd))\b"
-)
 _UNTYPED_REGISTER = re.compile(r"register(?:\s+(?:const|volatile)\b)*\s*(?:\*|\w+\s*[,;=[)])")
-
-Edit = tuple[int, int, str]
 
 
 def _templates(name: str = "host") -> Any:
     return macros(f"host/{name}.c.j2")
-
-
-def _line(text: str) -> str:
-    return " ".join(filter(None, (line.strip() for line in text.split("\n"))))
 
 
 def rewrite(program: Program, declarations: str) -> str:
@@ -44,7 +36,8 @@ def rewrite(program: Program, declarations: str) -> str:
     hosts = " ".join(root.host for region in regions for root in region.roots)
     accessors = sorted(set(re.findall(r"nomp_address_of_([^(]+)\(", hosts)))
     prelude = re.sub(r"/\*.*?\*/", "", declarations, flags=re.DOTALL) + templates.helpers(accessors)
-    edits = [edit for site in program.sites for edit in _edits(program, site)]
+    edits = list(watch.openings(program, _templates("watch")))
+    edits += [edit for site in program.sites for edit in _edits(program, site)]
     for placed in program.directives.placed:
         edits += _braces(placed.function, placed.directive) if placed.function and placed.construct else ()
         edits += directives.edits(
@@ -52,17 +45,19 @@ def rewrite(program: Program, declarations: str) -> str:
         )
     edits += set(_without_register(program))
     for number, (name, opening, declared) in enumerate(scopes.mapped_locals(program)):
-        edits.append((opening, opening, f" {_line(templates.companion(number))}"))
-        edits.append((declared, declared, f" {_line(templates.accompany(name, number))}"))
+        edits.append((opening, opening, f" {one_line(templates.companion(number))}"))
+        edits.append((declared, declared, f" {one_line(templates.accompany(name, number))}"))
+    edits += watch.edits(program, _templates("watch"), _site)
     edits += [(offset, offset, "nomp_") for offset in scopes.releases(program)]
-    edits.insert(0, _prelude_edit(program.unit.source, _line(prelude)))
+    edits.insert(0, _prelude_edit(program.unit.source, one_line(prelude)))
     pieces, done = [], 0
     for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
         pieces += [text[done:start], replacement]
         done = end
     layouts = checks.of_named_records(record for region in regions for record in region.records)
     ending = templates.ending(accessors, layouts) + openmp.ending(program, _templates("openmp"))
-    return "".join([*pieces, text[done:], "\n", _line(ending), "\n"])
+    ending += watch.ending(program, _templates("watch"))
+    return "".join([*pieces, text[done:], "\n", one_line(ending), "\n"])
 
 
 def _prelude_edit(source: Source, prelude: str) -> Edit:
@@ -96,11 +91,16 @@ def _edits(program: Program, site: Site) -> Iterator[Edit]:
     yield from _braces(site.function, directive)
     match pragma:
         case pragmas.For() if site.region:
-            arguments = [root.host for root in site.region.roots]
-            code = templates.launch(
-                _site(place, site.region.kernel), arguments, checks.of_roots(site.region.roots)
-            )
-            yield from _loop_pragmas_before(program.unit.source.text, directive.start)
+            if any(
+                start <= directive.start < end for start, end in (extent(e.root) for e in program.watched)
+            ):
+                code = _templates("watch").marked(watch.arguments(site.region, _templates("watch"), _site))
+            else:
+                arguments = [root.host for root in site.region.roots]
+                code = templates.launch(
+                    _site(place, site.region.kernel), arguments, checks.of_roots(site.region.roots)
+                )
+            yield from loop_pragmas_before(program.unit.source.text, directive.start)
             end = extent(directive)[1]
             yield end, end, templates.after_loop()
         case pragmas.Update():
@@ -111,7 +111,7 @@ def _edits(program: Program, site: Site) -> Iterator[Edit]:
             code = templates.bare(name, place)
         case _:
             code = ""
-    yield directive.start, directive.end, _line(code)
+    yield directive.start, directive.end, one_line(code)
 
 
 def _movement(movement: Movement) -> dict[str, Any]:
@@ -125,16 +125,6 @@ def _movement(movement: Movement) -> dict[str, Any]:
         "is_array": isinstance(ctype, types.ArrayOf) and ctype.length is not None,
         "direction": _DIRECTIONS[movement.transfer.direction],
     }
-
-
-def _loop_pragmas_before(text: str, offset: int) -> Iterator[Edit]:
-    """The compiler's own loop pragmas must be followed by a loop, and the host no longer runs this one."""
-    while offset > 0:
-        end, offset = offset - 1, text.rfind("\n", 0, offset - 1) + 1
-        if _LOOP_PRAGMA.match(text, offset, end):
-            yield offset, end, ""
-        elif text[offset:end].strip() and not MARKER.match(text, offset, end):
-            return
 
 
 def _without_register(program: Program) -> Iterator[Edit]:

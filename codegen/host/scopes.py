@@ -12,13 +12,13 @@ from collections.abc import Iterator
 
 from pycparser import c_ast
 
-from nomp.frontend import liveness
+from nomp.frontend import callees, liveness
+from nomp.frontend.automatic.entries import way_into
 from nomp.frontend.program import Program
 from nomp.grammar.c import tokens
 from nomp.grammar.c.scopes import Declaration, Function
-from nomp.grammar.c.syntax import Node, Unparsed, descendants, extent
+from nomp.grammar.c.syntax import Node, descendants, extent
 from nomp.grammar.c.unit import Unit
-from nomp.grammar.diagnostics import NompError
 from nomp.grammar.pragma import pragmas
 
 # A brace, and what C wants before all else in a block.
@@ -30,7 +30,7 @@ _OPENING = re.compile(
 def mapped_locals(program: Program) -> Iterator[tuple[str, int, int]]:
     """The name of each such variable, with the offsets just inside its block and after its declaration."""
     updates = [site for site in program.sites if isinstance(site.pragma, pragmas.Update)]
-    functions = _with_callers(program.unit, [site.function for site in updates])
+    functions = callees.with_callers(program.unit, [site.function for site in updates])
     for function in functions:
         named = [each.node for site in updates if site.function is function for each in site.movements]
         reached = _reached(function, named, {each.name for each in functions})
@@ -38,9 +38,29 @@ def mapped_locals(program: Program) -> Iterator[tuple[str, int, int]]:
             is_local = variable.is_variable and not variable.is_parameter and variable.is_automatic
             if not is_local or not _may_be_mapped(program.unit, function, variable, named):
                 continue
-            if block := _block_to_end(function, variable):
-                declared = _end_of_declaration(program.unit.source.text, variable.start)
-                yield variable.name, _start_of_statements(program.unit.source.text, block), declared
+            lasts = function.name == "main" and function.parents.get(id(variable.node)) is function.node.body
+            yield from () if lasts else _companion(program.unit, function, variable)
+
+
+def watched_locals(program: Program) -> Iterator[tuple[str, int, int]]:
+    """The same for the arrays and structs that watched code may keep on the device."""
+    unit = program.unit
+    functions = callees.with_callers(unit, [each.function for each in program.watched if each.opening])
+    kernels = [extent(each.statement) for each in program.search.found]
+    for function in functions:
+        variables = (each for listed in function.declared.values() for each in listed)
+        for variable in sorted(variables, key=lambda each: each.start):
+            is_local = variable.is_variable and not variable.is_parameter and variable.is_automatic
+            if not is_local or any(start <= variable.start < end for start, end in kernels):
+                continue
+            if "register" not in variable.node.storage and _is_aggregate(unit, variable.node):
+                yield from _companion(unit, function, variable)
+
+
+def _companion(unit: Unit, function: Function, variable: Declaration) -> Iterator[tuple[str, int, int]]:
+    if block := _block_to_end(function, variable):
+        text = unit.source.text
+        yield variable.name, start_of_statements(text, block), _end_of_declaration(text, variable.start)
 
 
 def releases(program: Program) -> Iterator[int]:
@@ -49,19 +69,14 @@ def releases(program: Program) -> Iterator[int]:
     if not any(isinstance(site.pragma, pragmas.Update) for site in program.sites):
         return
     for call in re.finditer(r"\b(?:free|realloc)(?=\s*\()", unit.source.text):
-        function = None if unit.source.origin(call.start()).is_system else _function_at(unit, call.start())
+        function = (
+            None if unit.source.origin(call.start()).is_system else callees.function_at(unit, call.start())
+        )
         uses = function.uses.get(None, ()) if function else ()
         declarations = unit.file_scope(call[0])
         is_library = declarations and all(unit.source.origin(each.start).is_system for each in declarations)
         if is_library and any(isinstance(use, c_ast.ID) and extent(use)[0] == call.start() for use in uses):
             yield call.start()
-
-
-def _function_at(unit: Unit, offset: int) -> Function | None:
-    try:
-        return unit.function_at(offset)
-    except NompError:
-        return None  # C that only the host compiler can read
 
 
 def _reached(function: Function, named: list[Node], updaters: set[str]) -> set[Declaration]:
@@ -101,29 +116,21 @@ def _owner(node: Node) -> Node:
     return node
 
 
-def _with_callers(unit: Unit, functions: list[Function]) -> list[Function]:
-    found = list(dict.fromkeys(functions))
-    if not found:
-        return []
-    calls: dict[str, list[int]] = {}
-    for call in re.finditer(r"\b(\w+)\s*\(", unit.source.text):
-        calls.setdefault(call[1], []).append(call.start())
-    seen = set(found)
-    for function in found:
-        for offset in calls.get(function.name, ()):
-            caller = _function_at(unit, offset)
-            if caller and caller not in seen:
-                seen.add(caller)
-                found.append(caller)
-    return found
-
-
-def _is_array(unit: Unit, declarator: Node) -> bool:
+def _declared_type(unit: Unit, declarator: Node) -> Node:
+    """Past any typedefs."""
     inner = declarator.type.type if isinstance(declarator.type, c_ast.TypeDecl) else None
     named = isinstance(inner, c_ast.IdentifierType) and unit.resolve(inner.names[0], extent(inner)[0])
     if named and isinstance(named.node, c_ast.Typedef) and named.node is not declarator:
-        return _is_array(unit, named.node)
-    return isinstance(declarator.type, c_ast.ArrayDecl)
+        return _declared_type(unit, named.node)
+    return inner or declarator.type
+
+
+def _is_array(unit: Unit, declarator: Node) -> bool:
+    return isinstance(_declared_type(unit, declarator), c_ast.ArrayDecl)
+
+
+def _is_aggregate(unit: Unit, declarator: Node) -> bool:
+    return isinstance(_declared_type(unit, declarator), c_ast.ArrayDecl | c_ast.Struct)
 
 
 def _may_be_mapped(unit: Unit, function: Function, variable: Declaration, named: list[Node]) -> bool:
@@ -143,26 +150,12 @@ def _block_to_end(function: Function, variable: Declaration) -> Node | None:
     block = function.parents.get(id(variable.node))
     if type(block) is not c_ast.Compound:
         return None
-    if block is function.node.body and function.name == "main":
-        return None
-    if any(extent(each)[0] <= variable.start < extent(each)[1] for each in function.directives):
-        return None
-    inside = {id(node): node for node in descendants(block)}
-    labels = {node.name for node in inside.values() if isinstance(node, c_ast.Label)}
-    is_entered = labels and any(
-        isinstance(node, Unparsed)
-        or (isinstance(node, c_ast.Goto) and node.name in labels and id(node) not in inside)
-        for node in function.nodes
-    )
-    switches = (descendants(node) for node in inside.values() if isinstance(node, c_ast.Switch))
-    own = {id(node) for nodes in switches for node in nodes}
-    has_case = any(
-        isinstance(node, c_ast.Case | c_ast.Default) for key, node in inside.items() if key not in own
-    )
-    return None if is_entered or has_case else block
+    directives = (extent(each) for each in function.directives if each.word != "region")
+    is_in_directive = any(start <= variable.start < end for start, end in directives)
+    return None if is_in_directive or way_into(function, block) else block
 
 
-def _start_of_statements(text: str, block: Node) -> int:
+def start_of_statements(text: str, block: Node) -> int:
     opening = _OPENING.match(text, extent(block)[0])
     assert opening
     return opening.end()

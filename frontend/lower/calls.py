@@ -14,7 +14,7 @@ from nomp.frontend.types import declarators, types
 from nomp.frontend.types.types import Refusal, invalid
 from nomp.grammar import limits
 from nomp.grammar.c.scopes import Declaration, Function
-from nomp.grammar.c.syntax import Node, extent, parameters
+from nomp.grammar.c.syntax import Node, extent, is_expression, parameters
 from nomp.grammar.c.unit import Unit
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, walk
@@ -122,7 +122,7 @@ def _bind(ctx: Context, parameter: Declaration, value: Value) -> None:
 def statement_expression(ctx: Context, node: Node) -> Value:
     *items, last = node.block_items or [c_ast.EmptyStatement()]
     with ctx.capture() as block, ctx.scope():
-        if statements.is_expression(last):
+        if is_expression(last):
             statements.sequence(ctx, items)
             result = expressions.value(ctx, last)
         else:

@@ -12,31 +12,13 @@ from nomp.frontend.lower.context import INITIAL, Context, Jump, Reported, merged
 from nomp.frontend.types import declarators, types
 from nomp.frontend.types.types import Refusal
 from nomp.grammar import limits
-from nomp.grammar.c.syntax import Directive, Node, Unparsed
+from nomp.grammar.c.syntax import Directive, Node, Unparsed, children, is_expression
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.pragma import pragmas
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, walk
 
-_STATEMENTS = (
-    *(
-        c_ast.Compound,
-        c_ast.If,
-        c_ast.For,
-        c_ast.While,
-        c_ast.DoWhile,
-        c_ast.Switch,
-        c_ast.Case,
-        c_ast.Default,
-    ),
-    *(c_ast.Break, c_ast.Continue, c_ast.Return, c_ast.Goto, c_ast.Label, c_ast.EmptyStatement, Directive),
-    *(c_ast.Decl, c_ast.DeclList, c_ast.Typedef, c_ast.StaticAssert),
-)
 _STAY_INSIDE = "set a flag with a `reduce` clause, and test it after the loop"
-
-
-def is_expression(node: Node) -> bool:
-    return not isinstance(node, _STATEMENTS)
 
 
 def sequence(ctx: Context, nodes: list[Node]) -> None:
@@ -258,8 +240,9 @@ def _directive(ctx: Context, node: Directive) -> None:
         lowering.lower(ctx, node)
         return
     pragma = pragmas.parse_pragma(ctx.unit.source, node.start)
-    if node.word == "for" and (not ctx.outer.has_host or isinstance(ctx.region, Directive)):
-        statement(ctx, node.stmt)
+    is_covered = node.word == "for" and (not ctx.outer.has_host or isinstance(ctx.region, Directive))
+    if is_covered or node.word == "region":
+        sequence(ctx, children(node))
         return
     if node.word != "atomic":
         hint = (

@@ -18,7 +18,7 @@ from nomp.grammar.c.tokenizer import Attribute, Token, tokenize
 from nomp.grammar.diagnostics import Span
 from nomp.grammar.directives.lines import takes_statement
 
-_TAKES_STATEMENT = ("for", "atomic")
+_TAKES_STATEMENT = ("for", "region", "atomic")
 _LONGEST_JOINED = 200
 _OPENERS, _CLOSERS = ("LPAREN", "LBRACKET", "LBRACE"), ("RPAREN", "RBRACKET", "RBRACE")
 
@@ -159,7 +159,7 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         if not (word in _TAKES_STATEMENT or takes_statement(token.value)) or not self._starts_statement():
             return Directive(token.lineno, token.column, word, None)
         outer = self._kernel
-        if not outer:
+        if not outer and word != "region":
             self._kernel, self._budget = token, limits.OPERATIONS
         try:
             return Directive(token.lineno, token.column, word, self._parse_statement())

@@ -18,10 +18,12 @@ class Linkage:
     """`locate` gives the unit whose definition of a symbol the program uses, if its source is known.
 
     It is None before the link step. `wanted` collects what it was, or would have been, asked for.
+    `in_region` are the calls, as `callees.link_name` gives them, by which regions elsewhere enter this unit.
     """
 
     locate: Callable[[str], Unit | None] | None = None
     wanted: set[str] = field(default_factory=set)
+    in_region: frozenset[str] = frozenset()
 
     def find(self, symbol: str) -> Unit | None:
         self.wanted.add(symbol)

@@ -14,7 +14,7 @@ from nomp.grammar.c import tokens
 from nomp.grammar.c.compiler import run_preprocessor
 from nomp.grammar.c.source import Source
 from nomp.grammar.diagnostics import NompError
-from nomp.grammar.directives.lines import adopt
+from nomp.grammar.directives.lines import adopt, with_openmp_in_regions
 
 _DEFINITION = re.compile(r"^#(?:define|undef) ([\w$]+)(.*)", re.MULTILINE)
 _REPLAYED = re.compile(rf"{_DEFINITION.pattern}|{tokens.PRAGMA.pattern}", re.MULTILINE)
@@ -47,6 +47,7 @@ def quote(text: str) -> str:
 def read_preprocessed(output: bytes, file: str, texts: Mapping[str, str] | None = None) -> Source:
     text = output.decode("utf-8", "surrogateescape")
     macros = {found[1]: found[2].strip() for found in _DEFINITION.finditer(text) if found[0][1] == "d"}
+    macros = with_openmp_in_regions(text, macros)
     text = adopt(text, macros)
     source = Source(_DEFINITION.sub("", text), file, macros, texts)
     pragmas = list(tokens.PRAGMA.finditer(source.text))

@@ -8,6 +8,7 @@ from typing import Any
 from pycparser import c_ast
 
 Node = Any
+LOOPS = (c_ast.For, c_ast.While, c_ast.DoWhile)
 
 
 class Directive(c_ast.Node):  # type: ignore[misc]
@@ -34,6 +35,22 @@ class Unparsed(c_ast.Node):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[Node]:
         return iter(())
+
+
+_STATEMENTS = (
+    *(*LOOPS, c_ast.Compound, c_ast.If, c_ast.Switch, c_ast.Case, c_ast.Default),
+    *(c_ast.Break, c_ast.Continue, c_ast.Return, c_ast.Goto, c_ast.Label, c_ast.EmptyStatement, Directive),
+    *(c_ast.Decl, c_ast.DeclList, c_ast.Typedef, c_ast.StaticAssert),
+)
+
+
+def is_expression(node: Node) -> bool:
+    return not isinstance(node, _STATEMENTS)
+
+
+def is_loop(node: Node) -> bool:
+    """Not the `do ... while (0)` of a macro."""
+    return isinstance(node, LOOPS) and getattr(node.cond, "value", "") != "0"
 
 
 def extent(node: Node) -> tuple[int, int]:

@@ -119,6 +119,10 @@ class Unit:
         bodies = (chunk for chunk in self._chunks if chunk.body < chunk.end)
         return [chunk.start for chunk in bodies if not self.source.origin(chunk.body).is_system]
 
+    def declaration_texts(self) -> Iterator[str]:
+        """All that stands outside the bodies of functions."""
+        return (self.source.text[chunk.start : chunk.body] for chunk in self._chunks)
+
     def definition(self, name: str) -> Function | None:
         for declaration in self.file_scope(name):
             if declaration.is_function and (found := self.function_at(declaration.start)):

@@ -11,12 +11,17 @@ from collections.abc import Mapping
 
 # Its value is `run`, or `check` to validate directives that another compiler will run.
 OPENACC_MACRO = "_NOMP_OPENACC"
+# Its value is `run`, or `region` to take only the loops that run in one.
 OPENMP_MACRO = "_NOMP_OPENMP"
+# The link step defines this for a file that another's region calls.
+ENTERED_MACRO = "_NOMP_ENTERED"
 DIALECT_MACROS = {
     "-fopenacc": ["-D_OPENACC=202211", f"-D{OPENACC_MACRO}=run"],
     "-fnomp-openmp": ["-fopenmp", f"-D{OPENMP_MACRO}=run"],
 }
 
+REGION = re.compile(r"^#[ \t]*pragma[ \t]+nomp[ \t]+region\b", re.MULTILINE)
+_TARGET = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+omp[ \t]+target\b", re.MULTILINE)
 ADOPTED = re.compile(r"^#pragma nomp (acc|omp)\b(.*)", re.MULTILINE)
 _TAKES_STATEMENT = re.compile(
     r"#pragma nomp (?:acc\s+(?:parallel|kernels|serial|data|host_data|loop|atomic)\b"
@@ -24,11 +29,18 @@ _TAKES_STATEMENT = re.compile(
     r"(?:parallel|target|teams|distribute|for|loop|simd|atomic|critical|single|master|masked|sections?|scope"
     r"|ordered|task|taskloop|taskgroup|tile|unroll)\b)"
 )
-_ANNOTATION = r"#pragma nomp (?!(?:acc|omp|init|update|for|atomic|sync|finalize)\b)(?=\w)"
+_ANNOTATION = r"#pragma nomp (?!(?:acc|omp|init|update|for|region|atomic|sync|finalize)\b)(?=\w)"
 _GAP = r"\n(?:(?:# \d.*|[ \t]*)\n)*"
 _ANNOTATED = re.compile(
     rf"#pragma nomp for\b.*{_GAP}#pragma nomp (?:acc|omp) +(?:parallel|kernels|serial|target)\b"
 )
+
+
+def with_openmp_in_regions(text: str, macros: Mapping[str, str]) -> dict[str, str]:
+    """Under plain `-fopenmp`, a region takes OpenMP's loops, unless the file offloads by other means."""
+    may_take = "_OPENMP" in macros and OPENMP_MACRO not in macros
+    takes = may_take and (ENTERED_MACRO in macros or REGION.search(text)) and not _TARGET.search(text)
+    return {**macros, OPENMP_MACRO: "region"} if takes else dict(macros)
 
 
 def adopt(text: str, macros: Mapping[str, str]) -> str:

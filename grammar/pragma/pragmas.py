@@ -13,12 +13,13 @@ from nomp.grammar.c.source import Source
 from nomp.grammar.diagnostics import NompError, Span, nearest
 from nomp.grammar.parsers import parser_for
 
-DIRECTIVES = ("init", "update", "for", "atomic", "sync", "finalize")
+DIRECTIVES = ("init", "update", "for", "region", "atomic", "sync", "finalize")
 DIRECTIONS = ("to", "from", "alloc", "free")
 _FORMS = {
     "init": "init(argc, argv)",
     "update": "update(to: a[0, n], b[0, n])",
     "for": 'for name("axpy") reduce("sum", "+")',
+    "region": 'region reduce("sum", "+")',
 }
 
 
@@ -83,12 +84,18 @@ class For:
 
 
 @dataclass(frozen=True, slots=True)
+class Region:
+    clauses: tuple[Clause, ...]
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
 class Bare:
     name: Literal["atomic", "sync", "finalize"]
     span: Span
 
 
-Pragma = Init | Update | For | Bare
+Pragma = Init | Update | For | Region | Bare
 
 
 def parse_pragma(source: Source, start: int) -> Pragma:
@@ -110,6 +117,8 @@ def parse_pragma(source: Source, start: int) -> Pragma:
             return Update(tuple(found), span)
         case "kernel":
             return For(tuple(map(reader.clause, parts)), span)
+        case "region":
+            return Region(tuple(map(reader.clause, parts)), span)
     return Bare(word.value, span)
 
 

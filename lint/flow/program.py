@@ -121,6 +121,9 @@ class Host(Runner):
         site = self.analysis.sites.get(node.start)
         if not self.state or node.word == "atomic":
             self.run(node.stmt)
+        elif node.word == "region":  # nomp moves its data, and its host code sees the device's
+            self.abandon(self.ledger.blocks)
+            self.skip(node)
         elif not site or self.sweep:  # it has drawn an error, or is reached through a pointer
             self.skip(node, frozenset(re.findall(r"\w+", self._line(node))))
         elif site.region:

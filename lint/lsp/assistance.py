@@ -37,6 +37,7 @@ DIRECTIVES = _entries(
         "init(argc, argv)": "Reads the `--nomp-` flags. Optional: the first use initialises too.",
         "update(to: a[0, n])": "Maps, copies or frees the elements `[start, end)` of arrays.",
         "for CLAUSES": "The `for` statement that follows becomes a kernel.",
+        "region CLAUSES": "nomp finds the parallel loops of the statement that follows, and moves the data.",
         "atomic": "In a kernel, the update that follows is indivisible.",
         "sync": "Waits for the device.",
         "finalize": "Frees what is still mapped.",

@@ -97,8 +97,8 @@ RULES = [
     Rule(
         "stays-on-host",
         group="directives",
-        text="With `-fnomp-openmp`, a loop or a `target` region cannot be offloaded, and the host "
-        "compiler's OpenMP runs it.",
+        text="A loop in a `region` cannot run in parallel, so the host runs it. With `-fnomp-openmp`, a loop "
+        "or a `target` region cannot be offloaded, and the host compiler's OpenMP runs it.",
         example="""
             int puts(const char *);
             #pragma omp parallel for

@@ -47,6 +47,38 @@ RULES = [
         """,
     ),
     Rule(
+        "unused-clause",
+        group="pragmas",
+        text="A clause of a `region` fits none of the loops that the region runs in parallel.",
+        example="""
+            #pragma nomp region reduce("total", "+")
+            for (int i = 0; i < n; i++) a[i] += b[i];
+        """,
+    ),
+    Rule(
+        "empty-region",
+        group="pragmas",
+        text="A `region` has no loop that can run in parallel, so it changes nothing.",
+        example="""
+            #pragma nomp region
+            a[0] = b[0];
+        """,
+    ),
+    Rule(
+        "unwatched-code",
+        group="pragmas",
+        text="nomp cannot follow what some host code in a `region` reads and writes. The answer is right, "
+        "but on a GPU each kernel in that code moves its arrays both ways. Arrays that you have mapped are "
+        "not moved, so that code sees the host's copy of them.",
+        example="""
+            #pragma nomp region
+            {
+              for (int i = 0; i < n; i++) a[i] += b[i];
+              __asm__("" ::: "memory");
+            }
+        """,
+    ),
+    Rule(
         "misplaced-pragma",
         group="pragmas",
         text="A pragma stands where it cannot act. `for` goes directly before a `for` statement, `atomic` "

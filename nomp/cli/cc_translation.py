@@ -46,8 +46,8 @@ def translate(analysis: Analysis, may_wait: bool, reported: Collection[str] = ()
         text = program.unit.source.text
         if analysis.has_errors:  # the loops stay, so the linker looks for what they call
             text = tokens.PRAGMA.sub("", text) + _UNFINISHED
-        elif program.sites or program.directives.placed:
-            headers = ("nomp_pragma.h", "nomp_directives.h")
+        elif not program.is_plain_c:
+            headers = ("nomp_pragma.h", "nomp_directives.h", "nomp_watch.h")
             text = rewrite(program, "".join((include_dir() / name).read_text() for name in headers))
     wanted = sorted(program.unit.linkage.wanted) if program else []
     return Translation(text, wanted, list(map(_key, shown)), list(map(render, held)), analysis.has_errors)

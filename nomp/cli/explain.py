@@ -11,10 +11,11 @@ from nomp.annotations.language.transcript import transcript
 from nomp.codegen.pipeline import compile_variant
 from nomp.codegen.preview import DEVICES, imagined_launch
 from nomp.codegen.targets.registry import target_for
-from nomp.frontend.driver import analyse_file
+from nomp.frontend.driver import Analysis, analyse_file
+from nomp.frontend.program import Program
 from nomp.frontend.whole_program import GivenFiles
 from nomp.grammar.c.compiler import CompilerError
-from nomp.grammar.diagnostics import NompError, nearest
+from nomp.grammar.diagnostics import Diagnostic, NompError, nearest
 from nomp.grammar.directives.lines import DIALECT_MACROS
 from nomp.grammar.render import render
 from nomp.kernels import ir, typical
@@ -44,7 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kernel", metavar="NAME", help="show only this kernel")
     usual = f"an integer argument's value (default {typical.SIZE}, or {typical.JIT_SIZE} under `jit`)"
     parser.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=usual)
-    parser.add_argument("--brief", action="store_true", help="show only which loops are parallel")
+    parser.add_argument(
+        "--brief", action="store_true", help="show only which loops are parallel, and count them"
+    )
     parser.add_argument("--loopy", action="store_true", help="show each nest as a loopy kernel")
     for flag, value in (("-I", "DIR"), ("-D", "NAME[=VALUE]")):
         parser.add_argument(flag, action="append", default=[], metavar=value, help="as for cc")
@@ -61,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
     ]
     flags += [macro for flag in options.dialects or () for macro in DIALECT_MACROS[flag]]
     program = GivenFiles(dict.fromkeys(options.files, flags))
-    kernels = []
+    kernels, staying, offloaded = [], [], 0
     for file in options.files:
         Path(file).stat()
         try:
@@ -74,11 +77,14 @@ def run(options: argparse.Namespace) -> int:
         if analysis.has_errors or analysis.program is None:
             return 1
         kernels += [region.kernel for region in analysis.program.regions]
+        staying += _staying(analysis)
+        offloaded += _offloaded(analysis.program)
     chosen = [kernel for kernel in kernels if options.kernel in (None, kernel.name)]
     arguments = {str(param.var) for kernel in chosen for param in kernel.params}
-    if not chosen:
+    counts = options.brief and not options.kernel and bool(kernels or staying)
+    if not chosen and not counts:
         advice = (
-            nearest(options.kernel or "", (kernel.name for kernel in kernels)) or "add `#pragma nomp for`"
+            nearest(options.kernel or "", (kernel.name for kernel in kernels)) or "add `#pragma nomp region`"
         )
         subject = f"{options.files[0]} has" if len(options.files) == 1 else "these files have"
         print(f"nomp explain: error: {subject} no such kernel; {advice}", file=sys.stderr)
@@ -95,7 +101,22 @@ def run(options: argparse.Namespace) -> int:
     except NompError as error:
         print(render(error.diagnostic), file=sys.stderr)
         return 1
+    if counts:
+        for each in staying:
+            print(f"{each.span.file}:{each.span.line}: {each.message}")
+        print(f"Offloaded: {offloaded}. On the host: {len(staying)}.")
     return 0
+
+
+def _staying(analysis: Analysis) -> list[Diagnostic]:
+    left = analysis.program.search.left if analysis.program else []
+    found = {each for each in (*analysis.diagnostics, *left) if each.rule == "stays-on-host"}
+    return sorted(found, key=lambda each: (each.span.file, each.span.line, each.span.column))
+
+
+def _offloaded(program: Program) -> int:
+    """A kernel that only follows its data to the device does not count."""
+    return len(program.regions) - sum(each.only_follows_data for each in program.search.found)
 
 
 def _verdict(verdict: Verdict) -> str:

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nomp.grammar.c.compiler import CompilerError
-from nomp.grammar.diagnostics import Diagnostic, nearest
+from nomp.grammar.diagnostics import Diagnostic, NompError, nearest
 from nomp.grammar.render import render
 from nomp.lint import build_flags
 from nomp.runtime.paths import include_dir
 
 if TYPE_CHECKING:
     from nomp.frontend.driver import UnitMaker
+    from nomp.frontend.whole_program import GivenFiles
     from nomp.lint.checks import Selection
 
 _PASSED_ON = {"-I": "DIR", "-D": "NAME[=VALUE]", "-U": "NAME", "-isystem": "DIR", "-include": "FILE"}
@@ -63,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--color", choices=("auto", "always", "never"), default="auto")
     modes = parser.add_mutually_exclusive_group().add_argument
     modes("--fix", action="store_true", help="apply the safe fixes")
-    modes("--suggest", action="store_true", help="print a patch that offloads the loops of plain C")
+    modes("--suggest", action="store_true", help="print a patch that puts the hot loops in regions")
     modes("--explain", metavar="RULE", help="explain a rule, a group, or `all`")
     add("files", nargs="*", metavar="FILE")
     return parser
@@ -104,9 +105,10 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     named = {Path(file).resolve() for file in jobs}
     rest = {str(path): _completed(options, flags) for path, flags in database.items() if path not in named}
     program = GivenFiles(jobs | rest)
-    for file, flags in jobs.items():
-        unit = program.reader(file)
-        found += _suggest(file, flags) if options.suggest else _check(file, flags, rules, options.fix, unit)
+    if options.suggest:
+        found = _suggest(jobs, program)
+    for file, flags in () if options.suggest else jobs.items():
+        found += _check(file, flags, rules, options.fix, program.reader(file))
     found = list(dict.fromkeys(found))
     _print(found, options)
     return int(any(each.severity == "error" for each in found))
@@ -141,7 +143,7 @@ def _jobs(
 
 def _completed(options: argparse.Namespace, from_database: list[str]) -> list[str]:
     flags = [*from_database, *options.flags, *([f"-std={options.std}"] if options.std else [])]
-    flags += ["-fopenacc"] * options.fopenacc + ["-fnomp-openmp"] * options.fnomp_openmp
+    flags += ["-fopenacc"] * options.fopenacc + ["-fnomp-openmp"] * (options.fnomp_openmp or options.suggest)
     return build_flags.complete(flags, include_dir())
 
 
@@ -162,14 +164,20 @@ def _check(file: str, flags: list[str], rules: Selection, fixes: bool, unit: Uni
     return found
 
 
-def _suggest(file: str, flags: list[str]) -> list[Diagnostic]:
+def _suggest(jobs: dict[str, list[str]], program: GivenFiles) -> list[Diagnostic]:
+    from nomp.grammar.c.preprocess import preprocess
     from nomp.lint.checks import from_compiler
-    from nomp.lint.suggest.loops import suggest
+    from nomp.lint.suggest.regions import suggest
 
-    try:
-        patch, remarks = suggest(file, flags)
-    except CompilerError as error:
-        return from_compiler(str(error), file)
+    units = []
+    for file, flags in jobs.items():
+        try:
+            units.append(program.reader(file)(preprocess(file, flags)))
+        except CompilerError as error:
+            return from_compiler(str(error), file)
+        except NompError as error:
+            return [error.diagnostic]
+    patch, remarks = suggest(units)
     sys.stdout.buffer.write(patch)
     sys.stderr.write("".join(f"{remark}\n" for remark in remarks))
     return []

@@ -1,8 +1,9 @@
 """Finish the kernels that call functions in other files, and link.
 
 A trial link tells which objects the program is made of. Each unit whose kernels want a function that one of
-them defines is translated again, and each unit whose globals those kernels use gains functions that give the
-addresses. The new objects take the places of the old, in copies of their archives. No input file changes.
+them defines is translated again, as is each that a region calls. Each unit whose globals those kernels use
+gains functions that give the addresses. The new objects take the places of the old, in copies of their
+archives. No input file changes.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from pathlib import Path
 
 from nomp.cli.cc_arguments import CommandLine, Word, code_flags
 from nomp.grammar.c.compiler import CompilerError, has_pragmas, host_compiler, run_compiler
+from nomp.grammar.directives.lines import ENTERED_MACRO
 from nomp.linking.inputs import TRACE_FLAG, Inputs, Object, write_archive
 from nomp.linking.stored import Stored
 
@@ -86,18 +88,24 @@ class _Program:
         summary = _source(unit).summary
         definers = [self._inputs.definer(symbol) for symbol in summary.wanted]
         is_weak = (symbol in self._inputs.symbols(unit) for symbol in summary.wanted)
-        return summary.is_unfinished or any(
-            found is not unit and (self._definer(symbol) or overridden)
-            for symbol, found, overridden in zip(summary.wanted, definers, is_weak, strict=True)
+        calls_pointer = any(symbol.startswith("*") for symbol in summary.wanted) and len(self._units) > 1
+        return (
+            summary.is_unfinished
+            or calls_pointer
+            or any(
+                found is not unit and (self._definer(symbol) or overridden)
+                for symbol, found, overridden in zip(summary.wanted, definers, is_weak, strict=True)
+            )
         )
 
     def texts(self) -> dict[Object, str] | None:
         """The C of each object that must be compiled again. None if a kernel is refused."""
         changed = [each for each in self._units if self._changes(each)]
+        texts = self._translated(changed) if changed else {}
         for unit in self._units:
-            for message in () if unit in changed else _source(unit).summary.held:
+            for message in () if unit in (texts or changed) else _source(unit).summary.held:
                 print(message, file=sys.stderr)
-        return self._translated(changed) if changed else {}
+        return texts
 
     def _translated(self, changed: list[Object]) -> dict[Object, str] | None:
         from nomp.cli.cc_translation import translate
@@ -109,15 +117,21 @@ class _Program:
             unit: File(_source(unit).summary.file, _source(unit).summary.folder, _source(unit).output)
             for unit in self._units
         }
-        whole = WholeProgram(lambda symbol: files[found] if (found := self._definer(symbol)) else None)
+        whole = WholeProgram(
+            lambda symbol: files[found] if (found := self._definer(symbol)) else None,
+            files.values(),
+            [files[each] for each in changed],
+        )
         texts: dict[Object, str] = {}
         addresses: dict[Object, dict[str, str]] = defaultdict(dict)
-        pending, is_refused = list(changed), False
+        pending = [each for each in self._units if each in changed or files[each] in whole.entered]
+        is_refused = False
         for unit in pending:
             file, output = files[unit], _source(unit).output()
-            if not has_pragmas(output, bool(_DIALECT.search(output))):
+            if file not in whole.entered and not has_pragmas(output, bool(_DIALECT.search(output))):
                 texts[unit] = _DEFINITION.sub("", output.decode(errors="surrogateescape"))
                 continue
+            output += f"\n#define {ENTERED_MACRO} 1\n".encode() * (file in whole.entered)
             with contextlib.chdir(_folder(unit)):
                 analysis = analyse_preprocessed(output, file.name, partial(whole.home, file))
                 done = translate(analysis, False, _source(unit).summary.reported)

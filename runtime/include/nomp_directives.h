@@ -53,7 +53,10 @@ enum nomp_launching {
   nomp_may_stay = 2,     /* if that cannot be done, the caller runs the loop on the host */
   nomp_waits = 4,        /* it is not `async` */
   nomp_is_target = 8,    /* it is an OpenMP `target` region */
-  nomp_is_host_loop = 16 /* it uses the host's copy of what OpenMP mapped */
+  nomp_is_host_loop = 16, /* it uses the host's copy of what OpenMP mapped */
+  nomp_is_found = 32,     /* a `region` found it, so the caller runs it if anything stops the launch */
+  nomp_prefers_host = 64, /* it is short or sequential, and runs only if its data is on the device */
+  nomp_is_in_region = 128
 };
 
 /* `sizes` has each parameter's bytes if it is a declared array, else 0. Returns whether the kernel ran. */

@@ -130,6 +130,8 @@ static struct range live_stack(void) {
   return has(stack, here) ? (struct range){here, stack.end} : (struct range){0, 0};
 }
 
+bool is_on_stack(uintptr_t address) { return has(live_stack(), address); }
+
 struct range object_at(uintptr_t address) {
   const struct segment *segment = known_segment(address);
   if (segment)
@@ -139,6 +141,13 @@ struct range object_at(uintptr_t address) {
   struct range block = heap_block_at(address);
   return is_empty(block) && dl_iterate_phdr(add_segment_if_it_has, (void *)address) ? part_of(segments, address)
                                                                                     : block;
+}
+
+struct range named_object_at(uintptr_t address) {
+  struct range object = object_at(address);
+  const struct segment *segment = known_segment(address);
+  bool is_gap = segment && !bsearch(&object, segment->variables, segment->count, sizeof object, by_start);
+  return is_gap ? (struct range){0, 0} : object;
 }
 
 static struct range pages_around(uintptr_t address) {

@@ -10,8 +10,14 @@ struct range heap_block_at(uintptr_t address);
 void heap_watch(struct range block);
 uint64_t heap_epoch(void);
 
+/* Whether the byte is in a frame of this thread. */
+bool is_on_stack(uintptr_t address);
+
 /* The heap block or static variable that holds the byte, or an empty range. */
 struct range object_at(uintptr_t address);
+
+/* The same, but empty where a file has no symbol for the variable. */
+struct range named_object_at(uintptr_t address);
 
 /* Readable memory that covers all that C lets the pointer reach: its object if that is known, or else its
    thread's stack or its run of pages. It is empty if the host has no memory there. */

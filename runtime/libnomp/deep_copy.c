@@ -2,10 +2,10 @@
 
    The CPU uses them where they are. Elsewhere the allocations that hold them are packed into one buffer, so
    that any number cross in one transfer. Only the bytes that the kernel changed come back. */
-#include "directives.h"
+#include "kept.h"
 #include "rows.h"
 
-enum { PACKED_ALIGNMENT = 32, COMPARED = 256 };
+enum { PACKED_ALIGNMENT = 32 };
 
 static struct {
   struct piece {
@@ -88,16 +88,6 @@ static int move_in(const struct kernel *kernel) {
   return 0;
 }
 
-static void store_changes(const struct piece *piece, const char *after) {
-  char *host = (char *)piece->range.start;
-  const char *before = copy.before + piece->offset;
-  for (size_t at = 0, size = size_of(piece->range); at < size; at += COMPARED)
-    if (memcmp(after + at, before + at, MIN(size - at, COMPARED)))
-      for (size_t k = at; k < MIN(at + COMPARED, size); k++)
-        if (after[k] != before[k])
-          host[k] = after[k];
-}
-
 static int move_out(void) {
   size_t first = copy.size, end = 0;
   for (const struct piece *piece = copy.pieces; piece < copy.pieces + copy.count; piece++)
@@ -119,7 +109,8 @@ static int move_out(void) {
     if (!is_deep_copy(piece->mapping)) /* it has moved, to join mapped rows */
       status = device_read(after + piece->offset, piece->mapping->first, size_of(piece->range));
     if (!status)
-      store_changes(piece, after + piece->offset);
+      merge_changes((char *)piece->range.start, copy.before + piece->offset, after + piece->offset,
+                    size_of(piece->range));
   }
   free(after);
   return status;

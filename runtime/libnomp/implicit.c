@@ -5,7 +5,7 @@
    size is taken to be all of its allocation, in the same way. */
 #include "allocations.h"
 #include "check.h"
-#include "directives.h"
+#include "kept.h"
 #include "rows.h"
 
 struct implicit_map {
@@ -132,9 +132,7 @@ static int copy_back(const struct implicit_map *map) {
   TRY(device_read(after, place_of(mapping, map->range.start), size));
   if (mapping->shadow)
     flow_reaches_host(mapping->shadow->flow);
-  for (size_t k = 0; k < size; k++)
-    if (after[k] != map->before[k])
-      host[k] = after[k];
+  merge_changes(host, map->before, after, size);
   return 0;
 }
 
@@ -167,7 +165,7 @@ static int report_unmovable(struct kernel *kernel, const char *label, int launch
                 "`%s` is not on the device, and the part of it that this region uses cannot be derived\n"
                 "help: name that part in a data clause, as `%s[0:n]`",
                 label, label);
-  if (mapped && !(launching & nomp_is_target))
+  if (mapped && !(launching & (nomp_is_target | nomp_is_found)))
     return fail(NOMP_USER_MAP_PTR_IS_INVALID,
                 "this loop uses `%s`, which is mapped, and `%s`, which is not and whose range cannot be "
                 "derived\nhelp: map `%s` too, with `#pragma nomp update`",
@@ -194,6 +192,7 @@ static int launch_moving(struct kernel *kernel, const void *const *arguments, co
     if (parameter->residence >= MAPPED && !plan_map(kernel, &maps[k], sizes[k], &touches_mapped) &&
         !plan_allocation(kernel, maps, &maps[k], sizes))
       unmovable = parameter->label;
+    maps[k].is_exact &= !(launching & (nomp_is_in_region | nomp_is_host_loop) && shares_memory());
     mapped = touches_mapped ? parameter->label : mapped;
   }
   *ran = !unmovable;
@@ -237,12 +236,34 @@ static int run_on_device_copies(const struct directive_launch *launch) {
   return with_whole_structs(launch, 0, run);
 }
 
+static int run_in_dialect(const struct directive_launch *launch) {
+  bool hides = launch->launching & nomp_is_host_loop && openmp_has_mappings;
+  return hides ? run_on_host_copies(launch) : run_on_device_copies(launch);
+}
+
+/* Nobody asked for this kernel, so what keeps it from starting is no error, unless it has annotations. */
+static int run_if_possible(const struct directive_launch *launch) {
+  struct kernel *kernel = launch->kernel;
+  if (kernel->is_given_up)
+    return *launch->ran = 0;
+  uint64_t launches = kernel->record ? kernel->record->launches : 0;
+  int status = with_kept_arrays(launch, run_in_dialect);
+  if (!status || kernel->signature.annotated || (kernel->record && kernel->record->launches != launches))
+    return status;
+  if (!kernel->stayed_on_host)
+    say(WARNINGS, "%s:%d: warning: this loop stays on the host: %s", kernel->site->file, kernel->site->line,
+        failure.message.data);
+  kernel->stayed_on_host = true;
+  kernel->is_given_up = status != NOMP_USER_MAP_PTR_IS_INVALID;
+  return *launch->ran = 0;
+}
+
 static int launch_at(const struct nomp_site *site, struct directive_launch *launch) {
   TRY(kernel_at(site, &launch->kernel));
-  bool hides = launch->launching & nomp_is_host_loop && openmp_has_mappings;
+  launch->kernel->follows_device |= !!(launch->launching & nomp_is_in_region);
   int status = borrow_device_memory(launch->kernel, launch->arguments);
   if (!status)
-    status = hides ? run_on_host_copies(launch) : run_on_device_copies(launch);
+    status = launch->launching & nomp_is_found ? run_if_possible(launch) : with_kept_arrays(launch, run_in_dialect);
   return_device_memory();
   if (status || !*launch->ran)
     kernel_end_lookup(launch->kernel);

@@ -38,7 +38,7 @@ struct kernel {
   size_t jit_values;
   bool follows_device; /* its values may have been changed there */
   size_t fault_word;
-  bool missed, stayed_on_host;
+  bool missed, stayed_on_host, is_given_up;
   /* See rows.h. The first survey is the latest launch's. */
   bool has_rows, has_rows_in_place;
   struct kept_survey *surveys;

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "directives.h"
+#include "kept.h"
 
 int pragma_enter(void) {
   int saved = errno;
@@ -44,14 +44,17 @@ void nomp_pragma_init(const char *file, int line, int argc, const char *const *a
 void nomp_pragma_update(const char *file, int line, const char *label, const volatile void *base,
                         long long start, long long end, unsigned long long size, int direction) {
   int saved = pragma_enter(), status = session_require();
+  status = status ? status : kept_flush();
   running_update = (struct running_update){file, label, line, (uintptr_t)base, size};
   status = status ? status : mappings_update(label, (uintptr_t)base, start, end, size, direction);
   running_update.file = NULL;
+  watch_if_needed();
   pragma_leave(status, file, line, saved);
 }
 
 static int launch(const struct nomp_site *site, const void *const *arguments) {
   struct kernel *kernel;
+  TRY(kept_flush());
   TRY(fill_blank_copies());
   TRY(kernel_at(site, &kernel));
   kernel->follows_device = true;
@@ -73,7 +76,9 @@ unsigned long nomp_pragma_load(const volatile void *address, unsigned long size,
 
 void nomp_pragma_scope_end(const struct nomp_scope *scope) {
   int saved = pragma_enter();
-  mappings_expire(range_from((uintptr_t)scope->variable, 0, (int64_t)scope->size));
+  struct range range = range_from((uintptr_t)scope->variable, 0, (int64_t)scope->size);
+  kept_discard(range);
+  mappings_expire(range);
   pragma_leave(0, "nomp", 0, saved);
 }
 
@@ -92,5 +97,6 @@ void nomp_pragma_sync(const char *file, int line) {
 
 void nomp_pragma_finalize(const char *file, int line) {
   int saved = pragma_enter();
-  pragma_leave(session_end(), file, line, saved);
+  int status = kept_flush();
+  pragma_leave(status ? status : session_end(), file, line, saved);
 }

@@ -13,6 +13,7 @@
 #include "nomp.h"
 #include "nomp_directives.h"
 #include "nomp_pragma.h"
+#include "nomp_watch.h"
 #pragma GCC visibility pop
 
 #define PRINTF(format_at) __attribute__((format(printf, format_at, format_at + 1)))

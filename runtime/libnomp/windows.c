@@ -3,7 +3,7 @@
    a range of host addresses that nothing else can have. */
 #include <sys/mman.h>
 
-#include "directives.h"
+#include "kept.h"
 #pragma GCC visibility push(default)
 #include "openacc.h"
 #pragma GCC visibility pop
@@ -121,6 +121,8 @@ void return_device_memory(void) {
 }
 
 int load_word(struct range range, size_t holder, bool may_be_borrowed, unsigned long *value) {
+  if (keeps_any())
+    TRY(kept_touch(range, false));
   const struct mapping *mapping = mapping_holding(range);
   uintptr_t start;
   size_t size = range.end - range.start, borrowed_size = 0;

@@ -1,5 +1,6 @@
 """`nomp-lint` as a user runs it."""
 
+import itertools
 import json
 import os
 import re
@@ -163,13 +164,16 @@ def test_the_suggested_patch_offloads_the_marked_loops_and_keeps_the_output(tmp_
     ).stdout
     subprocess.run(["patch", "--binary", "-p0"], input=patch, cwd=tmp_path, check=True)
     lines = file.read_bytes().split(b"\r\n")
-    offloaded = [lines[k + 1] for k, line in enumerate(lines) if line.startswith(b"#pragma nomp for")]
-    assert offloaded == [line for line in lines if line.endswith(b"// offload")]
+    pairs = itertools.pairwise(lines)
+    added = [
+        (line[13:], after.partition(b"// ")[2]) for line, after in pairs if line.startswith(b"#pragma nomp")
+    ]
+    assert len(added) == 3 and all(pragma == marked for pragma, marked in added), added
     assert not any(b"\n" in line for line in lines)
     assert run("nomp-lint", file).stdout == ""
-    outcome = execute(build(file, tmp_path / "offloaded"))
+    outcome = execute(build(file, tmp_path / "offloaded", "-fopenmp"))
     assert_same_output(want, outcome.stdout)
-    assert len(outcome.kernels) == 4
+    assert len(outcome.parallel) == 3
 
 
 def test_the_manual_shows_what_its_examples_print(tmp_path):

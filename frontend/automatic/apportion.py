@@ -1,0 +1,60 @@
+"""Hand a region's clauses to the nests that they are about."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from pycparser import c_ast
+
+from nomp.grammar.c import tokens
+from nomp.grammar.c.syntax import Node, descendants, extent
+from nomp.grammar.c.unit import Unit
+from nomp.grammar.pragma.pragmas import Argument, Clause
+
+# Each of their arguments stands alone.
+_LISTS = ("private", "jit", "independent", "parallel")
+
+
+def items(clauses: Iterable[Clause]) -> list[Clause]:
+    """With a list's arguments apart."""
+    return [
+        replace(clause, arguments=part)
+        for clause in clauses
+        for part in ([(each,) for each in clause.arguments] if clause.name in _LISTS else [clause.arguments])
+    ]
+
+
+def identity(clause: Clause) -> tuple[str, ...]:
+    return (clause.name, *(f"{each.keyword}={each.value.unquoted.text}" for each in clause.arguments))
+
+
+def is_annotation(clause: Clause) -> bool:
+    return clause.name not in (*_LISTS, "reduce", "name")
+
+
+def for_loop(unit: Unit, clause: Clause, loop: Node) -> Clause | None:
+    """The clause as it would stand before the loop, if it names something that the loop uses."""
+    if not clause.arguments or is_annotation(clause):
+        return clause
+    first, *rest = clause.arguments
+    word = re.search(tokens.WORD, first.value.unquoted.text)
+    used = {each.name for each in descendants(loop) if isinstance(each, c_ast.ID)}
+    if not word or word[0] not in (_assigned(loop) if clause.name == "reduce" else used):
+        return None
+    value, start = first.value.unquoted, extent(loop)[0]
+    if unit.resolve(word[0], value.start) is not unit.resolve(word[0], start):
+        value = replace(value, start=start)
+    return replace(clause, arguments=(Argument(value, first.keyword), *rest))
+
+
+def _assigned(loop: Node) -> set[str]:
+    found = set()
+    for node in descendants(loop):
+        is_step = isinstance(node, c_ast.UnaryOp) and node.op.endswith(("++", "--", "&"))
+        target = node.lvalue if isinstance(node, c_ast.Assignment) else node.expr if is_step else None
+        while isinstance(target, c_ast.ArrayRef | c_ast.StructRef | c_ast.UnaryOp):
+            target = target.expr if isinstance(target, c_ast.UnaryOp) else target.name
+        found |= {target.name} if isinstance(target, c_ast.ID) else set()
+    return found

@@ -1,0 +1,121 @@
+"""Estimate a loop's work from its text, so that the host can run a short one without asking libnomp."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+
+from pycparser import c_ast
+
+from nomp.frontend import callees
+from nomp.grammar.c.syntax import LOOPS, Node, children, descendants, extent, is_loop
+from nomp.grammar.c.unit import Unit
+
+# In nodes of the syntax tree: about what a launch costs on the CPU.
+WORTH_A_LAUNCH = 4000
+_UNKNOWN_TRIPS = 1000
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_PLAIN = (c_ast.ID, c_ast.Constant, c_ast.BinaryOp)
+
+
+@dataclass(frozen=True, slots=True)
+class Effort:
+    """`text` is C for a `double`, and `known` its value if that is a constant."""
+
+    text: str
+    known: float | None
+
+    @staticmethod
+    def of(number: float) -> Effort:
+        return Effort(repr(float(min(number, 1e30))), number)
+
+    def combined(self, op: str, other: Effort) -> Effort:
+        if self.known is not None and other.known is not None:
+            return Effort.of(_ARITHMETIC[op](self.known, other.known))
+        return Effort(f"({self.text} {op} {other.text})", None)
+
+
+def effort(unit: Unit, loop: Node) -> Effort:
+    changed = {name for node in descendants(loop) if (name := _changed_name(node))}
+
+    def work(node: Node) -> Effort:
+        own, inner, pending = 0, [], children(node)
+        while pending:
+            child = pending.pop()
+            if is_loop(child):
+                inner.append(work(child))
+                continue
+            own += _callee_work(unit, child) if isinstance(child, c_ast.FuncCall) else 1
+            pending += children(child)
+        total = Effort.of(own)
+        for each in inner:
+            total = total.combined("+", each)
+        return _trips(unit, node, None if node is loop else changed).combined("*", total)
+
+    return work(loop)
+
+
+def likely_trips(unit: Unit, loop: Node) -> float:
+    known = _trips(unit, loop, None).known
+    return _UNKNOWN_TRIPS if known is None else max(known, 0)
+
+
+def _changed_name(node: Node) -> str:
+    if isinstance(node, c_ast.Decl):
+        return str(node.name)
+    is_step = isinstance(node, c_ast.UnaryOp) and node.op.endswith(("++", "--", "&"))
+    target = node.lvalue if isinstance(node, c_ast.Assignment) else node.expr if is_step else None
+    return target.name if isinstance(target, c_ast.ID) else ""
+
+
+def _callee_work(unit: Unit, call: Node) -> int:
+    name = callees.name(unit, call)
+    function = callees.definition(unit, name)
+    if not function:
+        return 40 if callees.is_library(unit, name) else WORTH_A_LAUNCH
+    is_leaf = not any(isinstance(each, (*LOOPS, c_ast.FuncCall)) for each in function.nodes)
+    return len(function.nodes) if is_leaf else WORTH_A_LAUNCH
+
+
+def _trips(unit: Unit, loop: Node, changed: set[str] | None) -> Effort:
+    """`changed` are the names that the nest assigns. It is None for the outermost loop, whose bounds the
+    host evaluates in any case. An inner loop's may be invalid until it is reached.
+    """
+    first = getattr(loop, "init", None)
+    first = first.decls[0] if isinstance(first, c_ast.DeclList) and len(first.decls) == 1 else first
+    counter, test = _changed_name(first), loop.cond
+    start = first.init if isinstance(first, c_ast.Decl) else getattr(first, "rvalue", None)
+    is_test = isinstance(test, c_ast.BinaryOp) and test.op in ("<", "<=", ">", ">=")
+    if not start or not is_test or getattr(test.left, "name", None) != counter:
+        return Effort.of(_UNKNOWN_TRIPS)
+    for node in (*descendants(start), *descendants(test.right)):
+        is_load = isinstance(node, c_ast.StructRef | c_ast.ArrayRef) and changed is None
+        is_risky = isinstance(node, c_ast.BinaryOp) and node.op not in _ARITHMETIC and changed is not None
+        is_changed = isinstance(node, c_ast.ID) and node.name in (changed or {counter})
+        if not (isinstance(node, _PLAIN) or is_load) or is_risky or is_changed:
+            return Effort.of(_UNKNOWN_TRIPS)
+    low, high = (start, test.right) if "<" in test.op else (test.right, start)
+    return _number(unit, high).combined("-", _number(unit, low)).combined("+", Effort.of("=" in test.op))
+
+
+def _number(unit: Unit, node: Node) -> Effort:
+    if (known := _constant(node)) is not None:
+        return Effort.of(known)
+    return Effort(f"(double)(long)({_text(unit, node)})", None)
+
+
+def _text(unit: Unit, node: Node) -> str:
+    """The parser locates an operator's operands, but not always the whole."""
+    if isinstance(node, c_ast.BinaryOp):
+        return f"({_text(unit, node.left)} {node.op} {_text(unit, node.right)})"
+    assert extent(node)[1]
+    return unit.text(node)
+
+
+def _constant(node: Node) -> float | None:
+    if isinstance(node, c_ast.Constant):
+        return float(node.value) if node.value.isdecimal() else None
+    if not isinstance(node, c_ast.BinaryOp) or node.op not in _ARITHMETIC:
+        return None
+    left, right = _constant(node.left), _constant(node.right)
+    return None if left is None or right is None else float(_ARITHMETIC[node.op](left, right))

@@ -1,0 +1,325 @@
+"""Find the loops of a file's regions, and of the functions that they call, that should be kernels.
+
+The search goes from the outside in. A nest that is parallel, or that the scheduler can make so, is one
+kernel. Otherwise the host runs the loop, and the search goes on inside it. A loop with nothing parallel
+inside is a kernel too, for the times when its data is on the device.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from pycparser import c_ast
+
+from nomp.frontend import callees, clauses
+from nomp.frontend.automatic import apportion
+from nomp.frontend.automatic.effort import WORTH_A_LAUNCH, Effort, effort
+from nomp.frontend.automatic.entries import Entry
+from nomp.frontend.directives.constructs import Construct
+from nomp.frontend.directives.sharing import Sharing
+from nomp.frontend.findings import check_annotations, parallelism
+from nomp.frontend.region import Region, Rejected, read_region
+from nomp.frontend.types.types import Pointer
+from nomp.grammar.c.scopes import Function
+from nomp.grammar.c.syntax import LOOPS, Directive, Node, Unparsed, children, descendants, extent, is_loop
+from nomp.grammar.c.unit import Unit
+from nomp.grammar.diagnostics import Diagnostic, NompError, Note, Span
+from nomp.grammar.directives import syntax
+from nomp.grammar.pragma import pragmas
+from nomp.grammar.pragma.pragmas import Clause
+from nomp.kernels.analysis.dependence import verdicts
+from nomp.kernels.ir import walk
+
+# The host runs a loop with less work than this even on the device's data.
+_LEAST_WORK = WORTH_A_LAUNCH / 8
+_COPIES = ("memcpy", "memset")
+_FOREIGN = re.compile(r"^#\s*pragma\s+(omp|acc)\b", re.MULTILINE)
+_CLAUSE = re.compile(r"`(?:reduce|independent|private)\([^`]*`")
+_HOLDS_STATEMENTS = (c_ast.Compound, c_ast.If, c_ast.Switch, c_ast.Case, c_ast.Default, c_ast.Label, *LOOPS)
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """`is_worthwhile` is C, without which it is launched only if its data is on the device."""
+
+    function: Function
+    statement: Node
+    region: Region
+    is_worthwhile: str
+
+    @property
+    def only_follows_data(self) -> bool:
+        return self.is_worthwhile == "0"
+
+
+def foreign_pragma(unit: Unit, root: Node) -> Span | None:
+    """One that the host compiler obeys without nomp, so that other threads may run the code."""
+    for found in _FOREIGN.finditer(unit.source.text, *extent(root)):
+        if f"_OPEN{'MP' if found[1] == 'omp' else 'ACC'}" in unit.source.macros:
+            return unit.source.span(*found.span())
+    return None
+
+
+@dataclass(slots=True)
+class Search:
+    """`searched` are the functions whose loops may be kernels, each with the clauses that hold there.
+
+    `left` says why each other loop stays on the host. `diagnostics` has only what the user can act on.
+    `marked` are the offsets of the `for` pragmas that were read as part of a region.
+    """
+
+    unit: Unit
+    found: list[Found] = field(default_factory=list)
+    searched: dict[Function, list[Clause]] = field(default_factory=dict)
+    left: list[Diagnostic] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    marked: set[int] = field(default_factory=set)
+    _pending: list[Function] = field(default_factory=list)
+    _callers: dict[Function, list[list[Clause]]] = field(default_factory=dict)
+    _used: set[tuple[str, ...]] = field(default_factory=set)
+    _misfits: dict[tuple[str, ...], Diagnostic] = field(default_factory=dict)
+    _names: Counter[str] = field(default_factory=Counter)
+
+    def run(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            clauses.request(self.unit, entry.pragma.clauses)  # for its errors
+        linkage = self.unit.linkage
+        entered = callees.entered(self.unit, linkage.in_region)
+        for function in callees.closure(self.unit, [each.node.body for each in entered]) | set(entered):
+            self._callers[function] = [[]]
+        for entry in entries:
+            for function in callees.closure(self.unit, [entry.root]):
+                self._callers.setdefault(function, []).append(apportion.items(entry.pragma.clauses))
+        self._pending += entered
+        for entry in entries:
+            if not foreign_pragma(self.unit, entry.root):
+                self._visit(entry.function, entry.root, apportion.items(entry.pragma.clauses), True)
+        for function in self._pending:
+            if function not in self.searched and not foreign_pragma(self.unit, function.node.body):
+                self.searched[function] = self._common_clauses(function)
+                self._visit(function, function.node.body, self.searched[function], False)
+        for entry in entries:
+            self._check(entry)
+
+    def take(self, function: Function, loop: Node, given: list[Clause]) -> Found | None:
+        """The kernel that a region with these clauses would make of the whole loop."""
+        return self.found[-1] if self._took_loop(function, loop, given) else None
+
+    def _common_clauses(self, function: Function) -> list[Clause]:
+        """A function has one set of kernels, whichever region calls it."""
+        first, *others = self._callers.get(function, [[]])
+        shared = [set(map(apportion.identity, each)) for each in others]
+        return [clause for clause in first if all(apportion.identity(clause) in each for each in shared)]
+
+    def _check(self, entry: Entry) -> None:
+        reached = callees.closure(self.unit, [entry.root])
+        start, end = extent(entry.root)
+        own = [
+            each
+            for each in self.found
+            if each.function in reached or start <= extent(each.statement)[0] < end
+        ]
+        for clause in apportion.items(entry.pragma.clauses):
+            if (key := apportion.identity(clause)) not in self._used:
+                message = f"this `{clause.name}` fits no loop that the region runs in parallel"
+                hint = "remove it, or give it to one loop with `#pragma nomp for`"
+                unused = Diagnostic("unused-clause", message, clause.span, hint, severity="warning")
+                self.diagnostics.append(self._misfits.get(key, unused))
+        roots = [entry.root, *(each.node.body for each in reached)]
+        nodes = [node for root in roots for node in descendants(root)]
+        leads_on = any(isinstance(each, Directive) or callees.leaves_file(self.unit, each) for each in nodes)
+        if not leads_on and all(each.only_follows_data for each in own):
+            hint = "`nomp explain --brief` says why each loop stays on the host"
+            message = "this region has no loop that nomp can run in parallel"
+            self.diagnostics.append(
+                Diagnostic("empty-region", message, entry.pragma.span, hint, (), "warning")
+            )
+
+    def _visit(self, function: Function, node: Node, given: list[Clause], is_lexical: bool) -> None:
+        if isinstance(node, Directive):
+            if node.word == "for" and is_lexical and not isinstance(node.stmt, Directive):
+                self._marked(function, node, given)
+            elif node.word == "atomic":
+                self._pending += callees.called(self.unit, node)
+            return
+        if is_loop(node) and self._took_loop(function, node, given):
+            return
+        is_copy = isinstance(node, c_ast.FuncCall) and callees.name(self.unit, node) in _COPIES
+        if is_copy and self._took_copy(function, node):
+            return
+        if not isinstance(node, _HOLDS_STATEMENTS):
+            self._pending += callees.called(self.unit, node)
+            return
+        heads = [getattr(node, part, None) for part in ("init", "cond", "next", "expr")]
+        for child in children(node):
+            if any(child is head for head in heads):
+                self._pending += callees.called(self.unit, child)
+            else:
+                self._visit(function, child, given, is_lexical)
+
+    def _span(self, statement: Node) -> Span:
+        start = extent(statement)[0]
+        word = re.compile(r"\w+|.").match(self.unit.source.text, start)
+        return self.unit.source.span(start, word.end() if word else start)
+
+    def _read(self, function: Function, statement: Node, given: list[Clause], span: Span) -> Region:
+        request = clauses.request(self.unit, given)
+        construct = Construct(
+            syntax.Line(syntax.Clause("kernels", None, span), ()), "compute", shares_scalars=True
+        )
+        request.sharing = Sharing(construct, set(), set())
+        region = read_region(self.unit, function, statement, request, span)
+        if lost := request.sharing.warnings:
+            message = "the host uses a pointer that the loop changes"
+            raise NompError("unsupported", message, lost[0].span, "give the loop a pointer of its own")
+        return replace(region, kernel=replace(region.kernel, dialect="nomp"))
+
+    def _fitting(self, given: list[Clause], loop: Node) -> list[Clause]:
+        plain = (each for each in given if each.name != "name" and not apportion.is_annotation(each))
+        return list(filter(None, (apportion.for_loop(self.unit, each, loop) for each in plain)))
+
+    def _marked(self, function: Function, directive: Directive, given: list[Clause]) -> None:
+        """A loop with a `for` pragma is a kernel, or an error."""
+        pragma, loop = pragmas.parse_pragma(self.unit.source, directive.start), directive.stmt
+        if not isinstance(pragma, pragmas.For) or not isinstance(loop, c_ast.For):
+            return
+        self.marked.add(directive.start)
+        own = set(map(apportion.identity, apportion.items(pragma.clauses)))
+        inherited = self._fitting(given, loop)
+        self._used |= set(map(apportion.identity, inherited))
+        try:
+            added = [each for each in inherited if apportion.identity(each) not in own]
+            region = self._read(function, loop, [*added, *pragma.clauses], pragma.span)
+            self.diagnostics += [*check_annotations(region.kernel), *parallelism(region.kernel)]
+        except NompError as error:
+            self.diagnostics += error.diagnostics if isinstance(error, Rejected) else [error.diagnostic]
+            return
+        self.found.append(Found(function, loop, region, "1"))
+
+    def _took_copy(self, function: Function, call: Node) -> bool:
+        if callees.called(self.unit, call):
+            return False
+        try:
+            self.found.append(Found(function, call, self._read(function, call, [], self._span(call)), "0"))
+        except NompError:
+            return False
+        return True
+
+    def _took_loop(self, function: Function, loop: Node, given: list[Clause]) -> bool:
+        work = effort(self.unit, loop)
+        if work.known is not None and work.known < _LEAST_WORK:
+            return False
+        reached = callees.closure(self.unit, [loop])
+        nodes = [node for root in (loop, *(each.node.body for each in reached)) for node in descendants(root)]
+        inner = [each for each in nodes[1:] if is_loop(each)]
+        if any(isinstance(each, Directive) and each.word != "atomic" for each in nodes):
+            return False
+        fitting = self._fitting(given, loop)
+        try:
+            self._refuse_host_work(nodes)
+            region = self._read(function, loop, fitting, self._span(loop))
+            return self._took_kernel(function, loop, region, given, work, inner)
+        except NompError as error:
+            cause = error.diagnostic
+            for clause in (
+                fitting if cause.rule.startswith(("reduce", "private", "jit", "false", "not-")) else ()
+            ):
+                self._misfits[apportion.identity(clause)] = cause
+            self._leave(
+                loop, cause, is_remarkable=not inner and cause.rule not in ("host-call", "unseen-function")
+            )
+            return False
+
+    def _refuse_host_work(self, nodes: list[Node]) -> None:
+        for node in nodes:
+            name = callees.name(self.unit, node) if isinstance(node, c_ast.FuncCall) else ""
+            if name and callees.header(self.unit, name).startswith("stdio"):
+                raise NompError("host-call", f"it calls `{name}`", self.unit.span(node))
+            if isinstance(node, Unparsed):
+                raise self.unit.unreadable(node.culprit, node.position)
+            variable = isinstance(node, c_ast.ID) and self.unit.resolve(node.name, extent(node)[0])
+            if variable and variable.is_variable and "volatile" in variable.node.quals:
+                raise NompError("host-call", f"`{node.name}` is volatile", self.unit.span(node))
+
+    def _took_kernel(
+        self,
+        function: Function,
+        loop: Node,
+        region: Region,
+        given: list[Clause],
+        work: Effort,
+        inner: list[Node],
+    ) -> bool:
+        kernel, (start, end) = region.kernel, extent(loop)
+        judged = verdicts.outer_verdicts(kernel)[1]
+        if not judged or (
+            not any(not root.by_value for root in region.roots) and judged[0].status == "sequential"
+        ):
+            return False
+        slow = parallelism(kernel)
+        if error := next((each for each in slow if each.severity == "error"), None):
+            raise Rejected([error])
+        if judged[0].status == "sequential" and inner:
+            written = walk.written(kernel.body)
+            swaps = any(isinstance(root.type, Pointer) and root.var in written for root in region.roots)
+            calls_loops = any(not start <= extent(each)[0] < end for each in inner)
+            has_phases = sum(_loop_around(function, each) is loop for each in inner) > 1
+            is_mixed = any(each.status != "sequential" for each in judged)
+            if is_mixed and (
+                swaps or calls_loops or not isinstance(loop, c_ast.For) or (slow and has_phases)
+            ):
+                return False
+        self._used |= set(map(apportion.identity, self._fitting(given, loop)))
+        if slow and all(each.status == "sequential" for each in judged):
+            reason = verdicts.reason_for(verdicts.most_promising(judged), kernel)
+            self._leave(loop, reason, is_remarkable=work.known is None or work.known > WORTH_A_LAUNCH)
+            self.found.append(Found(function, loop, region, "0"))
+            return True
+        self.diagnostics += slow
+        region = self._named(self._annotated(function, loop, region, given), given)
+        self.found.append(Found(function, loop, region, f"{work.text} >= {WORTH_A_LAUNCH}"))
+        return True
+
+    def _annotated(self, function: Function, loop: Node, region: Region, given: list[Clause]) -> Region:
+        """A nest gets the region's annotations if it has the loops and arrays that they name."""
+        annotations = list(filter(apportion.is_annotation, given))
+        if not annotations:
+            return region
+        keys = list(map(apportion.identity, annotations))
+        try:
+            found = self._read(function, loop, [*self._fitting(given, loop), *annotations], self._span(loop))
+            findings = check_annotations(found.kernel)
+        except NompError as error:
+            findings = [error.diagnostic]
+        if errors := [each for each in findings if each.severity == "error"]:
+            self._misfits |= dict.fromkeys(keys, errors[0])
+            return region
+        self._used.update(keys)
+        self.diagnostics += findings
+        return found
+
+    def _named(self, region: Region, given: list[Clause]) -> Region:
+        naming = [each for each in given if each.name == "name"]
+        if not naming:
+            return region
+        self._used |= set(map(apportion.identity, naming))
+        name = clauses.request(self.unit, naming).name
+        self._names[name] += 1
+        name += f"_{self._names[name]}" if self._names[name] > 1 else ""
+        return replace(region, kernel=replace(region.kernel, name=name))
+
+    def _leave(self, loop: Node, cause: Diagnostic, is_remarkable: bool) -> None:
+        span = self._span(loop)
+        notes = (Note("the cause is here", cause.span),) if cause.span.line != span.line else cause.notes
+        message = f"this loop stays on the host: {cause.message}"
+        hint = _CLAUSE.sub(r"\g<0>, in a `#pragma nomp region` before this loop", cause.help, count=1)
+        self.left.append(Diagnostic("stays-on-host", message, span, hint, notes, "warning"))
+        self.diagnostics += self.left[-1:] if is_remarkable else []
+
+
+def _loop_around(function: Function, node: Node) -> Node | None:
+    while (node := function.parents.get(id(node))) and not is_loop(node):
+        pass
+    return node

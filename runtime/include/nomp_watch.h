@@ -1,0 +1,31 @@
+/* What nomp-cc adds to the host code in and under a `region`, and around OpenMP's loops, so that arrays can
+   stay on the device between kernels. The rules of nomp_pragma.h hold here too.
+
+   Such code is watched: it announces each access to memory, and pauses around code that does not. */
+
+enum nomp_watching { nomp_in_region = 1, nomp_keeps = 2 };
+enum nomp_access { nomp_reads, nomp_writes, nomp_frees };
+
+/* How many threads must announce their accesses, and how many are in a region. */
+extern int nomp_watchers, nomp_open_regions;
+
+/* Each returns the thread's modes, for `nomp_watch_end`, a `cleanup` function, to put back. Resuming keeps
+   arrays only in a region. A pause brings them back, unless its `callee` is a registered, watched function. */
+int nomp_watch_begin(int modes);
+int nomp_watch_resume(void);
+int nomp_watch_pause(void (*callee)(void));
+void nomp_watch_end(const int *before);
+void nomp_watch_register(void (*function)(void));
+
+/* Before the host uses these bytes, and before it passes a pointer to the C library. */
+void nomp_watch_touch(unsigned long address, unsigned long size, int writes);
+void nomp_watch_pass(unsigned long pointer, int access);
+
+/* Of the stack, only variables that are announced, with their ends, are kept. No smaller object ever is. */
+enum { nomp_least_kept = 128 };
+int nomp_watch_local(struct nomp_scope *local, unsigned long address, unsigned long size);
+void nomp_watch_local_end(const struct nomp_scope *local);
+
+/* As `nomp_directive_launch` in a region. Outside one, a loop that `nomp_may_stay` does so. */
+int nomp_watch_launch(const struct nomp_site *site, const volatile void *const *arguments,
+                      const unsigned long long *sizes, int launching);

@@ -1,0 +1,373 @@
+/* Keep unmapped arrays on the device between launches, for host code that announces its accesses.
+
+   A kept copy is in the table of mappings only during a launch that uses it. Between launches, `dirty` bounds
+   the bytes that kernels may have written, and `stale` lists those that the host has written since, which
+   are newer still. A copy never reaches beyond one object, since only accesses by the program are announced.
+
+   In a `region`, host code also sees what kernels wrote to arrays that the program has mapped. Such a copy is
+   `borrowed` from its mapping until the next launch. */
+#include "kept.h"
+
+#include "allocations.h"
+#include "profile.h"
+#include "writes.h"
+
+/* A small transfer costs about as much as 64 KB of a large one, and an announced access as much as 64 bytes. */
+enum { MOST_PIECES = 32, BYTES_PER_TRANSFER = 64 << 10, BYTES_PER_TOUCH = 64, MOST_COPIES = 256 };
+/* An object is kept whole if a kernel uses this share of it, since the next one tends to use a little more. */
+enum { WHOLE_FROM_ONE_IN = 8, SMALL_OBJECT = 1 << 20 };
+
+struct copy {
+  struct range host, dirty, stale[MOST_PIECES];
+  size_t stale_count, small_reads;
+  struct place first;
+  bool is_borrowed;
+  char *exchanged; /* where memory is shared, the bytes as they last crossed */
+  struct mapping *in_launch;
+  struct copy *next;
+};
+
+static __thread struct copy *copies;
+static __thread size_t idle_touches, kept_bytes, kept_count;
+
+static size_t size_of(struct range range) { return is_empty(range) ? 0 : range.end - range.start; }
+
+static bool covers(struct range outer, struct range inner) { return overlap(outer, inner) == size_of(inner); }
+
+static struct range hull(struct range a, struct range b) {
+  return is_empty(a) ? b : is_empty(b) ? a : (struct range){MIN(a.start, b.start), MAX(a.end, b.end)};
+}
+
+bool keeps_any(void) { return copies; }
+
+static int read_changes(char *host, char *exchanged, struct place place, size_t size) {
+  char *after = allocate(size, 1);
+  int status = device_read(after, place, size);
+  if (!status) {
+    merge_changes(host, exchanged, after, size);
+    memcpy(exchanged, after, size);
+  }
+  free(after);
+  return status;
+}
+
+static int transfer(const struct copy *copy, struct range range, bool to_device) {
+  struct place place = {copy->first.buffer, copy->first.offset + (int64_t)(range.start - copy->host.start)};
+  if (is_empty(range))
+    return 0;
+  if (profiling)
+    TRY(device_sync());
+  double start = profiling ? now() : 0;
+  char *host = (char *)range.start;
+  char *exchanged = copy->exchanged ? copy->exchanged + (range.start - copy->host.start) : NULL;
+  if (to_device)
+    TRY(backend->write(place, exchanged ? memcpy(exchanged, host, size_of(range)) : host, size_of(range), true));
+  else
+    TRY(exchanged ? read_changes(host, exchanged, place, size_of(range)) : device_read(host, place, size_of(range)));
+  if (profiling)
+    profile_transfer(to_device, size_of(range), now() - start);
+  return 0;
+}
+
+/* The list stays, since a library call may be announced well before it writes. */
+static int upload_stale(const struct copy *copy, struct range within) {
+  struct mapping *lender = copy->is_borrowed && copy->stale_count ? mapping_holding(copy->host) : NULL;
+  if (lender)
+    lender->version++;
+  for (size_t k = 0; k < copy->stale_count; k++)
+    TRY(transfer(copy, common(copy->stale[k], within), true));
+  return 0;
+}
+
+static int fetch_all(struct copy *copy) {
+  if (is_empty(copy->dirty))
+    return 0;
+  TRY(upload_stale(copy, copy->dirty));
+  TRY(transfer(copy, copy->dirty, false));
+  struct mapping *lender = copy->is_borrowed ? mapping_holding(copy->host) : NULL;
+  if (lender)
+    writes_forget(lender, copy->host);
+  copy->dirty = (struct range){0, 0};
+  return 0;
+}
+
+static int fetch(struct copy *copy, struct range range) {
+  range = common(range, copy->dirty);
+  if (is_empty(range))
+    return 0;
+  bool is_small = 2 * size_of(range) < size_of(copy->dirty);
+  if (!is_small || ++copy->small_reads > MAX(size_of(copy->dirty) / BYTES_PER_TRANSFER, (size_t)MOST_PIECES / 4))
+    return fetch_all(copy);
+  TRY(upload_stale(copy, range));
+  return transfer(copy, range, false);
+}
+
+/* Returns false if the list is full, and the bytes between its pieces may be newer on the device. */
+static bool note_stale(struct copy *copy, struct range range) {
+  range = common(range, copy->host);
+  for (struct range *piece = copy->stale + copy->stale_count; piece-- > copy->stale;)
+    if (range.start <= piece->end && piece->start <= range.end)
+      return *piece = hull(*piece, range), true;
+  if (copy->stale_count == MOST_PIECES && !is_empty(copy->dirty))
+    return false;
+  if (copy->stale_count == MOST_PIECES)
+    while (copy->stale_count)
+      range = hull(range, copy->stale[--copy->stale_count]);
+  copy->stale[copy->stale_count++] = range;
+  return true;
+}
+
+static void forget(struct copy **place) {
+  struct copy *copy = *place;
+  *place = copy->next;
+  if (!copy->is_borrowed) {
+    backend->release(copy->first.buffer);
+    kept_bytes -= size_of(copy->host);
+    kept_count--;
+  }
+  free(copy->exchanged);
+  free(copy);
+}
+
+/* Leave each copy's bytes where they belong: a kept one's on the host, and a borrowed one's in its mapping. */
+static int settle(struct range range, bool kept, bool borrowed) {
+  for (struct copy **place = &copies, *copy; (copy = *place);)
+    if (overlap(copy->host, range) && (copy->is_borrowed ? borrowed : kept)) {
+      TRY(copy->is_borrowed ? upload_stale(copy, copy->host) : fetch_all(copy));
+      forget(place);
+    } else {
+      place = &copy->next;
+    }
+  watch_if_needed();
+  return 0;
+}
+
+int kept_flush(void) { return settle(ALL_MEMORY, true, true); }
+
+void kept_discard(struct range range) {
+  for (struct copy **place = &copies, *copy; (copy = *place);)
+    if (overlap(copy->host, range))
+      forget(place);
+    else
+      place = &copy->next;
+  watch_if_needed();
+}
+
+static struct copy *copy_overlapping(struct range range) {
+  struct copy *copy = copies;
+  while (copy && !overlap(copy->host, range))
+    copy = copy->next;
+  return copy;
+}
+
+static struct copy *add_copy(struct range range, struct place first) {
+  struct copy *copy = allocate(1, sizeof *copy);
+  *copy = (struct copy){.host = range, .first = first, .next = copies};
+  return copies = copy;
+}
+
+static bool may_borrow(void) { return watching & nomp_in_region && mapped_bytes; }
+
+static void borrow(struct range range) {
+  for (struct mapping *mapping; (mapping = mapping_lowest(range)); range.start = mapping->host.end)
+    if (!mapping->expired && !is_window(mapping) && !mapping->openmp.is_owner &&
+        !copy_overlapping(mapping->host)) {
+      struct copy *copy = add_copy(mapping->host, mapping->first);
+      copy->is_borrowed = true;
+      copy->dirty = mapping->writes ? mapping->host : (struct range){0, 0};
+    }
+}
+
+static int touch_copies(struct range range, bool writes) {
+  for (struct copy *copy = copies; copy; copy = copy->next) {
+    TRY(fetch(copy, range));
+    if (writes && overlap(copy->host, range) && !note_stale(copy, range)) {
+      TRY(fetch_all(copy));
+      note_stale(copy, range);
+    }
+  }
+  return 0;
+}
+
+/* Once the host has long worked alone, it runs faster with nothing kept. */
+static bool is_idle(void) { return kept_count && idle_touches > BYTES_PER_TRANSFER + kept_bytes / BYTES_PER_TOUCH; }
+
+bool needs_lock_to_touch(struct range range, bool writes) {
+  struct copy *copy = copy_overlapping(range);
+  if (++idle_touches, is_idle())
+    return true;
+  if (!copy)
+    return may_borrow();
+  return !covers(copy->host, range) || overlap(copy->dirty, range) || (writes && !note_stale(copy, range));
+}
+
+int kept_touch(struct range range, bool writes) {
+  if (is_idle())
+    TRY(settle(ALL_MEMORY, true, false));
+  if (may_borrow())
+    borrow(range);
+  return touch_copies(range, writes);
+}
+
+/* What a launch needs of an unmapped array. `object` is empty if it cannot be kept. */
+struct need {
+  struct range used, object;
+};
+
+static struct need need_of(const struct directive_launch *launch, size_t k) {
+  const struct parameter *parameter = &launch->kernel->signature.parameters[k];
+  const int64_t *registers = launch->kernel->signature.ranges.registers;
+  const struct use *touched = &parameter->touched;
+  uintptr_t pointer = (uintptr_t)launch->arguments[k];
+  struct range used = parameter_reach(launch->kernel, k, pointer, launch->sizes[k]);
+  struct range certain = range_from(pointer, registers[touched->certain[0]], registers[touched->certain[1]]);
+  bool is_derived = registers[touched->derived];
+  if (!pointer || (is_derived && is_empty(used)))
+    return (struct need){{0, 0}, {0, 0}};
+  uintptr_t inside = is_empty(certain) ? pointer : certain.start;
+  bool is_local = is_on_stack(inside);
+  struct range object = is_local ? announced_local_at(inside) : named_object_at(inside);
+  bool may_keep = !is_local || !is_empty(object), is_bounded = !is_empty(object) || launch->sizes[k];
+  if (is_empty(object))
+    object = launch->sizes[k] ? range_from(pointer, 0, (int64_t)launch->sizes[k]) : certain;
+  if (is_empty(used))
+    used = is_bounded ? object : allocation_around(inside);
+  bool fits = is_bounded ? overlap(object, used) && covers(object, certain) : covers(object, used);
+  may_keep &= fits && size_of(object) >= nomp_least_kept;
+  return may_keep ? (struct need){common(used, object), object} : (struct need){used, {0, 0}};
+}
+
+static int keep(struct need need) {
+  struct copy *old = copy_overlapping(need.object);
+  if (old && covers(old->host, need.used))
+    return 0;
+  bool is_whole = old || size_of(need.object) < MAX((size_t)SMALL_OBJECT, WHOLE_FROM_ONE_IN * size_of(need.used));
+  struct range range = is_whole && !mapping_overlapping(need.object) ? need.object : need.used;
+  for (const struct copy *copy = copies; copy; copy = copy->next)
+    range = overlap(copy->host, range) ? hull(range, copy->host) : range;
+  TRY(settle(range, true, false));
+  size_t skew = range.start % 8;
+  void *buffer;
+  if (backend->allocate(round_up(skew + size_of(range), 16), false, &buffer))
+    return settle(ALL_MEMORY, true, false); /* the launch moves them itself, or says that they do not fit */
+  kept_bytes += size_of(range);
+  kept_count++;
+  struct copy *copy = add_copy(range, (struct place){buffer, (int64_t)skew});
+  copy->exchanged = shares_memory() ? allocate(size_of(range), 1) : NULL;
+  return transfer(copy, range, true);
+}
+
+/* An array that cannot be kept is moved by the launch, and so is any that its range meets. */
+static int keep_all(struct need *needs, size_t count) {
+  for (size_t k = 0; k < count; k++)
+    for (size_t m = 0; m < count; m++)
+      if (is_empty(needs[m].object) && !is_empty(needs[k].object) && overlap(needs[k].object, needs[m].used)) {
+        needs[k] = (struct need){needs[k].object, {0, 0}};
+        return keep_all(needs, count);
+      }
+  if (kept_count > MOST_COPIES)
+    TRY(settle(ALL_MEMORY, true, false));
+  for (size_t k = 0; k < count; k++)
+    if (!is_empty(needs[k].object))
+      TRY(keep(needs[k]));
+  for (size_t k = 0; k < count; k++) {
+    const struct copy *copy = copy_overlapping(needs[k].used);
+    if (copy && (is_empty(needs[k].object) || !covers(copy->host, needs[k].used))) {
+      TRY(settle(needs[k].used, true, false));
+      k = (size_t)-1;
+    }
+  }
+  return 0;
+}
+
+static int lend_to_launch(struct copy *copy, uintptr_t pointer) {
+  if (!copy->in_launch) {
+    TRY(upload_stale(copy, copy->host));
+    copy->stale_count = 0;
+    copy->in_launch = mapping_adopt(copy->host, copy->first);
+    copy->in_launch->is_temporary = true;
+  }
+  mapping_link(copy->in_launch, pointer);
+  return 0;
+}
+
+static void note_writes(const struct signature *signature, const struct need *needs) {
+  for (size_t k = 0; k < signature->count; k++) {
+    const struct parameter *parameter = &signature->parameters[k];
+    struct copy *copy = copy_overlapping(needs[k].used);
+    if (copy && copy->in_launch && parameter->written) {
+      copy->dirty = hull(copy->dirty, common(needs[k].used, copy->host));
+      copy->small_reads = 0;
+    }
+  }
+}
+
+static int run_with_needs(const struct directive_launch *launch, struct need *needs,
+                          int (*run)(const struct directive_launch *)) {
+  const struct signature *signature = &launch->kernel->signature;
+  bool is_on_device = false;
+  for (size_t k = 0; k < signature->count; k++) {
+    uintptr_t pointer = (uintptr_t)launch->arguments[k];
+    if (signature->parameters[k].residence != MAPPED)
+      continue;
+    struct range reach = parameter_reach(launch->kernel, k, pointer, launch->sizes[k]);
+    mappings_drop_expired(hull(reach, range_from(pointer, 0, 1)));
+    if (mapping_has_base(pointer) || mapping_holding(range_from(pointer, 0, 1)) || mapping_holding(reach)) {
+      is_on_device = true;
+    } else if (!backend->on_host && !settings.check && !openmp_has_mappings && !members_are_mapped) {
+      needs[k] = need_of(launch, k);
+      if (mapping_overlapping(needs[k].used))
+        needs[k].object = (struct range){0, 0};
+      const struct copy *copy = copy_overlapping(needs[k].used);
+      is_on_device |= copy && (signature->parameters[k].written || overlap(copy->dirty, needs[k].used));
+    }
+  }
+  if (launch->launching & nomp_prefers_host && !is_on_device)
+    return *launch->ran = 0;
+  idle_touches = 0;
+  TRY(keep_all(needs, signature->count));
+  for (size_t k = 0; k < signature->count; k++) {
+    const struct parameter *parameter = &signature->parameters[k];
+    if (parameter->residence > MAPPED) {
+      needs[k].used = parameter_reach(launch->kernel, k, (uintptr_t)launch->arguments[k], launch->sizes[k]);
+      TRY(touch_copies(needs[k].used, parameter->written));
+    }
+  }
+  for (size_t k = 0; k < signature->count; k++) {
+    struct copy *copy = signature->parameters[k].residence == MAPPED ? copy_overlapping(needs[k].used) : NULL;
+    if (copy)
+      TRY(lend_to_launch(copy, (uintptr_t)launch->arguments[k]));
+  }
+  TRY(run(launch));
+  if (*launch->ran)
+    note_writes(signature, needs);
+  return 0;
+}
+
+int with_kept_arrays(const struct directive_launch *launch, int (*run)(const struct directive_launch *)) {
+  const struct signature *signature = &launch->kernel->signature;
+  bool has_nothing_to_keep = backend->on_host && !(launch->launching & nomp_prefers_host) && !copies;
+  if (!(watching & nomp_keeps) || has_nothing_to_keep)
+    return run(launch);
+  bool has_rows = launch->kernel->has_rows;
+  TRY(settle(ALL_MEMORY, openmp_has_mappings || members_are_mapped || has_rows, true));
+  if (has_rows)
+    return launch->launching & nomp_prefers_host ? (*launch->ran = 0) : run(launch);
+  for (size_t k = 0; k < signature->count; k++)
+    if (signature->parameters[k].residence < MAPPED)
+      TRY(touch_copies(range_from((uintptr_t)launch->arguments[k], 0, (int64_t)signature->parameters[k].size),
+                       false));
+  TRY(kernel_derive_ranges(launch->kernel, launch->arguments));
+  struct need *needs = allocate(signature->count, sizeof *needs);
+  int status = run_with_needs(launch, needs, run);
+  free(needs);
+  for (struct copy *copy = copies; copy; copy = copy->next)
+    if (copy->in_launch) {
+      mapping_drop(copy->in_launch);
+      copy->in_launch = NULL;
+    }
+  if (status) /* the launch may be tried again on another back end */
+    kept_flush();
+  watch_if_needed();
+  return status;
+}

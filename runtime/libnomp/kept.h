@@ -1,0 +1,33 @@
+/* Copies of unmapped arrays that stay on the device between a thread's launches. Callers hold the lock. */
+#pragma once
+
+#include "directives.h"
+
+/* Call `run` with the launch's unmapped arrays on the device, and leave them there if the thread is watched. */
+int with_kept_arrays(const struct directive_launch *launch, int (*run)(const struct directive_launch *));
+/* Make the host's copy of these bytes current. With `writes`, the host is about to change them. */
+int kept_touch(struct range range, bool writes);
+/* Bring all that the thread keeps back to the host. */
+int kept_flush(void);
+/* This memory has come to its end, so nothing may be copied back to it. */
+void kept_discard(struct range range);
+
+/* watch.c */
+
+/* The thread's `enum nomp_watching`. */
+extern __thread int watching;
+/* After a change to what the thread keeps, or to the mappings. */
+void watch_if_needed(void);
+/* The automatic variable that holds the byte, if its end will be announced. */
+struct range announced_local_at(uintptr_t address);
+
+/* neighbours.c */
+
+/* If so, only the bytes that a kernel has changed may be copied back, by `merge_changes`. */
+bool shares_memory(void);
+void merge_changes(char *host, const char *before, const char *after, size_t size);
+
+/* kept.c, for watch.c. They need no lock. */
+bool keeps_any(void);
+/* False if touching these bytes surely needs no more than this call has done. */
+bool needs_lock_to_touch(struct range range, bool writes);

@@ -1,0 +1,126 @@
+/* The entry points of watched host code; see nomp_watch.h. */
+#include "allocations.h"
+#include "kept.h"
+
+int nomp_watchers, nomp_open_regions;
+__thread int watching;
+static __thread bool is_watcher;
+
+#define UNDER_LOCK(call)                                                                                     \
+  do {                                                                                                       \
+    int saved_errno = pragma_enter();                                                                        \
+    pragma_leave(call, "nomp", 0, saved_errno);                                                              \
+  } while (0)
+
+void watch_if_needed(void) {
+  bool is_needed = watching & nomp_keeps && (keeps_any() || (watching & nomp_in_region && mapped_bytes));
+  if (is_needed != is_watcher)
+    __atomic_add_fetch(&nomp_watchers, is_needed ? 1 : -1, __ATOMIC_RELAXED);
+  is_watcher = is_needed;
+}
+
+static int set_watching(int next) {
+  int before = watching, regions = !!(next & nomp_in_region) - !!(before & nomp_in_region);
+  if (keeps_any() && before & ~next)
+    UNDER_LOCK(kept_flush());
+  if (regions)
+    __atomic_add_fetch(&nomp_open_regions, regions, __ATOMIC_RELAXED);
+  watching = next;
+  watch_if_needed();
+  return before;
+}
+
+int nomp_watch_begin(int modes) { return set_watching(watching | modes); }
+
+int nomp_watch_resume(void) { return nomp_watch_begin(watching & nomp_in_region ? nomp_keeps : 0); }
+
+void nomp_watch_end(const int *before) {
+  if (*before != watching)
+    set_watching(*before);
+}
+
+/* A library may be loaded while other threads run, so the table never moves. */
+static void (*watched[1 << 12])(void);
+
+static size_t slot_of(void (*function)(void)) {
+  size_t slot = (uintptr_t)function * 0x9e3779b97f4a7c15u >> 52;
+  while (watched[slot] && watched[slot] != function)
+    slot = (slot + 1) % COUNT(watched);
+  return slot;
+}
+
+void nomp_watch_register(void (*function)(void)) {
+  static size_t count;
+  if (count < COUNT(watched) / 2) /* the others cost a transfer at each call */
+    watched[slot_of(function)] = function, count++;
+}
+
+int nomp_watch_pause(void (*callee)(void)) {
+  if (!(watching & nomp_keeps) || (callee && watched[slot_of(callee)]))
+    return watching;
+  return set_watching(watching & ~nomp_keeps);
+}
+
+void nomp_watch_touch(unsigned long address, unsigned long size, int writes) {
+  struct range range = range_from(address, 0, (int64_t)size);
+  if (is_watcher && needs_lock_to_touch(range, writes))
+    UNDER_LOCK(kept_touch(range, writes));
+}
+
+static int pass(uintptr_t pointer, int access) {
+  struct range block = access == nomp_frees ? heap_block_at(pointer) : (struct range){0, 0};
+  if (is_empty(block))
+    return access == nomp_frees ? kept_flush() : kept_touch(allocation_around(pointer), access == nomp_writes);
+  kept_discard(block);
+  return 0;
+}
+
+void nomp_watch_pass(unsigned long pointer, int access) {
+  if (is_watcher && pointer)
+    UNDER_LOCK(pass(pointer, access));
+}
+
+/* A `longjmp` may have ended some of them, so each must still agree with its `scope`. */
+static __thread struct local {
+  const struct nomp_scope *scope;
+  struct range range;
+} locals[64];
+static __thread size_t local_count;
+
+int nomp_watch_local(struct nomp_scope *local, unsigned long address, unsigned long size) {
+  if (local_count == COUNT(locals))
+    return 0;
+  *local = (struct nomp_scope){(const void *)address, size};
+  locals[local_count++] = (struct local){local, range_from(address, 0, (int64_t)size)};
+  return 1;
+}
+
+void nomp_watch_local_end(const struct nomp_scope *local) {
+  for (size_t k = local_count; k-- > 0;)
+    if (locals[k].scope == local) {
+      memmove(&locals[k], &locals[k + 1], (--local_count - k) * sizeof *locals);
+      break;
+    }
+  if (keeps_any())
+    UNDER_LOCK((kept_discard(range_from((uintptr_t)local->variable, 0, (int64_t)local->size)), 0));
+}
+
+struct range announced_local_at(uintptr_t address) {
+  for (const struct local *each = locals + local_count; each-- > locals;)
+    if (overlap(each->range, range_from(address, 0, 1)) && is_on_stack((uintptr_t)each->scope) &&
+        (uintptr_t)each->scope->variable == each->range.start &&
+        each->scope->size == each->range.end - each->range.start)
+      return each->range;
+  return (struct range){0, 0};
+}
+
+int nomp_watch_launch(const struct nomp_site *site, const volatile void *const *arguments,
+                      const unsigned long long *sizes, int launching) {
+  bool has_choice = launching & nomp_prefers_host && is_watcher;
+  if (watching & nomp_in_region && (has_choice || !(launching & nomp_prefers_host) || mapped_bytes))
+    return nomp_directive_launch(site, arguments, sizes, launching | nomp_is_in_region | nomp_moves | nomp_waits);
+  if (launching & nomp_may_stay)
+    return 0;
+  nomp_pragma_launch(site, arguments);
+  return 1;
+}

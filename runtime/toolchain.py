@@ -24,6 +24,7 @@ CPU_FLAGS = (
     # GCC 12 can base an address of its own making on 0, take it for a null pointer, and drop the kernel.
     "-fno-delete-null-pointer-checks",
 )
+_NO_COMMONING = "-fno-predictive-commoning"
 
 
 # The rules of the errors that another device might not have.
@@ -91,9 +92,11 @@ def _shared_object(variant: Variant, device: Device) -> Built:
     with tempfile.TemporaryDirectory(prefix="nomp-") as folder:
         Path(folder, "kernel.c").write_bytes(os.fsencode(variant.source))
         compiler, options = _c_compiler(), list(variant.options)
-        if "-fno-strict-aliasing" in options and "__clang__" not in _macros(compiler):
+        if "-fno-strict-aliasing" in options:
             # GCC 12 reuses a load in the next iteration, though a store has changed some of its bytes.
-            options.append("-fno-predictive-commoning")
+            options.append(_NO_COMMONING)
+        if _NO_COMMONING in options and "__clang__" in _macros(compiler):  # it has no such pass, or flag
+            options = [each for each in options if each != _NO_COMMONING]
         # A GPU's cache does not tell hosts apart, and one thread needs no OpenMP.
         flags = [each for each in CPU_FLAGS if not variant.visits or each not in (_NATIVE, "-fopenmp")]
         _run(compiler, *flags, "kernel.c", "-o", "kernel.so", *options, "-lm", folder=folder)

@@ -51,6 +51,29 @@ def _has_grouped_stores(loop: ir.Loop | ir.While) -> bool:
     return False
 
 
-def _is_short(loop: ir.Loop) -> bool:
+def may_chain_stores(body: ir.Block) -> bool:
+    """Whether a compiler may see two stores of a loop reach one element in different iterations.
+
+    GCC's predictive commoning then drops the first, and after the loop stores to all the elements in between.
+    In a short loop those include elements that the loop never writes, and that another thread does.
+    """
+    own = walk.declared(body)
+    for loop in (each for each in walk.statements(body) if isinstance(each, ir.Loop | ir.While)):
+        inner = list(walk.loops(loop.body))
+        long = walk.statements(each for each in inner if not _has_few_trips(each))
+        elsewhere, counters = set(map(id, long)), {each.counter for each in inner if _is_short(each)}
+        stores = (walk.target(stmt) for stmt in walk.statements(loop.body) if id(stmt) not in elsewhere)
+        places = {(store.var, store.indices) for store in stores if store and store.var not in own}
+        is_repeated = any(walk.variables(*indices) & counters for _, indices in places)
+        if is_repeated or len(places) > len({var for var, _ in places}):
+            return True
+    return False
+
+
+def _has_few_trips(loop: ir.Loop) -> bool:
     trips = linear.extent(loop).constant
-    return trips is not None and trips <= _WRITTEN_OUT and not loop.axis and loop.style != "vector"
+    return trips is not None and trips <= _WRITTEN_OUT
+
+
+def _is_short(loop: ir.Loop) -> bool:
+    return _has_few_trips(loop) and not loop.axis and loop.style != "vector"

@@ -52,6 +52,7 @@ class Target(Features, ABC):
     # How to let an array be read as another type: by options, or else by an attribute of that type.
     options_for_aliasing: tuple[str, ...] = ()
     attribute_for_aliasing = ""
+    options_for_chained_stores: tuple[str, ...] = ()
 
     def __init__(self, device: Device) -> None:
         self.device = device

@@ -13,6 +13,7 @@ from nomp.codegen.lower.passes import Lowering, Steps
 from nomp.codegen.lower.phases import HostLoop
 from nomp.codegen.lower.restrict import unrestricted
 from nomp.codegen.lower.spread import Spread
+from nomp.codegen.lower.store_order import may_chain_stores
 from nomp.codegen.signature import is_direct
 from nomp.codegen.targets.base import Space, Target
 from nomp.codegen.targets.c_types import Types
@@ -107,6 +108,8 @@ class _Emitter:
         arguments = self._arguments(function, printer)
         self._functions.append({**facts, "arguments": arguments})
         self._printers.append(printer)
+        if self.target.options_for_chained_stores and may_chain_stores(function.body):
+            printer.options.update(self.target.options_for_chained_stores)
         self._reinterprets |= any(ref.view for ref in walk.references(function.body))
         self._reinterprets |= bool(self.nest.aliases.unsure)
         run = plan.Run(

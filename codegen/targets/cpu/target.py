@@ -30,6 +30,7 @@ class CpuTarget(Target):
     constant_table = "static const"
     options_without_contraction = ("-ffp-contract=off",)
     options_for_aliasing = ("-fno-strict-aliasing",)
+    options_for_chained_stores = ("-fno-predictive-commoning",)
 
     def alignment(self, space: Space | None) -> int:
         return 64

@@ -11,25 +11,25 @@ import itertools
 import json
 import os
 import re
-import time
 import traceback
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from nomp.annotations.loopy.script_loading import ScriptCall, find_function, script_environment
-from nomp.codegen import pipeline, plan
+from nomp.codegen import plan
 from nomp.codegen.signature import signature_of
-from nomp.codegen.targets.check.replay import replay
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.render import render
 from nomp.kernels import ir
 from nomp.kernels.ir import serial
 from nomp.kernels.launch import HOST, Device, Launch
 from nomp.kernels.passes.normalise import normalise
-from nomp.runtime import paths, settings, stamps, toolchain
+from nomp.runtime import drafts, paths, settings, stamps, toolchain
 from nomp.runtime.encoding import encode_signature, encode_variant, input_order
 from nomp.runtime.plan_format import blob, words
+from nomp.runtime.speculation import Earlier, Speculation
 
 _ERROR_NUMBERS = {
     name: int(number)
@@ -121,20 +121,20 @@ def _signature_reply(request: Request, kernel: ir.Kernel, signature: plan.Signat
     return words(0, False) + blob("") + stamps.entry_head(files) + encoded
 
 
-def _variant_reply(request: Request, kernel: ir.Kernel, signature: plan.Signature) -> bytes:
-    launch = launch_of(request, signature)
-    launch.sees_versions = True
-    launch.may_visit_host = lambda: not request.get("check") and toolchain.can_compile_for_host()
-    began = time.time_ns()
-    compiled = pipeline.compile_variant(kernel, launch)
-    variant, checks = compiled.variant, replay(compiled.nest) if request.get("check") else None
-    files = stamps.stamps(launch.files, range(began, time.time_ns()))
-    code, tools = toolchain.build(variant, launch.device)
-    warnings = "\n".join(render(warning).rstrip() for warning in launch.warnings)
-    entry = stamps.entry_head([*stamps.of_compilers(tools), *files])
+def _variant_reply(
+    request: Request, kernel: ir.Kernel, signature: plan.Signature, others: Speculation
+) -> bytes:
+    launch, is_checked = launch_of(request, signature), bool(request.get("check"))
+    is_ordinary = "kernel" in request and not is_checked
+    text = "".join(request.get("kernel", ()))
+    with others.during(text, kernel, launch) if is_ordinary else nullcontext(Earlier()) as earlier:
+        draft = earlier.draft(launch) or drafts.draft(kernel, launch, is_checked)
+        variant, checks = draft.variant, draft.checks
+        code, tools = earlier.built(variant) or toolchain.build(variant, launch.device)
+    entry = stamps.entry_head([*stamps.of_compilers(tools), *draft.files])
     return (
         words(0, False)
-        + blob(warnings)
+        + blob(draft.warnings)
         + entry
         + blob(request["paths"])
         + (blob(encode_variant(checks, signature, toolchain.build(checks, HOST)[0])) if checks else b"")
@@ -142,14 +142,14 @@ def _variant_reply(request: Request, kernel: ir.Kernel, signature: plan.Signatur
     )
 
 
-def answer(request: Request) -> bytes:
+def answer(request: Request, others: Speculation) -> bytes:
     try:
         is_function = "function" in request
         text = json.dumps(request["function"]) if is_function else "".join(request["kernel"])
         kernel, signature = _analysed(text, is_function=is_function)
         if request["want"] == "signature":
             return _signature_reply(request, kernel, signature)
-        return _variant_reply(request, kernel, signature)
+        return _variant_reply(request, kernel, signature, others)
     except FailedRequest as refusal:
         return refusal.reply
     except NompError as error:

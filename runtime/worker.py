@@ -32,16 +32,19 @@ def _serve(connection: socket.socket) -> None:
     stamps.own_sources()  # before they are imported, so that an edit meanwhile makes the entries stale
     gc.disable()  # imports make no garbage, and collecting during them is slow
     from nomp.runtime.requests import answer
+    from nomp.runtime.speculation import Speculation, job_count
 
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
     capacity = cache.capacity()
+    modules = [Path(line) for argument in sys.argv[2:] for line in argument.splitlines()]
+    others = Speculation(modules, job_count(), _SOCKET)
     with connection.makefile("rb") as incoming:
         served = 0
         while header := incoming.read(_SIZE.size):
             request = json.loads(os.fsdecode(incoming.read(*_SIZE.unpack(header))))
-            reply = answer(request)
+            reply = answer(request, others)
             if served % _REQUESTS_BETWEEN_TRIMS == 0:
                 with contextlib.suppress(OSError):  # a read-only cache stays as it is
                     cache.trim(Path(request["cache"]), capacity)

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #include "cache.h"
+#include "progress.h"
 #include "recovery.h"
 #include "rows.h"
 #include "settings.h"
@@ -67,6 +68,7 @@ static int compile_signature(struct kernel *kernel, const char *name) {
   cache_lock(kernel->owner.hex);
   if (cache_read(name, &kernel->key, entry) == FOUND)
     return 0;
+  progress_begin(NULL);
   begin_request(&request, kernel, "signature");
   text_printf(&request, ",\"settings\":");
   settings_describe(&request, true);
@@ -86,6 +88,7 @@ static int load_signature(struct kernel *kernel) {
   int status =
       cache_read(name, &kernel->key, &signature->entry) == FOUND ? 0 : compile_signature(kernel, name);
   free(name);
+  progress_end();
   TRY(status);
   if (!signature_decode(signature, entry_plan(&signature->entry)))
     return report_mismatch();
@@ -182,6 +185,7 @@ int kernel_from_function(const struct text *function, struct kernel **found) {
 
 void kernel_end_lookup(struct kernel *kernel) {
   cache_unlock();
+  progress_end();
   if (kernel->missed)
     profile_compiled();
   kernel->missed = false;
@@ -312,6 +316,7 @@ static int compile_variant(const struct search *search, struct variant **variant
   struct kernel *kernel = search->kernel;
   struct text request = {0}, entry = {0};
   say(INFORMATION, "nomp: compiling `%s`", kernel->signature.name);
+  progress_begin(kernel->signature.name);
   begin_request(&request, kernel, "variant");
   text_printf(&request, ",\"settings\":%s,\"paths\":", search->paths.data);
   text_json(&request, search->origin.data);

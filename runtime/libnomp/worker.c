@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -13,9 +15,10 @@
 #include <unistd.h>
 
 #include "plan.h"
+#include "progress.h"
 #include "settings.h"
 
-enum { WORKER_SOCKET = 3, SPAWN_STACK = 256 << 10 };
+enum { WORKER_SOCKET = 3, SPAWN_STACK = 256 << 10, LONGEST_ARGUMENT = 64 << 10 };
 
 static const char BOOTSTRAP[] = "import sys; sys.path.append(sys.argv[1]); "
                                 "from nomp.runtime.worker import main; main()";
@@ -82,9 +85,22 @@ static int spawn_orphan(struct spawn *spawn) {
   return spawn->error;
 }
 
+/* The worker looks in the program's files for the kernels that are still to come. */
+static int list_module(struct dl_phdr_info *module, size_t size, void *list) {
+  (void)size;
+  char *path = realpath(*module->dlpi_name ? module->dlpi_name : "/proc/self/exe", NULL);
+  if (path && ((struct text *)list)->size < LONGEST_ARGUMENT)
+    text_printf(list, "%s\n", path);
+  free(path);
+  return 0;
+}
+
 static int spawn_python(char *python, int socket) {
   char *packages = installed_packages();
-  struct spawn spawn = {.argv = (char *[]){python, "-P", "-c", (char *)BOOTSTRAP, packages, NULL}};
+  struct text modules = {0};
+  dl_iterate_phdr(list_module, &modules);
+  char *argv[] = {python, "-P", "-c", (char *)BOOTSTRAP, packages, modules.data, NULL};
+  struct spawn spawn = {.argv = argv};
   posix_spawn_file_actions_init(&spawn.actions);
   posix_spawn_file_actions_addopen(&spawn.actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_adddup2(&spawn.actions, output.fd, STDOUT_FILENO);
@@ -102,6 +118,7 @@ static int spawn_python(char *python, int socket) {
   int error = spawn_orphan(&spawn);
   posix_spawn_file_actions_destroy(&spawn.actions);
   posix_spawnattr_destroy(&spawn.attributes);
+  text_free(&modules);
   free(packages);
   return error;
 }
@@ -140,11 +157,19 @@ static bool exchange(void *bytes, size_t size, bool sending) {
   return true;
 }
 
+static void await_reply(void) {
+  struct pollfd reply = {connection.fd, POLLIN, 0};
+  for (int ready; !(ready = poll(&reply, 1, PROGRESS_MILLISECONDS)) || (ready < 0 && errno == EINTR);)
+    progress_show();
+}
+
 /* Each message follows its size. */
 static bool converse(const struct text *request, struct text *reply) {
   uint64_t size = request->size;
-  if (!exchange(&size, sizeof size, true) || !exchange(request->data, size, true) ||
-      !exchange(&size, sizeof size, false))
+  if (!exchange(&size, sizeof size, true) || !exchange(request->data, size, true))
+    return false;
+  await_reply();
+  if (!exchange(&size, sizeof size, false))
     return false;
   text_free(reply);
   *reply = (struct text){allocate(size + 1, 1), size, size + 1};
@@ -176,6 +201,7 @@ int worker_ask(const struct text *request, struct text *entry) {
     text_read(&printed, output.fd, output_shown);
     output_shown += printed.size;
   }
+  progress_hide();
   if (answered) {
     say(WARNINGS, "%s", printed.size ? printed.data : "");
     status = read_reply(&reply, entry);
@@ -187,5 +213,8 @@ int worker_ask(const struct text *request, struct text *entry) {
   }
   text_free(&reply);
   text_free(&printed);
+  if (status)
+    progress_end();
+  progress_show(); /* a driver may have its own compiling to do */
   return status;
 }

@@ -194,7 +194,7 @@ if __name__ == "__main__":
         compile_variant=lambda *given: types.SimpleNamespace(variant=variant(*given))
     )
     sys.modules["nomp.codegen.signature"] = types.SimpleNamespace(signature_of=signature, is_direct=None)
-    serial.loads = lambda text: types.SimpleNamespace(name=text, annotations=())
+    serial.loads = lambda text: types.SimpleNamespace(name=text, annotations=(), params=())
     from nomp.runtime.worker import main
 
     main()

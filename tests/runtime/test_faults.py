@@ -48,6 +48,7 @@ def test_a_killed_worker_is_replaced(scenario):
         ({"MISBEHAVE": "crash"}, "a fault in nomp: KeyError('oops')"),
         ({"NOMP_PYTHON": "/no/python"}, "cannot start /no/python"),
         ({"NOMP_KERNEL_CC": "no-such-cc"}, "cannot find `no-such-cc`"),
+        ({"NOMP_COMPILE_JOBS": "0"}, "NOMP_COMPILE_JOBS must be a whole number from 1"),
         ({"NOMP_CACHE_MB": "lots"}, "NOMP_CACHE_MB must be a whole number"),
     ],
 )

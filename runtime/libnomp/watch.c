@@ -80,16 +80,19 @@ void nomp_watch_pass(unsigned long pointer, int access) {
     UNDER_LOCK(pass(pointer, access));
 }
 
-/* A `longjmp` may have ended some of them, so each must still agree with its `scope`. */
+/* A `longjmp` may have ended some of them, so each must still agree with its `scope`. The table is on the
+   heap, since static TLS is scarce in a library that Python loads. */
+enum { MOST_LOCALS = 40 };
 static __thread struct local {
   const struct nomp_scope *scope;
   struct range range;
-} locals[64];
+} *locals;
 static __thread size_t local_count;
 
 int nomp_watch_local(struct nomp_scope *local, unsigned long address, unsigned long size) {
-  if (local_count == COUNT(locals))
+  if (local_count == MOST_LOCALS)
     return 0;
+  locals = locals ? locals : reallocate(NULL, MOST_LOCALS, sizeof *locals);
   *local = (struct nomp_scope){(const void *)address, size};
   locals[local_count++] = (struct local){local, range_from(address, 0, (int64_t)size)};
   return 1;
@@ -101,16 +104,20 @@ void nomp_watch_local_end(const struct nomp_scope *local) {
       memmove(&locals[k], &locals[k + 1], (--local_count - k) * sizeof *locals);
       break;
     }
+  if (!local_count)
+    free(locals), locals = NULL;
   if (keeps_any())
     UNDER_LOCK((kept_discard(range_from((uintptr_t)local->variable, 0, (int64_t)local->size)), 0));
 }
 
 struct range announced_local_at(uintptr_t address) {
-  for (const struct local *each = locals + local_count; each-- > locals;)
+  for (size_t k = local_count; k-- > 0;) {
+    const struct local *each = &locals[k];
     if (overlap(each->range, range_from(address, 0, 1)) && is_on_stack((uintptr_t)each->scope) &&
         (uintptr_t)each->scope->variable == each->range.start &&
         each->scope->size == each->range.end - each->range.start)
       return each->range;
+  }
   return (struct range){0, 0};
 }
 

@@ -119,7 +119,10 @@ class Accesses:
                 raise self._refuse(node, f"it uses `{node.op}`")
             case c_ast.CompoundLiteral():
                 is_array = isinstance(node.type.type, c_ast.ArrayDecl)
-                if is_array or getattr(self._function.parents.get(id(node)), "op", "") == "&":
+                parent = self._function.parents.get(id(node))
+                is_addressed = getattr(parent, "op", "") == "&" or (is_array and not self._is_table(parent))
+                # An announcement is a block, and the literal would end with it.
+                if is_addressed and any(each.whole[0] <= place[0] < each.whole[1] for each in self.found):
                     raise self._refuse(node, "it takes the address of a compound literal")
                 self.visit(node.init)
             case c_ast.Decl():
@@ -178,6 +181,14 @@ class Accesses:
         elif not isinstance(node, c_ast.ID):
             self.visit(node, place)
 
+    def _is_table(self, node: Node) -> bool:
+        """As `(int[]){1, 2}[k]`, which gives a number."""
+        literal = node.name if isinstance(node, c_ast.ArrayRef) else None
+        is_flat = isinstance(literal, c_ast.CompoundLiteral) and isinstance(
+            getattr(literal.type.type.type, "type", None), c_ast.IdentifierType
+        )
+        return is_flat and getattr(self._function.parents.get(id(node)), "op", "") != "&"
+
     @staticmethod
     def _is_object(node: Node) -> bool:
         while isinstance(node, c_ast.StructRef) and node.type == ".":
@@ -189,6 +200,8 @@ class Accesses:
         root, depth = node, 0
         while isinstance(root, c_ast.ArrayRef):
             root, depth = root.name, depth + 1
+        if isinstance(root, c_ast.CompoundLiteral) and self._is_table(node):
+            return False
         if isinstance(root, c_ast.ID) and depth < _rank(self._variable(root)):
             return False
         while isinstance(node, c_ast.StructRef) and node.type == ".":

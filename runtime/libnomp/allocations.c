@@ -19,11 +19,6 @@ static struct segment {
 
 static bool has(struct range range, uintptr_t address) { return range.start <= address && address < range.end; }
 
-static int by_start(const void *left, const void *right) {
-  const struct range *a = left, *b = right;
-  return (a->start > b->start) - (a->start < b->start);
-}
-
 static bool fits(size_t offset, size_t bytes, size_t size) { return offset <= size && bytes <= size - offset; }
 
 static void add_variables(struct segment *segment, const ElfW(Sym) *symbols, size_t count, uintptr_t base) {

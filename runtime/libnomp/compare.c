@@ -22,7 +22,7 @@ struct comparison {
 static bool is_real(unsigned char kind) { return kind == 'f' || kind == 'd'; }
 
 /* A byte that the loop did not write has kind 0, and must be unchanged. */
-static size_t size_of(unsigned char kind) {
+static size_t bytes_in(unsigned char kind) {
   return kind == 'f' ? 4 : kind == 'd' ? 8 : kind == '.' || !kind ? 1 : (size_t)(kind - '0');
 }
 
@@ -49,9 +49,9 @@ static void for_each_value(struct comparison *each,
       continue;
     }
     unsigned char kind = each->region->layout[at];
-    if (kind != '.' && size_of(kind) <= size - at)
+    if (kind != '.' && bytes_in(kind) <= size - at)
       visit(each, at, kind);
-    at += size_of(kind);
+    at += bytes_in(kind);
   }
 }
 
@@ -68,7 +68,7 @@ static void measure_spread(struct comparison *each, size_t at, unsigned char kin
     each->spread[kind == 'd'] =
         MAX(each->spread[kind == 'd'], distance(real_at(expected, kind), real_at(probed, kind)));
   else
-    each->integers_vary |= memcmp(expected, probed, size_of(kind)) != 0;
+    each->integers_vary |= memcmp(expected, probed, bytes_in(kind)) != 0;
 }
 
 static void judge(struct comparison *each, size_t at, unsigned char kind) {
@@ -77,7 +77,7 @@ static void judge(struct comparison *each, size_t at, unsigned char kind) {
   bool wide = kind == 'd';
   double allowed = relative[wide] * each->largest[wide] + SPREAD_FACTOR * each->spread[wide] + flushed[wide];
   bool differs = is_real(kind) ? distance(real_at(expected, kind), real_at(found, kind)) > allowed
-                               : !each->integers_vary && memcmp(expected, found, size_of(kind));
+                               : !each->integers_vary && memcmp(expected, found, bytes_in(kind));
   if (differs && !each->wrong++)
     each->first_wrong = at;
 }
@@ -97,7 +97,7 @@ static char *value_text(const unsigned char *bytes, unsigned char kind) {
     int32_t four;
     int64_t eight;
   } value = {0};
-  memcpy(&value, bytes, size_of(kind));
+  memcpy(&value, bytes, bytes_in(kind));
   return formatted("%" PRId64, kind == '8'   ? value.eight
                                : kind == '4' ? value.four
                                : kind == '2' ? value.two

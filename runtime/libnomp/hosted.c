@@ -33,8 +33,6 @@ void target_lock(void) { pthread_mutex_lock(&turn); }
 
 void target_unlock(void) { pthread_mutex_unlock(&turn); }
 
-static size_t size_of(struct range range) { return range.end - range.start; }
-
 static struct mapping *mapping_behind(uintptr_t pointer) {
   bool ambiguous;
   return pointer ? mapping_for(pointer, (struct range){0, 0}, &ambiguous) : NULL;

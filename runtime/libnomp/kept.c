@@ -9,11 +9,12 @@
 #include "kept.h"
 
 #include "allocations.h"
-#include "profile.h"
+#include "pack.h"
+#include "rows.h"
 #include "writes.h"
 
-/* A small transfer costs about as much as 64 KB of a large one, and an announced access as much as 64 bytes. */
-enum { MOST_PIECES = 32, BYTES_PER_TRANSFER = 64 << 10, BYTES_PER_TOUCH = 64, MOST_COPIES = 256 };
+/* An announced access costs about as much as 64 bytes of a transfer. */
+enum { MOST_PIECES = 32, BYTES_PER_TOUCH = 64, MOST_COPIES = 256 };
 /* An object is kept whole if a kernel uses this share of it, since the next one tends to use a little more. */
 enum { WHOLE_FROM_ONE_IN = 8, SMALL_OBJECT = 1 << 20 };
 
@@ -30,19 +31,16 @@ struct copy {
 static __thread struct copy *copies;
 static __thread size_t idle_touches, kept_bytes, kept_count;
 
-static size_t size_of(struct range range) { return is_empty(range) ? 0 : range.end - range.start; }
-
 static bool covers(struct range outer, struct range inner) { return overlap(outer, inner) == size_of(inner); }
 
-static struct range hull(struct range a, struct range b) {
-  return is_empty(a) ? b : is_empty(b) ? a : (struct range){MIN(a.start, b.start), MAX(a.end, b.end)};
-}
+bool rows_are_kept;
+static bool is_launching;
 
-bool keeps_any(void) { return copies; }
+bool keeps_any(void) { return copies || pack_size(); }
 
 static int read_changes(char *host, char *exchanged, struct place place, size_t size) {
   char *after = allocate(size, 1);
-  int status = device_read(after, place, size);
+  int status = timed_transfer(place, after, size, false);
   if (!status) {
     merge_changes(host, exchanged, after, size);
     memcpy(exchanged, after, size);
@@ -55,18 +53,11 @@ static int transfer(const struct copy *copy, struct range range, bool to_device)
   struct place place = {copy->first.buffer, copy->first.offset + (int64_t)(range.start - copy->host.start)};
   if (is_empty(range))
     return 0;
-  if (profiling)
-    TRY(device_sync());
-  double start = profiling ? now() : 0;
   char *host = (char *)range.start;
   char *exchanged = copy->exchanged ? copy->exchanged + (range.start - copy->host.start) : NULL;
-  if (to_device)
-    TRY(backend->write(place, exchanged ? memcpy(exchanged, host, size_of(range)) : host, size_of(range), true));
-  else
-    TRY(exchanged ? read_changes(host, exchanged, place, size_of(range)) : device_read(host, place, size_of(range)));
-  if (profiling)
-    profile_transfer(to_device, size_of(range), now() - start);
-  return 0;
+  if (exchanged && !to_device)
+    return read_changes(host, exchanged, place, size_of(range));
+  return timed_transfer(place, exchanged ? memcpy(exchanged, host, size_of(range)) : host, size_of(range), to_device);
 }
 
 /* The list stays, since a library call may be announced well before it writes. */
@@ -96,7 +87,7 @@ static int fetch(struct copy *copy, struct range range) {
   if (is_empty(range))
     return 0;
   bool is_small = 2 * size_of(range) < size_of(copy->dirty);
-  if (!is_small || ++copy->small_reads > MAX(size_of(copy->dirty) / BYTES_PER_TRANSFER, (size_t)MOST_PIECES / 4))
+  if (!is_small || ++copy->small_reads > small_transfers_worth(size_of(copy->dirty)))
     return fetch_all(copy);
   TRY(upload_stale(copy, range));
   return transfer(copy, range, false);
@@ -142,9 +133,15 @@ static int settle(struct range range, bool kept, bool borrowed) {
   return 0;
 }
 
-int kept_flush(void) { return settle(ALL_MEMORY, true, true); }
+int kept_give_up(struct range range) { return copies ? settle(range, true, false) : 0; }
+
+int kept_flush(void) {
+  TRY(pack_flush());
+  return settle(ALL_MEMORY, true, true);
+}
 
 void kept_discard(struct range range) {
+  pack_discard(range);
   for (struct copy **place = &copies, *copy; (copy = *place);)
     if (overlap(copy->host, range))
       forget(place);
@@ -186,15 +183,18 @@ static int touch_copies(struct range range, bool writes) {
       note_stale(copy, range);
     }
   }
-  return 0;
+  return pack_touch(range, writes);
 }
 
 /* Once the host has long worked alone, it runs faster with nothing kept. */
-static bool is_idle(void) { return kept_count && idle_touches > BYTES_PER_TRANSFER + kept_bytes / BYTES_PER_TOUCH; }
+static bool is_idle(void) {
+  size_t bytes = kept_bytes + pack_size();
+  return bytes && idle_touches > BYTES_PER_TRANSFER + bytes / BYTES_PER_TOUCH;
+}
 
 bool needs_lock_to_touch(struct range range, bool writes) {
   struct copy *copy = copy_overlapping(range);
-  if (++idle_touches, is_idle())
+  if (++idle_touches, is_idle() || pack_needs_lock_to_touch(range, writes))
     return true;
   if (!copy)
     return may_borrow();
@@ -202,9 +202,11 @@ bool needs_lock_to_touch(struct range range, bool writes) {
 }
 
 int kept_touch(struct range range, bool writes) {
-  if (is_idle())
+  if (is_idle() && !is_launching) {
+    TRY(pack_flush());
     TRY(settle(ALL_MEMORY, true, false));
-  if (may_borrow())
+  }
+  if (!is_launching && may_borrow())
     borrow(range);
   return touch_copies(range, writes);
 }
@@ -246,6 +248,8 @@ static int keep(struct need need) {
   for (const struct copy *copy = copies; copy; copy = copy->next)
     range = overlap(copy->host, range) ? hull(range, copy->host) : range;
   TRY(settle(range, true, false));
+  if (pack_overlaps(range))
+    return 0;
   size_t skew = range.start % 8;
   void *buffer;
   if (backend->allocate(round_up(skew + size_of(range), 16), false, &buffer))
@@ -302,19 +306,21 @@ static void note_writes(const struct signature *signature, const struct need *ne
   }
 }
 
-static int run_with_needs(const struct directive_launch *launch, struct need *needs,
+static int run_with_needs(const struct directive_launch *launch, struct need *needs, bool may_keep,
                           int (*run)(const struct directive_launch *)) {
   const struct signature *signature = &launch->kernel->signature;
-  bool is_on_device = false;
+  bool is_on_device = rows_are_kept;
   for (size_t k = 0; k < signature->count; k++) {
     uintptr_t pointer = (uintptr_t)launch->arguments[k];
-    if (signature->parameters[k].residence != MAPPED)
+    if (signature->parameters[k].residence != MAPPED || is_made_of_rows(&signature->parameters[k]))
       continue;
     struct range reach = parameter_reach(launch->kernel, k, pointer, launch->sizes[k]);
+    if (pack_size() && pointer)
+      TRY(pack_lend_array(need_of(launch, k).used));
     mappings_drop_expired(hull(reach, range_from(pointer, 0, 1)));
     if (mapping_has_base(pointer) || mapping_holding(range_from(pointer, 0, 1)) || mapping_holding(reach)) {
       is_on_device = true;
-    } else if (!backend->on_host && !settings.check && !openmp_has_mappings && !members_are_mapped) {
+    } else if (may_keep) {
       needs[k] = need_of(launch, k);
       if (mapping_overlapping(needs[k].used))
         needs[k].object = (struct range){0, 0};
@@ -344,30 +350,43 @@ static int run_with_needs(const struct directive_launch *launch, struct need *ne
   return 0;
 }
 
-int with_kept_arrays(const struct directive_launch *launch, int (*run)(const struct directive_launch *)) {
+static int run_keeping(const struct directive_launch *launch, int (*run)(const struct directive_launch *),
+                       bool *may_keep_rows) {
   const struct signature *signature = &launch->kernel->signature;
-  bool has_nothing_to_keep = backend->on_host && !(launch->launching & nomp_prefers_host) && !copies;
-  if (!(watching & nomp_keeps) || has_nothing_to_keep)
-    return run(launch);
-  bool has_rows = launch->kernel->has_rows;
-  TRY(settle(ALL_MEMORY, openmp_has_mappings || members_are_mapped || has_rows, true));
-  if (has_rows)
-    return launch->launching & nomp_prefers_host ? (*launch->ran = 0) : run(launch);
+  bool may_keep = !backend->on_host && !settings.check && !openmp_has_mappings && !members_are_mapped;
+  TRY(may_keep ? settle(ALL_MEMORY, false, true) : kept_flush());
   for (size_t k = 0; k < signature->count; k++)
     if (signature->parameters[k].residence < MAPPED)
       TRY(touch_copies(range_from((uintptr_t)launch->arguments[k], 0, (int64_t)signature->parameters[k].size),
                        false));
-  TRY(kernel_derive_ranges(launch->kernel, launch->arguments));
+  if (launch->kernel->has_rows && launch->launching & nomp_prefers_host && !pack_is_dirty())
+    return *launch->ran = 0;
+  rows_are_kept = launch->kernel->has_rows && may_keep && launch->launching & nomp_moves;
+  TRY(rows_are_kept ? lend_unmapped_rows(launch, may_keep_rows)
+                    : kernel_derive_ranges(launch->kernel, launch->arguments));
   struct need *needs = allocate(signature->count, sizeof *needs);
-  int status = run_with_needs(launch, needs, run);
+  int status = run_with_needs(launch, needs, may_keep, run);
   free(needs);
+  return status;
+}
+
+int with_kept_arrays(const struct directive_launch *launch, int (*run)(const struct directive_launch *)) {
+  bool has_nothing_to_keep = backend->on_host && !(launch->launching & nomp_prefers_host) && !copies;
+  if (!(watching & nomp_keeps) || has_nothing_to_keep)
+    return run(launch);
+  bool may_keep_rows = true;
+  is_launching = true;
+  int status = run_keeping(launch, run, &may_keep_rows);
+  is_launching = rows_are_kept = false;
   for (struct copy *copy = copies; copy; copy = copy->next)
     if (copy->in_launch) {
       mapping_drop(copy->in_launch);
       copy->in_launch = NULL;
     }
+  int returned = pack_return();
+  returned = returned || may_keep_rows ? returned : pack_flush();
   if (status) /* the launch may be tried again on another back end */
     kept_flush();
   watch_if_needed();
-  return status;
+  return status ? status : returned;
 }

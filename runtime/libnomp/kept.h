@@ -7,10 +7,18 @@
 int with_kept_arrays(const struct directive_launch *launch, int (*run)(const struct directive_launch *));
 /* Make the host's copy of these bytes current. With `writes`, the host is about to change them. */
 int kept_touch(struct range range, bool writes);
+/* Bring back, and stop keeping, the arrays that overlap these bytes. */
+int kept_give_up(struct range range);
 /* Bring all that the thread keeps back to the host. */
 int kept_flush(void);
 /* This memory has come to its end, so nothing may be copied back to it. */
 void kept_discard(struct range range);
+/* Whether the launch in progress has its rows from a pack that outlasts it. */
+extern bool rows_are_kept;
+
+/* A small transfer costs about as much as 64 KB of a large one. */
+enum { BYTES_PER_TRANSFER = 64 << 10 };
+static inline size_t small_transfers_worth(size_t bytes) { return MAX(bytes / BYTES_PER_TRANSFER, (size_t)8); }
 
 /* watch.c */
 

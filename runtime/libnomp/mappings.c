@@ -311,24 +311,27 @@ static int grow(const char *label, uintptr_t base, struct range range, bool zero
   return 0;
 }
 
+int timed_transfer(struct place place, void *host, size_t size, bool upload) {
+  if (profiling) /* so that earlier kernels do not count as transfer time */
+    TRY(device_sync());
+  double start = profiling ? now() : 0;
+  TRY(upload ? backend->write(place, host, size, true) : device_read(host, place, size));
+  if (profiling)
+    profile_transfer(upload, size, now() - start);
+  return 0;
+}
+
 int mapping_transfer(struct mapping *mapping, struct range range, int direction) {
   struct place place = place_of(mapping, range.start);
   size_t size = range.end - range.start;
   bool upload = direction == NOMP_TO;
   if (settings.check)
     TRY(check_transfer(mapping, range, upload));
-  if (profiling) /* so that earlier kernels do not count as transfer time */
-    TRY(device_sync());
-  double start = profiling ? now() : 0;
   mapping->version += upload;
   mappings_epoch += upload && mapping->expired;
   mapping->expired &= !upload;
   writes_forget(mapping, range);
-  TRY(upload ? backend->write(place, (const void *)range.start, size, true)
-             : device_read((void *)range.start, place, size));
-  if (profiling)
-    profile_transfer(upload, size, now() - start);
-  return 0;
+  return timed_transfer(place, (void *)range.start, size, upload);
 }
 
 static int update_mapped(struct mapping *mapping, struct range range, int direction) {

@@ -57,6 +57,18 @@ static inline struct range common(struct range a, struct range b) {
   return (struct range){MAX(a.start, b.start), MIN(a.end, b.end)};
 }
 
+static inline size_t size_of(struct range range) { return is_empty(range) ? 0 : range.end - range.start; }
+
+static inline struct range hull(struct range a, struct range b) {
+  return is_empty(a) ? b : is_empty(b) ? a : (struct range){MIN(a.start, b.start), MAX(a.end, b.end)};
+}
+
+/* Orders ranges, for `qsort`. */
+static inline int by_start(const void *left, const void *right) {
+  const struct range *a = left, *b = right;
+  return (a->start > b->start) - (a->start < b->start);
+}
+
 static inline struct place place_of(const struct mapping *mapping, uintptr_t address) {
   return (struct place){mapping->first.buffer,
                         (int64_t)((uintptr_t)mapping->first.offset + address - mapping->host.start)};
@@ -107,6 +119,7 @@ struct mapping *mapping_adopt(struct range range, struct place place);
 void mapping_link(struct mapping *mapping, uintptr_t base);
 bool mapping_has_base(uintptr_t pointer);
 struct mapping *mapping_lowest(struct range range);
+int timed_transfer(struct place place, void *host, size_t size, bool upload);
 int mapping_transfer(struct mapping *mapping, struct range range, int direction);
 void mapping_drop(struct mapping *mapping);
 /* Take a mapping out of the table for a while, and add it to a list that `mappings_reveal` puts back. */

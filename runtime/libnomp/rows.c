@@ -3,6 +3,7 @@
 #include "rows.h"
 
 #include "allocations.h"
+#include "pack.h"
 #include "directives.h"
 
 /* A multigrid solver passes each of its levels in turn. */
@@ -118,7 +119,7 @@ static int pool_mappings(const struct kernel *kernel, const struct survey *surve
   size_t size = 0;
   FOR_EACH_ROW(row, kernel, survey, k) {
     const struct mapping *mapping = row->mapping;
-    if (!is_deep_copy(mapping) && (mapping->adopted || mapping->window || (mapping->exposed && !settings.check)))
+    if (!is_packed(mapping) && (mapping->adopted || mapping->window || (mapping->exposed && !settings.check)))
       return fail(NOMP_USER_MAP_PTR_IS_INVALID,
                   "the rows of `%s` lie in separate OpenCL buffers, and nomp cannot join them, since the "
                   "program holds a device pointer to one\nhelp: put the rows in one block, or use another back end",

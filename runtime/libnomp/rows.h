@@ -77,5 +77,5 @@ void rows_forget(struct kernel *kernel);
 struct directive_launch;
 /* Call `run` with the rows that no clause has mapped on the device, if the launch moves its data. */
 int with_unmapped_rows(const struct directive_launch *launch, int (*run)(const struct directive_launch *));
-/* Whether the mapping is such a copy, so that the host's bytes are the same until the kernel runs. */
-bool is_deep_copy(const struct mapping *mapping);
+/* Its first half. `may_keep` says whether nomp would see the end of all that memory. */
+int lend_unmapped_rows(const struct directive_launch *launch, bool *may_keep);

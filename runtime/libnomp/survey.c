@@ -5,6 +5,8 @@
 #include <search.h>
 
 #include "allocations.h"
+#include "kept.h"
+#include "pack.h"
 #include "rows.h"
 
 struct walk {
@@ -15,8 +17,6 @@ struct walk {
   bool is_guess;           /* that is only a run of pages */
   void *tables_seen;
 };
-
-static size_t size_of(struct range range) { return range.end - range.start; }
 
 static struct mapping *mapping_of_row(uintptr_t pointer, struct range possible) {
   bool ambiguous;
@@ -101,8 +101,10 @@ static uint64_t version_of(const struct mapping *mapping) { return mapping->vers
 static int read_table(struct table *table) {
   const struct row *row = &table->row;
   size_t size = size_of(row->span);
-  char *copy = row->mapping && !is_deep_copy(row->mapping) ? reallocate(NULL, size, 1) : NULL;
+  char *copy = row->mapping && !is_packed(row->mapping) ? reallocate(NULL, size, 1) : NULL;
   int status = copy ? device_read(copy, place_of(row->mapping, row->span.start), size) : 0;
+  if (!row->mapping && keeps_any())
+    status = kept_touch(row->span, false);
   table->pointers = reallocate(NULL, size / sizeof(uintptr_t) + 1, sizeof(uintptr_t));
   table->count = status ? 0 : gather(table, copy ? copy : (const char *)row->span.start, table->pointers);
   table->pointers = reallocate(table->pointers, table->count + 1, sizeof(uintptr_t));
@@ -181,15 +183,15 @@ int survey_take(const struct kernel *kernel, bool may_use_host, struct survey *s
   return status;
 }
 
-static int by_start(const void *left, const void *right) {
+static int by_span(const void *left, const void *right) {
   const struct row *a = left, *b = right;
   return (a->span.start > b->span.start) - (a->span.start < b->span.start);
 }
 
 static void sort_rows(struct rows *rows) {
   for (size_t j = 1; j < rows->count; j++)
-    if (by_start(&rows->items[j - 1], &rows->items[j]) > 0) {
-      qsort(rows->items, rows->count, sizeof *rows->items, by_start);
+    if (by_span(&rows->items[j - 1], &rows->items[j]) > 0) {
+      qsort(rows->items, rows->count, sizeof *rows->items, by_span);
       return;
     }
 }

@@ -21,12 +21,12 @@ static int64_t start_of(const struct variant *variant, const struct visit *visit
   return variant->sizes.registers[visit->start];
 }
 
-static size_t size_of(const struct variant *variant, const struct visit *visit) {
+static size_t bytes_in(const struct variant *variant, const struct visit *visit) {
   return (size_t)MAX(variant->sizes.registers[visit->end] - start_of(variant, visit), 0);
 }
 
 static size_t slot_of(const struct variant *variant, const struct visit *visit) {
-  return round_up(size_of(variant, visit), ALIGNMENT) + ALIGNMENT;
+  return round_up(bytes_in(variant, visit), ALIGNMENT) + ALIGNMENT;
 }
 
 /* Each copy is aligned as the host's array is. The step's arguments are pointed at them. */
@@ -36,7 +36,7 @@ static int copy(const struct kernel *kernel, struct step *step, bool to_host) {
   for (const struct visit *visit = variant->visits; visit < variant->visits + variant->visit_count; visit++) {
     const struct binding *binding = &kernel->bindings[visit->parameter];
     int64_t start = start_of(variant, visit);
-    size_t size = size_of(variant, visit);
+    size_t size = bytes_in(variant, visit);
     char *first = slot + ((uintptr_t)binding->pointer + (uintptr_t)start) % ALIGNMENT;
     struct place on_device = {binding->place.buffer, binding->place.offset + start};
     if (size && (to_host || visit->written))

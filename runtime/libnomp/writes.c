@@ -10,8 +10,6 @@ struct write {
   struct write *next;
 };
 
-static size_t size_of(struct range range) { return range.end - range.start; }
-
 /* The lowest run of the reach's bytes in `range`. */
 static struct range first_piece(struct reach reach, struct range range) {
   range = common(reach.range, range);

@@ -41,6 +41,14 @@ def test_arrays_cross_once_when_the_loops_are_in_another_file(tmp_path, backend)
     assert backend != "cpu" or outcome.profile["bytes_to"] == 0
 
 
+def test_rows_stay_on_the_device(tmp_path, backend):
+    outcome = support.check_against_cc(HERE / "rows.c", tmp_path, backend)
+    assert functions(outcome) == {"blur", "shift"}
+    assert max(outcome.profile["bytes_to"], outcome.profile["bytes_from"]) < 1.1 * 3 * 120 * 120 * 8
+    want = support.run(tmp_path / "plain", "meddle").stdout
+    support.assert_same_output(want, support.execute(tmp_path / "program", backend, "meddle").stdout)
+
+
 def test_neighbouring_openmp_loops_keep_their_arrays(tmp_path, backend):
     source = """
         #include <stdio.h>

@@ -118,12 +118,14 @@ def with_checked_subscripts(nest: Nest, body: ir.Block) -> tuple[ir.Block, list[
 def _valid_subscripts(nest: Nest, ref: ir.Ref, given: Range) -> tuple[ir.Ref, Formula, Formula]:
     """The reference with one subscript that decides whether it is inside, and that subscript's range."""
     size = max(ref.var.element.size, 1)
-    if not ref.view and not all(isinstance(each, str | ir.Const) for each in ref.members):
+    if ref.members and not ref.view:
         ends = [formula.floor_div(end, size) for end in given]
         whole = (formula.equal(a * size, b) for a, b in zip(ends, given, strict=True))
         is_inside = any(end <= size for _, end in member_bytes(ref.var, [ref]))
         if is_inside and nest.launch.branch_on(formula.every(whole)):
-            return ref, ends[0], ends[1]  # C keeps the other subscripts inside the element
+            # C keeps the other subscripts inside the element, so all its members can share one test.
+            return ref, ends[0], ends[1]
+    if not ref.view and not all(isinstance(each, str | ir.Const) for each in ref.members):
         ref = ir.Ref(ref.var, (linear.rebuild(linear.byte_offset(ref)),), (), ref.type, ref.span)
     unit = 1 if ref.view else size
     inside = linear.byte_offset(replace(ref, indices=(build.index(0),))).constant or 0

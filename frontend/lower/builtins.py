@@ -17,6 +17,7 @@ from nomp.grammar.c.syntax import Node
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, library
 from nomp.kernels.ir.arithmetic import binary, cast, make_constant, select
+from nomp.kernels.passes.long_double import as_double_if_exact
 
 _SUFFIXES = {"": DOUBLE, "f": FLOAT, "l": NAMED["long double"]}
 _ROUNDING = {"lround": "round", "llround": "round", "lrint": "rint", "llrint": "rint"}
@@ -105,7 +106,8 @@ def _floating(ctx: Context, stem: str, ctype: Arithmetic, values: list[Value]) -
         return Number(ctype, _bessel(stem, ctx.pin(_as(values[0], INT)), _as(values[1], ctype)))
     x = _as(values[0], ctype)
     if stem == "nexttoward":
-        return Number(ctype, _next_toward(ctx.pin(x), ctx.pin(operators.number(values[1]).expr)))
+        goal = as_double_if_exact(operators.number(values[1]).expr)
+        return Number(ctype, _next_toward(ctx.pin(x), ctx.pin(goal)))
     if stem in library.FLOATING:
         return Number(ctype, ir.Call(kind, stem, tuple(_as(each, ctype) for each in values)))
     if stem in library.CLASSIFYING:

@@ -23,6 +23,16 @@ def with_narrowed_constants(body: ir.Block) -> ir.Block:
     return walk.rewrite_block(body, _narrowed)
 
 
+def as_double_if_exact(expr: ir.Expr) -> ir.Expr:
+    """A `long double` constant that a `double` holds becomes one. Any other expression stays."""
+    if expr.type != _LONG_DOUBLE:
+        return expr
+    if isinstance(expr, ir.Const) and reals.literal(str(expr.value).lower().removesuffix("l")) == 0:
+        return ir.Const(ir.DOUBLE, 0.0)
+    value = _value(expr)
+    return ir.Const(ir.DOUBLE, float(value)) if value and reals.rounded(value, ir.DOUBLE) == value else expr
+
+
 def _narrowed(expr: ir.Expr) -> ir.Expr:
     if not isinstance(expr, ir.Cast) or expr.type not in (ir.FLOAT, ir.DOUBLE):
         return expr

@@ -67,7 +67,7 @@ static void compare(int i, const char **names, int count, real floor) {
   X(F(nexttoward)(x, y) > x) X(F(nexttoward)(x, x + 1e-12) > x) X(F(nextafter)(x, y) < x)                \
   X(F(frexp)(x, &whole)) X(F(modf)(x, &part)) X(F(scalbln)(x, n)) X(F(logb)(x)) X(F(ilogb)(x))           \
   X(F(fdim)(x, y)) X(F(nearbyint)(x)) X(fabs(x) < 1e9 ? F(llround)(x) + F(lrint)(x) : 0) X(F(erfc)(x))   \
-  X(fpclassify(x)) X(islessgreater(x, y)) X(F(nan)(""))
+  X(fpclassify(x)) X(islessgreater(x, y)) X(F(nan)("")) X(F(nexttoward)(x, -1.5L) > x) X(F(nexttoward)(x, 0.0L) < x)
 #define BESSEL(X) X(F(j0)(x)) X(F(j1)(x)) X(F(y0)(x)) X(F(y1)(x)) X(F(jn)(n, x)) X(x > 0 ? F(yn)(n, x) : 0)
 #define ARITHMETIC(X)                                                                                    \
   X(z + w) X(z - w) X(z * w) X(z / w + PAIR(0, 0)) X(w / z) X(-z) X(2 * z) X(z / 3) X(1 - z) X(z - 1) X(x + I * 2)    \

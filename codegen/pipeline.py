@@ -16,6 +16,7 @@ from nomp.annotations.schedule import schedule
 from nomp.codegen import plan
 from nomp.codegen.lower import passes
 from nomp.codegen.lower.bounds import given_bytes
+from nomp.codegen.lower.output import journal_plan
 from nomp.codegen.lower.passes import Lowering
 from nomp.codegen.targets.base import Target
 from nomp.codegen.targets.emit import emit
@@ -41,9 +42,11 @@ LOWERING: tuple[Callable[[Lowering], None], ...] = (
     passes.wrap_unaligned_views,
     passes.address_rows,
     passes.test_subscripts,
+    passes.open_journal,
     passes.cut_into_launches,
     passes.lay_out_threads,
     passes.follow_pointers,
+    passes.record_output,
     passes.report_faults,
     passes.simplify_work_items,
     passes.narrow_indices,
@@ -127,4 +130,5 @@ def _run_passes(nest: Nest, target: Target, placing: Callable[[Nest], None] = sc
         lowering = Lowering(nest, [nest.body])
         for lower in LOWERING:
             lower(lowering)
-        return Compilation(nest, emit(lowering, target))
+        journal = journal_plan(nest.kernel, lowering.scratch) if nest.kernel.messages else None
+        return Compilation(nest, replace(emit(lowering, target), journal=journal))

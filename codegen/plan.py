@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from nomp.kernels.ir import Source
+from nomp.kernels.ir import Message, Source
 from nomp.kernels.ir.formula import Formula
 
 Range = tuple[Formula, Formula]
@@ -193,6 +193,17 @@ class Visit:
 
 
 @dataclass(frozen=True, slots=True)
+class Journal:
+    """Where a launch records its output. The first word starts as zero, and its first 4 bytes count the
+    records. `capacity` of those fit after it, each of `width` 8-byte words; see `nomp.kernels.ir.output`."""
+
+    buffer: Scratch
+    width: int
+    capacity: int
+    messages: tuple[Message, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Variant:
     """`options` are flags for the device compiler, beyond those that the back end always passes.
 
@@ -209,3 +220,4 @@ class Variant:
     slowdowns: tuple[Slowdown, ...] = ()
     rerun: Rerun | None = None
     visits: tuple[Visit, ...] = ()
+    journal: Journal | None = None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nomp.frontend import clauses, liveness, reductions, scratch
+from nomp.frontend import clauses, journal, liveness, reductions, scratch
 from nomp.frontend.clauses import Request
 from nomp.frontend.liveness import Fate
 from nomp.frontend.lower import allocation, cleanup, expressions, jumps, memory, names, pointers, statements
@@ -64,7 +64,7 @@ def read_region(
         raise limits.exceeded("this kernel hands pointers on through more variables than", _MOST_PASSES, span)
     if ctx.errors:
         raise Rejected(ctx.errors)
-    body = _simplified(ctx, request, targets)
+    body, messages = journal.with_ordered_output(ctx, _simplified(ctx, request, targets))
     roots = signature if not has_host else _used(outer, body)
     if stray := cleanup.out_of_scope(body, {root.var for root in roots}):
         hint = "declare what it points at before the statement"
@@ -96,6 +96,7 @@ def read_region(
         ir.Semantics(settings.wraps, settings.contracts, settings.tests_exceptions, settings.reassociates),
         "nomp" if not request.sharing else "openmp" if request.sharing.construct.is_openmp else "openacc",
         carried=tuple(ctx.marks.carried),
+        messages=messages,
     )
     allocation.check_sizes(ctx, kernel)
     return Region(

@@ -11,8 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never
 
 from nomp.codegen import plan
+from nomp.kernels.ir import Message
 from nomp.kernels.ir.formula import Apply, Formula, Input, checked, postorder
 from nomp.runtime.plan_format import (
+    ACTIONS,
     INTEGERS,
     LAUNCH_INPUTS,
     OPCODES,
@@ -185,6 +187,16 @@ def _step(step: plan.Step, signature: plan.Signature, sizes: _RegisterCode, coun
             assert_never(step)
 
 
+def _message(message: Message) -> bytes:
+    return pack(
+        "message",
+        action=number_in(ACTIONS, message.action),
+        text=message.text.encode("latin-1"),
+        is_error=message.is_error,
+        loops=[[loop] for loop in message.loops],
+    )
+
+
 def encode_variant(variant: plan.Variant, signature: plan.Signature, code: bytes) -> bytes:
     """`code` is what the back end loads: a shared object, a cubin or OpenCL source."""
     steps = list(_flattened(variant.steps))
@@ -197,6 +209,7 @@ def encode_variant(variant: plan.Variant, signature: plan.Signature, code: bytes
     roots += [variant.parallel, *(each.when for each in variant.slowdowns)]
     roots += [end for each in variant.visits for end in (each.start, each.end)]
     sizes = _RegisterCode(roots, signature, counters)
+    journal = variant.journal or plan.Journal(plan.Scratch(0), 0, 0, ())
     return pack(
         "variant",
         guard=guard.encode(),
@@ -215,6 +228,10 @@ def encode_variant(variant: plan.Variant, signature: plan.Signature, code: bytes
             for each in variant.visits
         ],
         rerun_start=own_count,
+        journal=journal.buffer.number,
+        record_width=journal.width,
+        record_capacity=journal.capacity,
+        messages=list(map(_message, journal.messages)),
         steps=[_step(step, signature, sizes, counters) for step in steps],
         options=" ".join(variant.options),
         bytes=code,

@@ -55,6 +55,8 @@ PARAMETER_INPUTS: dict[InputKind, str] = {
 # libnomp takes those from `mapped` on to be passed by address.
 RESIDENCES = {"value": "BY_VALUE", **_prefixed("", "field", "mapped", "constant", "result")}
 INTEGERS = {"": "NOT_INTEGER", "signed": "SIGNED", "unsigned": "UNSIGNED"}
+# libnomp takes those from `exit` on to end the program.
+ACTIONS = _prefixed("DO_", "print", "spell", "flush", "exit", "abort", "assert")
 # These two are keyed by the names of classes in `nomp.codegen.plan`.
 SOURCES = _prefixed("FROM_", "Buffer", "Value", "Number", "Scratch", "Ticket", "Fault")
 STEP_KINDS = _prefixed("STEP_", "Run", "Repeat")
@@ -174,6 +176,7 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
     ],
     "repeat": [*map(WordField, ("counter", "start", "stop", "length", "has_flag", "flag"))],
     "slowdown": [WordField("when"), BlobField("warning")],
+    "message": [WordField("action"), BlobField("text"), WordField("is_error"), TableField("loops", "depth")],
     "variant": [
         RecordField("guard", "program"),
         WordField("guard_register"),
@@ -185,6 +188,8 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
         TableField("steering", "steering_count"),
         TableField("visits", "visit_count", len(VISIT)),
         WordField("rerun_start"),
+        *map(WordField, ("journal", "record_width", "record_capacity")),
+        RecordField("messages", "message", "message_count"),
         RecordField("steps", "step", "step_count"),
         BlobField("code.options"),
         BlobField("code.bytes", "code.size"),
@@ -208,6 +213,7 @@ def c_header() -> str:
         "input": [*PARAMETER_INPUTS.values(), "INPUTS_PER_PARAMETER"],
         "residence": RESIDENCES.values(),
         "integer": INTEGERS.values(),
+        "action": ACTIONS.values(),
         "source": SOURCES.values(),
         "step_kind": STEP_KINDS.values(),
     }

@@ -14,6 +14,7 @@ from nomp.codegen.lower.bounds import FAULT, with_checked_subscripts, with_fault
 from nomp.codegen.lower.function import Function
 from nomp.codegen.lower.items import as_work_items
 from nomp.codegen.lower.narrowing import Narrower
+from nomp.codegen.lower.output import journal_memory, with_journal, with_records
 from nomp.codegen.lower.phases import HostLoop, Phase, Phases
 from nomp.codegen.lower.rows import Follower, with_rows_in_bytes
 from nomp.codegen.lower.steering import steering
@@ -83,6 +84,13 @@ def test_subscripts(lowering: Lowering) -> None:
         lowering.steering, lowering.bodies = deciding, [tested, untested]
 
 
+def open_journal(lowering: Lowering) -> None:
+    if lowering.nest.kernel.messages:
+        journal = journal_memory(lowering.nest.kernel)
+        lowering.scratch.append(journal)
+        lowering.bodies = [with_journal(body, journal) for body in lowering.bodies]
+
+
 def cut_into_launches(lowering: Lowering) -> None:
     cuts = [Phases(lowering.nest, body) for body in lowering.bodies]
     lowering.steps = [each.steps for each in cuts]
@@ -100,6 +108,11 @@ def lay_out_threads(lowering: Lowering) -> None:
 def follow_pointers(lowering: Lowering) -> None:
     for function in lowering.functions.values() if lowering.nest.kernel.has_rows else ():
         function.body = Follower(lowering.nest).block(function.body)
+
+
+def record_output(lowering: Lowering) -> None:
+    for function in lowering.functions.values() if lowering.nest.kernel.messages else ():
+        function.body = with_records(lowering.nest, function.body)
 
 
 def report_faults(lowering: Lowering) -> None:

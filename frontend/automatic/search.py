@@ -233,15 +233,21 @@ class Search:
             return False
 
     def _refuse_host_work(self, nodes: list[Node]) -> None:
+        """A kernel's text would come late, which is no loss just before the program ends."""
+        last_words = {id(each) for node in nodes if self._ends_program(node) for each in descendants(node)}
         for node in nodes:
             name = callees.name(self.unit, node) if isinstance(node, c_ast.FuncCall) else ""
-            if name and callees.header(self.unit, name).startswith("stdio"):
+            if name and id(node) not in last_words and callees.header(self.unit, name).startswith("stdio"):
                 raise NompError("host-call", f"it calls `{name}`", self.unit.span(node))
             if isinstance(node, Unparsed):
                 raise self.unit.unreadable(node.culprit, node.position)
             variable = isinstance(node, c_ast.ID) and self.unit.resolve(node.name, extent(node)[0])
             if variable and variable.is_variable and "volatile" in variable.node.quals:
                 raise NompError("host-call", f"`{node.name}` is volatile", self.unit.span(node))
+
+    def _ends_program(self, node: Node) -> bool:
+        last = node.block_items[-1] if isinstance(node, c_ast.Compound) and node.block_items else None
+        return isinstance(last, c_ast.FuncCall) and callees.name(self.unit, last) in ("exit", "abort")
 
     def _took_kernel(
         self,
@@ -253,6 +259,9 @@ class Search:
         inner: list[Node],
     ) -> bool:
         kernel, (start, end) = region.kernel, extent(loop)
+        actions = {message.action for message in kernel.messages}
+        if "print" in actions and not actions & {"exit", "abort"}:  # in another file's function
+            raise NompError("host-call", "it prints", kernel.span)
         judged = verdicts.outer_verdicts(kernel)[1]
         if not judged or (
             not any(not root.by_value for root in region.roots) and judged[0].status == "sequential"

@@ -42,4 +42,5 @@ class Marks:
     trusts_loops: bool = True
     carried: list[ir.Carried] = field(default_factory=list)
     placeholders: dict[str, Place] = field(default_factory=dict)
+    messages: list[ir.Message] = field(default_factory=list)
     allocations: dict[ir.Var, ir.Var] = field(default_factory=dict)

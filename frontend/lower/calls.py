@@ -7,7 +7,7 @@ from collections import Counter
 from pycparser import c_ast
 
 from nomp.frontend.directives import routines
-from nomp.frontend.lower import builtins, expressions, jumps, linked, memory, operators, statements
+from nomp.frontend.lower import builtins, expressions, jumps, linked, memory, operators, output, statements
 from nomp.frontend.lower.context import Context, Frame
 from nomp.frontend.lower.values import Address, Aggregate, Callee, Nothing, Number, Place, Value
 from nomp.frontend.types import declarators, types
@@ -33,7 +33,7 @@ def call(ctx: Context, node: Node) -> Value | Place:
         return answer
     unit, function = linked.definition(ctx, named_in, name) or (named_in, None)
     is_own = function and not unit.source.origin(extent(function.node)[0]).is_system
-    if not is_own and (found := builtins.call(ctx, name, arguments)):
+    if not is_own and (found := builtins.call(ctx, name, arguments) or output.call(ctx, name, node)):
         return found
     declared = ctx.unit.resolve(name, extent(node)[0])
     if ctx.unevaluated and declared and declared.is_function:
@@ -54,10 +54,7 @@ def call(ctx: Context, node: Node) -> Value | Place:
     if len(arguments) != len(declared_parameters):
         raise invalid(f"`{name}` takes {len(declared_parameters)} arguments, not {len(arguments)}")
     with ctx.at(node, "statements", limits.BLOCK_DEPTH), ctx.capture() as block, ctx.scope():
-        # C leaves the order open. Follow the host compiler, so that results agree even so.
-        macros = ctx.unit.source.macros
-        order = -1 if "__x86_64__" in macros and "__clang__" not in macros else 1
-        values = expressions.in_order(ctx, arguments[::order])[::order]
+        values = expressions.arguments(ctx, arguments)
         ctx.known.other_units |= {unit} - {ctx.home}
         with ctx.inside(unit, function.node.decl):
             result = _inline(ctx, function, node, values)

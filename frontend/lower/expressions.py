@@ -134,6 +134,13 @@ def in_order(ctx: Context, nodes: list[Node]) -> list[Value]:
     return values
 
 
+def arguments(ctx: Context, nodes: list[Node]) -> list[Value]:
+    """C leaves the order open. Follow the host compiler, so that results agree even so."""
+    macros = ctx.unit.source.macros
+    order = -1 if "__x86_64__" in macros and "__clang__" not in macros else 1
+    return in_order(ctx, nodes[::order])[::order]
+
+
 def _literal(ctx: Context, node: Node) -> Value | Place:
     if node.value.startswith("L") and ctx.unit.settings.short_wchar:
         raise Refusal("a kernel cannot use wide literals under `-fshort-wchar`", "write them with `u`")

@@ -64,7 +64,7 @@ def read_cell(ctx: Context, cell: Cell) -> Choices:
             # A pointer that only follows links stays at the start of a row, which bounds what it reaches.
             is_moved = not cell.base or ctx.known.assumes("moved", cell.key)
             base = replace(base, offset=base.offset and (ir.Ref(cell.offset) if is_moved else ZERO))
-            base = replace(base, base=base.base and cell.base and ir.Ref(cell.base))
+            base = replace(base, base=ir.Ref(cell.base) if base.base and cell.base else None)
         elif base == _ANY_RAW:
             base = Raw(cast(ir.ULONG, ir.Ref(cell.offset)))
         found.append((binary("==", ir.Ref(cell.tag), ir.Const(ir.INT, tag)), base))

@@ -445,6 +445,20 @@ class Carried:
 
 
 @dataclass(frozen=True, slots=True)
+class Message:
+    """What the host does for one kind of record; see `ir.output`. `loops` numbers the loops around it.
+
+    `text` has a character for each byte. It is the format to `print`, whose strings were `spell`ed before,
+    one character to a record. For `assert` it is the condition, file and function, with NULs between.
+    """
+
+    action: Literal["print", "spell", "flush", "exit", "abort", "assert"]
+    text: str = ""
+    is_error: bool = False
+    loops: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Kernel:
     """`directory` is the absolute folder of the source file, where domains and scripts are looked for."""
 
@@ -457,6 +471,7 @@ class Kernel:
     semantics: Semantics = field(default=Semantics(), metadata=UNKEYED)
     dialect: Dialect = field(default="nomp", metadata=UNKEYED)
     carried: tuple[Carried, ...] = field(default=(), metadata=UNKEYED)
+    messages: tuple[Message, ...] = field(default=(), metadata=UNKEYED)
 
     @property
     def has_rows(self) -> bool:

@@ -100,9 +100,9 @@ RULES = [
         text="A loop in a `region` cannot run in parallel, so the host runs it. With `-fnomp-openmp`, a loop "
         "or a `target` region cannot be offloaded, and the host compiler's OpenMP runs it.",
         example="""
-            int puts(const char *);
+            int rand(void);
             #pragma omp parallel for
-            for (int i = 0; i < n; i++) puts("hello");
+            for (int i = 0; i < n; i++) a[i] = rand();
         """,
         flags="-fnomp-openmp",
     ),

@@ -148,8 +148,8 @@ RULES = [
     Rule(
         "host-call",
         group="kernels",
-        text="A kernel calls a function that exists only on the host. Input, output and allocation go "
-        "outside the loop.",
+        text="A kernel calls a function that exists only on the host. Input, files and memory that is "
+        "kept belong outside the loop.",
         example="""
             #include <stdio.h>
             void f(int n, FILE *log) {

@@ -4,6 +4,7 @@
    variant's scratch buffers and then its staged results. */
 #include "check.h"
 #include "floating.h"
+#include "journal.h"
 #include "rows.h"
 #include "settings.h"
 
@@ -299,11 +300,15 @@ static int launch(struct kernel *kernel) {
   if (!variant->sizes.registers[variant->parallel])
     note_not_parallel(kernel->record, variant);
   size_t first = is_rerun ? variant->rerun_start : 0, end = is_rerun ? variant->step_count : variant->rerun_start;
+  if (variant->message_count)
+    TRY(journal_open(variant));
   int status = perform(kernel, variant->steps + first, end - first);
   int ended = profiling && backend->end_series ? backend->end_series() : 0;
   status = status ? status : ended;
   if (status)
     return fail(status, "kernel `%s` failed: %s", kernel->signature.name, failure.message.data);
+  if (variant->message_count)
+    TRY(journal_close(variant, kernel->signature.name));
   return backend->on_host ? device_sync() : kernel->stages ? collect_results(kernel) : 0;
 }
 

@@ -192,6 +192,8 @@ static void read_step(struct reader *reader, struct step *into) {
 
 static void read_slowdown(struct reader *reader, struct slowdown *into) { SLOWDOWN_FIELDS }
 
+static void read_message(struct reader *reader, struct message *into) { MESSAGE_FIELDS }
+
 static void read_variant(struct reader *reader, struct variant *into) {
   VARIANT_FIELDS
   into->counters = allocate(into->counter_count, sizeof *into->counters);
@@ -217,6 +219,7 @@ void variant_free(struct variant *variant) {
   program_free(&variant->guard);
   program_free(&variant->sizes);
   free(variant->slowdowns);
+  free(variant->messages);
   free(variant->counters);
   free(variant->scratch);
   free(variant->steps);

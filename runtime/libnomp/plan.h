@@ -98,6 +98,15 @@ struct variant {
   /* If there are any, the code is for the host. */
   const struct visit *visits;
   size_t visit_count;
+  /* With messages, the scratch buffer `journal` takes the launch's output. */
+  size_t journal, record_width, record_capacity, message_count;
+  struct message {
+    enum action action;
+    const char *text;
+    bool is_error;
+    const int64_t *loops;
+    size_t depth;
+  } * messages;
   struct cleared {
     uint64_t launch;
     bool is_confirmed;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "check.h"
+#include "journal.h"
 #include "kept.h"
 
 int pragma_enter(void) {
@@ -30,9 +31,11 @@ static _Noreturn void die(const char *file, int line) {
 }
 
 void pragma_leave(int status, const char *file, int line, int saved_errno) {
-  if (status)
+  if (status && !journal_has_ending())
     die(file, line);
   session_unlock();
+  if (journal_has_ending())
+    journal_end_program();
   errno = saved_errno;
 }
 

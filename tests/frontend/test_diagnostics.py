@@ -74,7 +74,7 @@ def test_mistake_is_reported_where_it_is(name):
 
 
 def test_every_finding_in_a_file_is_reported():
-    body = f'#pragma nomp snyc\n{FOR} redcue(s, +)\n{LOOP} {{ puts(""); a[i] = missing; }}'
+    body = f'#pragma nomp snyc\n{FOR} redcue(s, +)\n{LOOP} {{ n = puts(""); a[i] = missing; }}'
     rules = [each.rule for each in errors(program(body))]
     assert rules == ["unknown-directive", "unknown-clause", "host-call", "unknown-name"]
 

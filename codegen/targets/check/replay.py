@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from nomp.annotations.nest import Nest
 from nomp.codegen import plan
@@ -21,7 +22,7 @@ from nomp.codegen.templating import macros
 from nomp.grammar.diagnostics import Span
 from nomp.kernels import ir
 from nomp.kernels.analysis.sizes import length
-from nomp.kernels.ir import combining, library, walk
+from nomp.kernels.ir import combining, library, output, walk
 from nomp.kernels.launch import HOST
 
 _OPTIONS = ("-O1", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-frounding-math")
@@ -31,7 +32,7 @@ _STEPPED = {"floor", "ceil", "trunc", "round", "rint", "nearbyint", "fmod", "rem
 
 def replay(nest: Nest) -> plan.Variant:
     """For a scheduled nest. The first step is the loop as written; a second is a script's schedule."""
-    kernel = nest.kernel
+    kernel = replace(nest.kernel, body=output.silenced(nest.kernel.body))
     if kernel.has_rows:  # libnomp does not replay it
         return plan.Variant(1, "", (), parallel=False, options=_OPTIONS)
     printer = _Instrumenter(kernel)
@@ -39,7 +40,8 @@ def replay(nest: Nest) -> plan.Variant:
         printer.function("as_written", kernel.body, lambda loop: loop.claim in ("independent", "trusted"))
     ]
     if nest.is_scripted:
-        functions.append(printer.function("as_scheduled", nest.as_scheduled, lambda loop: bool(loop.axis)))
+        scheduled = output.silenced(nest.as_scheduled)
+        functions.append(printer.function("as_scheduled", scheduled, lambda loop: bool(loop.axis)))
     every = list(walk.statements(kernel.body))
     is_claimed = any(loop.claim in ("independent", "trusted") for loop in walk.loops(kernel.body))
     is_ordered = not any(isinstance(stmt, ir.Exchange) for stmt in every)

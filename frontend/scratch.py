@@ -197,6 +197,8 @@ class _Homes:
 
     def _is_scratch_of(self, loop: ir.Loop) -> bool:
         """An array that is only written, or written at each iteration's own place, is meant as a result."""
+        if self.var in walk.declared(loop.body):
+            return False
         moving = walk.derived(loop.body, {loop.counter})
         stores = (ref for stmt in walk.statements(loop.body) if (ref := walk.target(stmt)))
         is_reused = any(ref.var == self.var and not walk.variables(*ref.indices) & moving for ref in stores)

@@ -85,7 +85,7 @@ def _followed(ctx: Context, choices: Choices) -> Choices:
         if isinstance(target, Raw) and not isinstance(target.address, ir.Const) and not ctx.unevaluated:
             if rows.begin_to_follow(ctx):
                 continue
-            message = "a kernel cannot follow a pointer that it may overwrite, or one made from an integer"
+            message = "a kernel cannot follow a pointer that it may overwrite, or one computed as an integer"
             advice = "set the pointers before the loop, or keep the data in one array, as in `a[i * n + j]`"
             if not ctx.outer.has_host:
                 message, advice = (
@@ -118,7 +118,10 @@ def reference(ctx: Context, cursor: Cursor, ctype: CType, writing: bool = False)
         raise Refusal("a kernel cannot take a pointer apart into bytes", "convert it to `uintptr_t`")
     if ref.view and ref.var in ctx.aliases:
         ctx.known.learn("written", ref.var.name)
-    return ctx.outer.resolve(ref, writing)
+    ref = ctx.outer.resolve(ref, writing)
+    if writing:
+        rows.note_store(ctx, ref, ctype)
+    return ref
 
 
 def _read(ctx: Context, cursor: Cursor, ctype: CType) -> ir.Expr:
@@ -292,7 +295,6 @@ def _store_pointer(ctx: Context, cursor: Cursor, address: Address, is_initial: b
         target = reference(ctx, cursor, address.type, writing=True)
         if cursor.ref.var in ctx.outer.roots:
             pointers.refuse_invented(ctx, address)
-            rows.note_store(ctx, target)
         ctx.emit(ir.Assign(target, pointers.numeric(ctx, address), ctx.span))
 
     def write(cell: pointers.Cell) -> Callable[[], None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nomp.frontend.lower import pointers
+from nomp.frontend.lower import pointers, rows
 from nomp.frontend.lower.context import Context
 from nomp.frontend.lower.values import (
     NULL,
@@ -37,7 +37,7 @@ def convert(ctx: Context, value: Value, ctype: CType) -> Value:
         case Address(), Pointer():
             return pointers.converted(ctx, value, ctype)
         case Number(source, expr), Pointer() if source.scalar.is_integer:
-            return Address(ctype, only(Raw(cast(ir.ULONG, expr))))
+            return Address(ctype, only(rows.from_integer(ctx, expr, ctype) or Raw(cast(ir.ULONG, expr))))
         case Aggregate(), Record() if value.type == ctype:
             return value
     types.element(ctype)

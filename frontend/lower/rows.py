@@ -41,11 +41,15 @@ def is_walk(ctx: Context, place: ir.Ref) -> bool:
     return True
 
 
-def note_store(ctx: Context, target: ir.Ref) -> None:
-    """An array of pointers that is written may be another name for one that is followed."""
+def note_store(ctx: Context, target: ir.Ref, ctype: CType) -> None:
+    """An array of addresses that is written may be another name for one that is followed."""
     root = ctx.outer.roots.get(target.var)
-    if root and not root.by_value and not target.members:
+    if not root or root.by_value:
+        return
+    if isinstance(ctype, Pointer) and not target.members:
         ctx.known.learn("pointer stored")
+    if isinstance(ctype, types.Arithmetic) and ctype.scalar in (ir.LONG, ir.ULONG):
+        ctx.known.learn("word stored")
 
 
 def loaded(ctx: Context, place: ir.Ref, load: ir.Expr, pointer: Pointer) -> Cursor | None:
@@ -58,6 +62,13 @@ def loaded(ctx: Context, place: ir.Ref, load: ir.Expr, pointer: Pointer) -> Curs
     if not load.members and ctx.known.assumes("pointer stored"):
         return None
     return _cursor(_array(ctx, _source(load), ctx.outer.spell_every(load), pointer), rows.pointer(load))
+
+
+def from_integer(ctx: Context, load: ir.Expr, pointer: Pointer) -> Cursor | None:
+    """An address that an array holds as a `uintptr_t` or the like."""
+    if not isinstance(load, ir.Ref) or not load.indices or load.type.size != _WORD or not are_followed(ctx):
+        return None
+    return None if ctx.known.assumes("word stored") else loaded(ctx, load, load, pointer)
 
 
 def retyped(ctx: Context, cursor: Cursor, pointer: Pointer) -> Cursor:

@@ -195,7 +195,7 @@ RULES = [
     Rule(
         "varying-pointer",
         group="kernels",
-        text="A kernel follows a stored pointer that it may also overwrite, or one made from an integer.",
+        text="A kernel follows a stored pointer that it may also overwrite, or one computed as an integer.",
         example="""
             void clear(int n, double **rows, double *block) {
             #pragma nomp for

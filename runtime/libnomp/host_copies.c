@@ -16,7 +16,8 @@ static int compare_texts(const void *a, const void *b) { return strcmp(a, b); }
 
 void warn_once(const char *file, int line, char *message) {
   static void *said;
-  char *text = formatted("%s:%d: warning: %s", file, line, message);
+  char *text = line ? formatted("%s:%d: warning: %s", file, line, message)
+                    : formatted("%s: warning: %s", file, message);
   if (*(char **)tsearch(text, &said, compare_texts) == text)
     say(WARNINGS, "%s", text);
   else

@@ -39,10 +39,17 @@ int acc_get_device_num(acc_device_t type) { return acc_get_num_devices(type) ? 0
 
 int acc_on_device(acc_device_t type) { return type == acc_device_host; }
 
-static int select_device(int type, int number) {
+/* Programs often name the accelerator that they were written for. Any other gives the same answer. */
+static int select_device(const char *file, int line, int type, int number) {
   static const char *const names[] = {"none",     "default", "host",   "multicore",
                                       "not_host", "nvidia",  "opencl", "radeon"};
-  if (!is_current(type) && !(type == acc_device_host && backend->on_host))
+  bool is_accelerator = type == acc_device_nvidia || type == acc_device_opencl || type == acc_device_radeon;
+  if (!is_current(type) && is_accelerator)
+    warn_once(file, line,
+              formatted("this run has no `%s` device, and goes on with the %s back end\n"
+                        "help: choose the device with NOMP_BACKEND",
+                        names[type], backend->name));
+  else if (!is_current(type) && !(type == acc_device_host && backend->on_host))
     return fail(NOMP_USER_INPUT_IS_INVALID,
                 "cannot switch to device type `%s`: this run uses the %s back end\n"
                 "help: choose the device with NOMP_BACKEND",
@@ -56,7 +63,7 @@ static int select_device(int type, int number) {
 }
 
 void nomp_acc_select(const char *file, int line, int type, int number) {
-  IN_SESSION(file, line, select_device(type, number));
+  IN_SESSION(file, line, select_device(file, line, type, number));
 }
 
 void acc_set_device_type(acc_device_t type) { nomp_acc_select(__func__, 0, type, -1); }

@@ -35,6 +35,8 @@ MISTAKES = {
     "syntax": f"{FOR}\n{LOOP} a[i] = * / 2; // expect: c-syntax /",
     "static variable": f"{FOR}\n{LOOP} {{ static int k = 0; a[i] = k++; }} // expect: unsupported k",
     "varying pointer": f"{FOR}\n{LOOP} rows[i][0] = 1, rows[0] = 0; // expect: varying-pointer rows",
+    "changing address": f"unsigned long at[9], *same = at;\n{FOR}\n"
+    f"{LOOP} *(int *)at[i] = 1, same[i + 1] = 0; // expect: varying-pointer *(int",
     "escaping scalar": f"{FOR}\n{LOOP} s = a[i]; // expect: scalar-escapes s =\nn = s;",
     "other operator": f"{FOR} reduce(s, +) // expect: reduce-mismatch reduce(\n{LOOP} s *= i;",
     "other use": f"{FOR} reduce(s, +)\n{LOOP} {{ s += i; a[i] = s; }} // expect: reduce-other-use s;",

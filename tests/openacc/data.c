@@ -122,9 +122,23 @@ static void copies_for_the_region(int *x) {
   assert(scalar == 1 && x[0] == 4 && total == 8 && device_answer() == 1 && is_on_device && acc_on_device(acc_device_host));
 }
 
+static void addresses_as_integers(int *x) {
+  size_t at[4];
+  memset(x, 0, N * sizeof *x);
+#pragma acc data copy(x[0:N])
+  {
+    for (int i = 0; i < 4; i++) at[i] = i == 1 ? 0 : (size_t)acc_deviceptr(x + 2 * i);
+#pragma acc parallel loop
+    for (int i = 0; i < 4; i++)
+      if (at[i]) *(int *)at[i] = i + 1;
+  }
+  assert(x[0] == 1 && x[2] == 0 && x[6] == 4);
+}
+
 static void commit(const char *fault, int *x) {
   if (!strcmp(fault, "absent")) increment(x, N);
   if (!strcmp(fault, "device")) acc_set_device_num(1, acc_get_device_type());
+  if (!strcmp(fault, "vendor")) acc_set_device_num(0, acc_device_radeon);
   if (!strcmp(fault, "partial")) {
 #pragma acc enter data create(x[0:8])
 #pragma acc enter data create(x[4:8])
@@ -146,6 +160,7 @@ int main(int argc, char **argv) {
   members(x);
   sections_of_rows(x);
   device_pointers(x);
+  addresses_as_integers(x);
   copies_for_the_region(x);
   free(x);
   return 0;

@@ -74,6 +74,17 @@ static void private_arrays(double *out) {
   }
 }
 
+static void reduced_private_array(double *out) {
+  double bins[BINS];
+#pragma acc parallel loop private(bins) copyout(out[0:N])
+  for (int i = 0; i < N; i++) {
+    for (int k = 0; k < BINS; k++) bins[k] = 0;
+#pragma acc loop vector reduction(+: bins)
+    for (int k = 0; k < 50; k++) bins[k % BINS] += a[i] * k;
+    out[i] = bins[0] - bins[3];
+  }
+}
+
 static void array_of_each_gang(double *out) {
 #pragma acc parallel copyout(out[0:N])
   {
@@ -180,6 +191,7 @@ int main(void) {
   implicit_ranges(N, a, out), show("implicit", out, N);
   row_sums(out), show("rows", out, 20);
   private_arrays(out), show("private", out, N);
+  reduced_private_array(out), show("reduced", out, N);
   array_of_each_gang(out), show("gangs", out, N);
   histogram();
   scatter(out), show("scatter", out, N);

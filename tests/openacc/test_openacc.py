@@ -37,6 +37,11 @@ def test_a_fault_at_run_time_is_named(data_program, fault, message):
     assert re.search(message, support.run(data_program, fault, env={"NOMP_BACKEND": "cpu"}, status=1).stderr)
 
 
+def test_a_program_that_names_another_accelerator_runs_with_a_warning(data_program):
+    done = support.run(data_program, "vendor", env={"NOMP_BACKEND": "cpu"})
+    assert "acc_set_device_num: warning: this run has no `radeon` device" in done.stderr
+
+
 def reported(text):
     return {(int(line), *rest) for line, *rest in re.findall(r"\.c:(\d+):\d+: (\w+)\[([\w-]+)\]", text)}
 

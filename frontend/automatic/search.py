@@ -14,23 +14,21 @@ from dataclasses import dataclass, field, replace
 from pycparser import c_ast
 
 from nomp.frontend import callees, clauses
-from nomp.frontend.automatic import apportion
+from nomp.frontend.automatic import apportion, fitness
 from nomp.frontend.automatic.effort import WORTH_A_LAUNCH, Effort, effort
 from nomp.frontend.automatic.entries import Entry
 from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.directives.sharing import Sharing
 from nomp.frontend.findings import check_annotations, parallelism
 from nomp.frontend.region import Region, Rejected, read_region
-from nomp.frontend.types.types import Pointer
 from nomp.grammar.c.scopes import Function
-from nomp.grammar.c.syntax import LOOPS, Directive, Node, Unparsed, children, descendants, extent, is_loop
+from nomp.grammar.c.syntax import LOOPS, Directive, Node, children, descendants, extent, is_loop
 from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import Diagnostic, NompError, Note, Span
 from nomp.grammar.directives import syntax
 from nomp.grammar.pragma import pragmas
 from nomp.grammar.pragma.pragmas import Clause
 from nomp.kernels.analysis.dependence import verdicts
-from nomp.kernels.ir import walk
 
 # The host runs a loop with less work than this even on the device's data.
 _LEAST_WORK = WORTH_A_LAUNCH / 8
@@ -76,6 +74,7 @@ class Search:
     left: list[Diagnostic] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     marked: set[int] = field(default_factory=set)
+    _provisional: list[tuple[int, int]] = field(default_factory=list)  # loops that the link step reads again
     _pending: list[Function] = field(default_factory=list)
     _callers: dict[Function, list[list[Clause]]] = field(default_factory=dict)
     _used: set[tuple[str, ...]] = field(default_factory=set)
@@ -213,76 +212,42 @@ class Search:
             return False
         reached = callees.closure(self.unit, [loop])
         nodes = [node for root in (loop, *(each.node.body for each in reached)) for node in descendants(root)]
-        inner = [each for each in nodes[1:] if is_loop(each)]
         if any(isinstance(each, Directive) and each.word != "atomic" for each in nodes):
             return False
         fitting = self._fitting(given, loop)
         try:
-            self._refuse_host_work(nodes)
+            fitness.refuse_host_work(self.unit, nodes)
             region = self._read(function, loop, fitting, self._span(loop))
-            return self._took_kernel(function, loop, region, given, work, inner)
+            fitness.refuse_printing(region.kernel)
+            return self._took_kernel(function, loop, region, given, work)
         except NompError as error:
             cause = error.diagnostic
-            for clause in (
-                fitting if cause.rule.startswith(("reduce", "private", "jit", "false", "not-")) else ()
-            ):
-                self._misfits[apportion.identity(clause)] = cause
-            self._leave(
-                loop, cause, is_remarkable=not inner and cause.rule not in ("host-call", "unseen-function")
-            )
+            if cause.rule == "unseen-function" and not self.unit.linkage.locate:
+                self._provisional.append(extent(loop))
+                cause = replace(cause, rule="unused-clause", severity="warning")
+            if cause.rule.startswith(("reduce", "private", "jit", "false", "not-", "unused")):
+                self._misfits |= dict.fromkeys(map(apportion.identity, fitting), cause)
+            is_innermost = not any(map(is_loop, nodes[1:]))
+            self._leave(loop, cause, is_innermost and cause.rule not in ("host-call", "unseen-function"))
             return False
-
-    def _refuse_host_work(self, nodes: list[Node]) -> None:
-        """A kernel's text would come late, which is no loss just before the program ends."""
-        last_words = {id(each) for node in nodes if self._ends_program(node) for each in descendants(node)}
-        for node in nodes:
-            name = callees.name(self.unit, node) if isinstance(node, c_ast.FuncCall) else ""
-            if name and id(node) not in last_words and callees.header(self.unit, name).startswith("stdio"):
-                raise NompError("host-call", f"it calls `{name}`", self.unit.span(node))
-            if isinstance(node, Unparsed):
-                raise self.unit.unreadable(node.culprit, node.position)
-            variable = isinstance(node, c_ast.ID) and self.unit.resolve(node.name, extent(node)[0])
-            if variable and variable.is_variable and "volatile" in variable.node.quals:
-                raise NompError("host-call", f"`{node.name}` is volatile", self.unit.span(node))
-
-    def _ends_program(self, node: Node) -> bool:
-        last = node.block_items[-1] if isinstance(node, c_ast.Compound) and node.block_items else None
-        return isinstance(last, c_ast.FuncCall) and callees.name(self.unit, last) in ("exit", "abort")
 
     def _took_kernel(
-        self,
-        function: Function,
-        loop: Node,
-        region: Region,
-        given: list[Clause],
-        work: Effort,
-        inner: list[Node],
+        self, function: Function, loop: Node, region: Region, given: list[Clause], work: Effort
     ) -> bool:
-        kernel, (start, end) = region.kernel, extent(loop)
-        actions = {message.action for message in kernel.messages}
-        if "print" in actions and not actions & {"exit", "abort"}:  # in another file's function
-            raise NompError("host-call", "it prints", kernel.span)
-        judged = verdicts.outer_verdicts(kernel)[1]
-        if not judged or (
-            not any(not root.by_value for root in region.roots) and judged[0].status == "sequential"
-        ):
+        body, judged = verdicts.outer_verdicts(region.kernel)
+        in_order = [each.status == "sequential" for each in judged]
+        if not judged or (in_order[0] and all(root.by_value for root in region.roots)):
             return False
-        slow = parallelism(kernel)
+        slow = parallelism(region.kernel)
         if error := next((each for each in slow if each.severity == "error"), None):
             raise Rejected([error])
-        if judged[0].status == "sequential" and inner:
-            written = walk.written(kernel.body)
-            swaps = any(isinstance(root.type, Pointer) and root.var in written for root in region.roots)
-            calls_loops = any(not start <= extent(each)[0] < end for each in inner)
-            has_phases = sum(_loop_around(function, each) is loop for each in inner) > 1
-            is_mixed = any(each.status != "sequential" for each in judged)
-            if is_mixed and (
-                swaps or calls_loops or not isinstance(loop, c_ast.For) or (slow and has_phases)
-            ):
-                return False
+        is_mixed = in_order[0] and not all(in_order)
+        if is_mixed and (slow or fitness.is_better_steered_by_host(self.unit, loop, region, body)):
+            self._leave(loop, verdicts.reason_for(judged[0], region.kernel), is_remarkable=False)
+            return False
         self._used |= set(map(apportion.identity, self._fitting(given, loop)))
-        if slow and all(each.status == "sequential" for each in judged):
-            reason = verdicts.reason_for(verdicts.most_promising(judged), kernel)
+        if slow and all(in_order):
+            reason = verdicts.reason_for(verdicts.most_promising(judged), region.kernel)
             self._leave(loop, reason, is_remarkable=work.known is None or work.known > WORTH_A_LAUNCH)
             self.found.append(Found(function, loop, region, "0"))
             return True
@@ -325,10 +290,5 @@ class Search:
         message = f"this loop stays on the host: {cause.message}"
         hint = _CLAUSE.sub(r"\g<0>, in a `#pragma nomp region` before this loop", cause.help, count=1)
         self.left.append(Diagnostic("stays-on-host", message, span, hint, notes, "warning"))
-        self.diagnostics += self.left[-1:] if is_remarkable else []
-
-
-def _loop_around(function: Function, node: Node) -> Node | None:
-    while (node := function.parents.get(id(node))) and not is_loop(node):
-        pass
-    return node
+        is_final = not any(start <= extent(loop)[0] < end for start, end in self._provisional)
+        self.diagnostics += self.left[-1:] if is_remarkable and is_final else []

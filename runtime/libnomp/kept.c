@@ -15,6 +15,7 @@
 
 /* An announced access costs about as much as 64 bytes of a transfer. */
 enum { MOST_PIECES = 32, BYTES_PER_TOUCH = 64, MOST_COPIES = 256 };
+enum { TOUCHES_PER_LAUNCH = 1 << 10, LEAST_PATIENCE = 64 << 10 };
 /* An object is kept whole if a kernel uses this share of it, since the next one tends to use a little more. */
 enum { WHOLE_FROM_ONE_IN = 8, SMALL_OBJECT = 1 << 20 };
 
@@ -30,6 +31,8 @@ struct copy {
 
 static __thread struct copy *copies;
 static __thread size_t idle_touches, kept_bytes, kept_count;
+/* Of the last kernel that was worth its launch. */
+static __thread const struct nomp_site *latest;
 
 static bool covers(struct range outer, struct range inner) { return overlap(outer, inner) == size_of(inner); }
 
@@ -186,10 +189,24 @@ static int touch_copies(struct range range, bool writes) {
   return pack_touch(range, writes);
 }
 
-/* Once the host has long worked alone, it runs faster with nothing kept. */
+/* How often the host has taken over after a kernel. Threads may lose each other's counts. */
+static unsigned char *takeovers(void) {
+  static unsigned char counts[251];
+  return &counts[(uintptr_t)latest / sizeof *latest % COUNT(counts)];
+}
+
+/* Once the host has long worked alone, it runs faster with nothing kept. Where that has happened before, nomp
+   mostly expects it again. */
 static bool is_idle(void) {
   size_t bytes = kept_bytes + pack_size();
-  return bytes && idle_touches > BYTES_PER_TRANSFER + bytes / BYTES_PER_TOUCH;
+  bool is_expected = __atomic_load_n(takeovers(), __ATOMIC_RELAXED) % 16 > 1;
+  return bytes && idle_touches > (is_expected ? 4 * TOUCHES_PER_LAUNCH : LEAST_PATIENCE + bytes / BYTES_PER_TOUCH);
+}
+
+static int leave_to_host(void) {
+  __atomic_add_fetch(takeovers(), 1, __ATOMIC_RELAXED);
+  TRY(pack_flush());
+  return settle(ALL_MEMORY, true, false);
 }
 
 bool needs_lock_to_touch(struct range range, bool writes) {
@@ -202,10 +219,8 @@ bool needs_lock_to_touch(struct range range, bool writes) {
 }
 
 int kept_touch(struct range range, bool writes) {
-  if (is_idle() && !is_launching) {
-    TRY(pack_flush());
-    TRY(settle(ALL_MEMORY, true, false));
-  }
+  if (is_idle() && !is_launching)
+    TRY(leave_to_host());
   if (!is_launching && may_borrow())
     borrow(range);
   return touch_copies(range, writes);
@@ -330,7 +345,12 @@ static int run_with_needs(const struct directive_launch *launch, struct need *ne
   }
   if (launch->launching & nomp_prefers_host && !is_on_device)
     return *launch->ran = 0;
-  idle_touches = 0;
+  if (launch->launching & nomp_prefers_host) {
+    idle_touches += TOUCHES_PER_LAUNCH;
+  } else {
+    idle_touches = 0;
+    latest = launch->kernel->site;
+  }
   TRY(keep_all(needs, signature->count));
   for (size_t k = 0; k < signature->count; k++) {
     const struct parameter *parameter = &signature->parameters[k];
@@ -355,6 +375,8 @@ static int run_keeping(const struct directive_launch *launch, int (*run)(const s
   const struct signature *signature = &launch->kernel->signature;
   bool may_keep = !backend->on_host && !settings.check && !openmp_has_mappings && !members_are_mapped;
   TRY(may_keep ? settle(ALL_MEMORY, false, true) : kept_flush());
+  if (launch->launching & nomp_prefers_host && is_idle())
+    TRY(leave_to_host());
   for (size_t k = 0; k < signature->count; k++)
     if (signature->parameters[k].residence < MAPPED)
       TRY(touch_copies(range_from((uintptr_t)launch->arguments[k], 0, (int64_t)signature->parameters[k].size),

@@ -11,6 +11,7 @@ from nomp.codegen.host import checks, copies, scopes
 from nomp.codegen.host.edits import Edit, declared_size, loop_pragmas_before, marker, one_line, statement_end
 from nomp.frontend import callees
 from nomp.frontend.automatic.accesses import Access
+from nomp.frontend.automatic.effort import WORTH_A_LAUNCH
 from nomp.frontend.automatic.watching import Watched
 from nomp.frontend.program import Program
 from nomp.frontend.region import Region
@@ -48,7 +49,11 @@ def edits(program: Program, templates: Any, site: Site) -> Iterator[Edit]:
     loops = {extent(each.statement)[0] for each in program.search.found}
     for found in program.search.found:
         start, end = extent(found.statement)[0], statement_end(source.text, found.statement)
-        code = templates.found(arguments(found.region, templates, site), found.is_worthwhile)
+        code = templates.found(
+            arguments(found.region, templates, site),
+            found.work or 0,
+            0 if found.is_marked else WORTH_A_LAUNCH,
+        )
         wrappings.append(((start, end), 1, _apart(source, start, one_line(code)), " } }"))
     for scope in program.watched:
         wrappings += _statements(source, scope, templates)

@@ -40,16 +40,20 @@ _HOLDS_STATEMENTS = (c_ast.Compound, c_ast.If, c_ast.Switch, c_ast.Case, c_ast.D
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """`is_worthwhile` is C, without which it is launched only if its data is on the device."""
+    """`work` is C for its parallel work. With too little, it is launched only if its data is on the device.
+
+    One that `is_marked` has a `for` pragma, and is always launched.
+    """
 
     function: Function
     statement: Node
     region: Region
-    is_worthwhile: str
+    work: str = ""
+    is_marked: bool = False
 
     @property
     def only_follows_data(self) -> bool:
-        return self.is_worthwhile == "0"
+        return not self.work and not self.is_marked
 
 
 def foreign_pragma(unit: Unit, root: Node) -> Span | None:
@@ -195,13 +199,13 @@ class Search:
         except NompError as error:
             self.diagnostics += error.diagnostics if isinstance(error, Rejected) else [error.diagnostic]
             return
-        self.found.append(Found(function, loop, region, "1"))
+        self.found.append(Found(function, loop, region, is_marked=True))
 
     def _took_copy(self, function: Function, call: Node) -> bool:
         if callees.called(self.unit, call):
             return False
         try:
-            self.found.append(Found(function, call, self._read(function, call, [], self._span(call)), "0"))
+            self.found.append(Found(function, call, self._read(function, call, [], self._span(call))))
         except NompError:
             return False
         return True
@@ -249,11 +253,11 @@ class Search:
         if slow and all(in_order):
             reason = verdicts.reason_for(verdicts.most_promising(judged), region.kernel)
             self._leave(loop, reason, is_remarkable=work.known is None or work.known > WORTH_A_LAUNCH)
-            self.found.append(Found(function, loop, region, "0"))
+            self.found.append(Found(function, loop, region))
             return True
         self.diagnostics += slow
         region = self._named(self._annotated(function, loop, region, given), given)
-        self.found.append(Found(function, loop, region, f"{work.text} >= {WORTH_A_LAUNCH}"))
+        self.found.append(Found(function, loop, region, work.text))
         return True
 
     def _annotated(self, function: Function, loop: Node, region: Region, given: list[Clause]) -> Region:

@@ -26,6 +26,7 @@ enum { nomp_least_kept = 128 };
 int nomp_watch_local(struct nomp_scope *local, unsigned long address, unsigned long size);
 void nomp_watch_local_end(const struct nomp_scope *local);
 
-/* As `nomp_directive_launch` in a region. Outside one, a loop that `nomp_may_stay` does so. */
+/* As `nomp_directive_launch` in a region. Outside one, a loop that `nomp_may_stay` does so. `work` is the
+   size of a loop that nomp found, in nodes of its syntax tree, and else 0. */
 int nomp_watch_launch(const struct nomp_site *site, const volatile void *const *arguments,
-                      const unsigned long long *sizes, int launching);
+                      const unsigned long long *sizes, int launching, double work);

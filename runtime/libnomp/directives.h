@@ -26,6 +26,7 @@ struct directive_launch {
   const void *const *arguments;
   const unsigned long long *sizes;
   int launching, *ran;
+  double work; /* as in economy.h, or 0 */
 };
 
 /* members.c */

@@ -270,15 +270,20 @@ static int launch_at(const struct nomp_site *site, struct directive_launch *laun
   return status || !(launch->launching & nomp_waits && windows_are_open) ? status : device_sync();
 }
 
-int nomp_directive_launch(const struct nomp_site *site, const volatile void *const *arguments,
-                          const unsigned long long *sizes, int launching) {
+int launch_directive(const struct nomp_site *site, const volatile void *const *arguments,
+                     const unsigned long long *sizes, int launching, double work) {
   int ran = 1;
-  struct directive_launch launch = {NULL, (const void *const *)arguments, sizes, launching, &ran};
+  struct directive_launch launch = {NULL, (const void *const *)arguments, sizes, launching, &ran, work};
   if (launching & nomp_is_target)
     IN_TURN(site->file, site->line, launch_at(site, &launch));
   else
     IN_SESSION(site->file, site->line, launch_at(site, &launch));
   return ran;
+}
+
+int nomp_directive_launch(const struct nomp_site *site, const volatile void *const *arguments,
+                          const unsigned long long *sizes, int launching) {
+  return launch_directive(site, arguments, sizes, launching, 0);
 }
 
 void nomp_directive_on_host(const char *file, int line, const char *label, const volatile void *pointer) {

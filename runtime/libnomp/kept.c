@@ -9,13 +9,12 @@
 #include "kept.h"
 
 #include "allocations.h"
+#include "economy.h"
 #include "pack.h"
 #include "rows.h"
 #include "writes.h"
 
-/* An announced access costs about as much as 64 bytes of a transfer. */
-enum { MOST_PIECES = 32, BYTES_PER_TOUCH = 64, MOST_COPIES = 256 };
-enum { TOUCHES_PER_LAUNCH = 1 << 10, LEAST_PATIENCE = 64 << 10 };
+enum { MOST_PIECES = 32, MOST_COPIES = 256 };
 /* An object is kept whole if a kernel uses this share of it, since the next one tends to use a little more. */
 enum { WHOLE_FROM_ONE_IN = 8, SMALL_OBJECT = 1 << 20 };
 
@@ -30,9 +29,7 @@ struct copy {
 };
 
 static __thread struct copy *copies;
-static __thread size_t idle_touches, kept_bytes, kept_count;
-/* Of the last kernel that was worth its launch. */
-static __thread const struct nomp_site *latest;
+static __thread size_t kept_bytes, kept_count;
 
 static bool covers(struct range outer, struct range inner) { return overlap(outer, inner) == size_of(inner); }
 
@@ -189,29 +186,17 @@ static int touch_copies(struct range range, bool writes) {
   return pack_touch(range, writes);
 }
 
-/* How often the host has taken over after a kernel. Threads may lose each other's counts. */
-static unsigned char *takeovers(void) {
-  static unsigned char counts[251];
-  return &counts[(uintptr_t)latest / sizeof *latest % COUNT(counts)];
-}
-
-/* Once the host has long worked alone, it runs faster with nothing kept. Where that has happened before, nomp
-   mostly expects it again. */
-static bool is_idle(void) {
-  size_t bytes = kept_bytes + pack_size();
-  bool is_expected = __atomic_load_n(takeovers(), __ATOMIC_RELAXED) % 16 > 1;
-  return bytes && idle_touches > (is_expected ? 4 * TOUCHES_PER_LAUNCH : LEAST_PATIENCE + bytes / BYTES_PER_TOUCH);
-}
+static bool host_has_taken_over(void) { return is_idle(kept_bytes + pack_size()); }
 
 static int leave_to_host(void) {
-  __atomic_add_fetch(takeovers(), 1, __ATOMIC_RELAXED);
+  count_takeover();
   TRY(pack_flush());
   return settle(ALL_MEMORY, true, false);
 }
 
 bool needs_lock_to_touch(struct range range, bool writes) {
   struct copy *copy = copy_overlapping(range);
-  if (++idle_touches, is_idle() || pack_needs_lock_to_touch(range, writes))
+  if (count_touch(), host_has_taken_over() || pack_needs_lock_to_touch(range, writes))
     return true;
   if (!copy)
     return may_borrow();
@@ -219,7 +204,7 @@ bool needs_lock_to_touch(struct range range, bool writes) {
 }
 
 int kept_touch(struct range range, bool writes) {
-  if (is_idle() && !is_launching)
+  if (host_has_taken_over() && !is_launching)
     TRY(leave_to_host());
   if (!is_launching && may_borrow())
     borrow(range);
@@ -324,7 +309,7 @@ static void note_writes(const struct signature *signature, const struct need *ne
 static int run_with_needs(const struct directive_launch *launch, struct need *needs, bool may_keep,
                           int (*run)(const struct directive_launch *)) {
   const struct signature *signature = &launch->kernel->signature;
-  bool is_on_device = rows_are_kept;
+  bool is_on_device = rows_are_kept, has_all = may_keep && outweighs_launch(launch->work);
   for (size_t k = 0; k < signature->count; k++) {
     uintptr_t pointer = (uintptr_t)launch->arguments[k];
     if (signature->parameters[k].residence != MAPPED || is_made_of_rows(&signature->parameters[k]))
@@ -341,16 +326,12 @@ static int run_with_needs(const struct directive_launch *launch, struct need *ne
         needs[k].object = (struct range){0, 0};
       const struct copy *copy = copy_overlapping(needs[k].used);
       is_on_device |= copy && (signature->parameters[k].written || overlap(copy->dirty, needs[k].used));
+      has_all &= is_empty(needs[k].object) || (copy && covers(copy->host, needs[k].used));
     }
   }
-  if (launch->launching & nomp_prefers_host && !is_on_device)
+  if (launch->launching & nomp_prefers_host && !is_on_device && !(has_all && copies))
     return *launch->ran = 0;
-  if (launch->launching & nomp_prefers_host) {
-    idle_touches += TOUCHES_PER_LAUNCH;
-  } else {
-    idle_touches = 0;
-    latest = launch->kernel->site;
-  }
+  count_launch(launch->kernel->site, launch->work, launch->launching & nomp_prefers_host);
   TRY(keep_all(needs, signature->count));
   for (size_t k = 0; k < signature->count; k++) {
     const struct parameter *parameter = &signature->parameters[k];
@@ -375,7 +356,7 @@ static int run_keeping(const struct directive_launch *launch, int (*run)(const s
   const struct signature *signature = &launch->kernel->signature;
   bool may_keep = !backend->on_host && !settings.check && !openmp_has_mappings && !members_are_mapped;
   TRY(may_keep ? settle(ALL_MEMORY, false, true) : kept_flush());
-  if (launch->launching & nomp_prefers_host && is_idle())
+  if (launch->launching & nomp_prefers_host && host_has_taken_over())
     TRY(leave_to_host());
   for (size_t k = 0; k < signature->count; k++)
     if (signature->parameters[k].residence < MAPPED)

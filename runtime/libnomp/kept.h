@@ -16,10 +16,6 @@ void kept_discard(struct range range);
 /* Whether the launch in progress has its rows from a pack that outlasts it. */
 extern bool rows_are_kept;
 
-/* A small transfer costs about as much as 64 KB of a large one. */
-enum { BYTES_PER_TRANSFER = 64 << 10 };
-static inline size_t small_transfers_worth(size_t bytes) { return MAX(bytes / BYTES_PER_TRANSFER, (size_t)8); }
-
 /* watch.c */
 
 /* The thread's `enum nomp_watching`. */
@@ -28,6 +24,12 @@ extern __thread int watching;
 void watch_if_needed(void);
 /* The automatic variable that holds the byte, if its end will be announced. */
 struct range announced_local_at(uintptr_t address);
+
+/* implicit.c */
+
+/* `nomp_directive_launch`, with the kernel's work. */
+int launch_directive(const struct nomp_site *site, const volatile void *const *arguments,
+                     const unsigned long long *sizes, int launching, double work);
 
 /* neighbours.c */
 

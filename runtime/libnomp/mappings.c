@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "check.h"
+#include "economy.h"
 #include "profile.h"
 #include "recovery.h"
 #include "settings.h"
@@ -315,6 +316,7 @@ int timed_transfer(struct place place, void *host, size_t size, bool upload) {
   if (profiling) /* so that earlier kernels do not count as transfer time */
     TRY(device_sync());
   double start = profiling ? now() : 0;
+  count_transfer(size);
   TRY(upload ? backend->write(place, host, size, true) : device_read(host, place, size));
   if (profiling)
     profile_transfer(upload, size, now() - start);

@@ -1,6 +1,7 @@
 /* `exchanged` has the buffer's bytes as they last crossed, so only those that a kernel changed come back. */
 #include "pack.h"
 
+#include "economy.h"
 #include "kept.h"
 
 enum { ALIGNMENT = 32 };

@@ -1,5 +1,6 @@
 /* The entry points of watched host code; see nomp_watch.h. */
 #include "allocations.h"
+#include "economy.h"
 #include "kept.h"
 
 int nomp_watchers, nomp_open_regions;
@@ -122,10 +123,11 @@ struct range announced_local_at(uintptr_t address) {
 }
 
 int nomp_watch_launch(const struct nomp_site *site, const volatile void *const *arguments,
-                      const unsigned long long *sizes, int launching) {
-  bool has_choice = launching & nomp_prefers_host && is_watcher;
-  if (watching & nomp_in_region && (has_choice || !(launching & nomp_prefers_host) || mapped_bytes))
-    return nomp_directive_launch(site, arguments, sizes, launching | nomp_is_in_region | nomp_moves | nomp_waits);
+                      const unsigned long long *sizes, int launching, double work) {
+  bool may_move = launching & nomp_is_found && work > 0 && backend && !backend->on_host;
+  launching |= may_move && has_been_wasteful(site, work) ? nomp_prefers_host : 0;
+  if (watching & nomp_in_region && (is_watcher || !(launching & nomp_prefers_host) || mapped_bytes))
+    return launch_directive(site, arguments, sizes, launching | nomp_is_in_region | nomp_moves | nomp_waits, work);
   if (launching & nomp_may_stay)
     return 0;
   nomp_pragma_launch(site, arguments);

@@ -269,7 +269,8 @@ def _with_scratch(
     for section in request.private:
         body = scratch.with_private(ctx, body, section)
     roots = list(ctx.outer.roots.values())
-    body = scratch.with_unasked_copies(ctx, body, request.sharing and request.sharing.copied_arrays(roots))
+    forgotten = request.sharing.copied_arrays(roots) if request.sharing else None
+    body = scratch.with_unasked_copies(ctx, body, forgotten)
     return body if body is written else tidied(body)
 
 

@@ -74,7 +74,7 @@ def _copies(
                 with ctx.without_effects():
                     sized = _sized(ctx, root, expressions.integer(ctx, end))
             else:
-                sized = variable and _as_allocated(ctx, root, variable)
+                sized = _as_allocated(ctx, root, variable) if variable else None
             if not sized or walk.in_extents([sized]) & walk.written(body):
                 message = f"nomp cannot tell how long each copy of `{name}` must be"
                 hint = f"give a range that depends on no array, as in `private({name}[0, n])`"

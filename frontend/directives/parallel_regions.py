@@ -123,7 +123,7 @@ class ParallelRegions:
         while pending:
             node, is_once = pending.pop()
             name = self._name(node)
-            if name in openmp.WORKSHARING:
+            if node and name in openmp.WORKSHARING:
                 start, end = extent(team.placed.directive)
                 if node.start in self._placed:
                     (team.loops if start <= node.start < end else team.orphans).append(

@@ -111,7 +111,7 @@ class _Walker:
     def _sum(self, terms: Iterable[tuple[Monomial, int]]) -> str:
         parts = ["0"]
         for atoms, factor in terms:
-            product = atoms and reduce(arithmetic.times, (atom.expr for atom in atoms))
+            product = reduce(arithmetic.times, (atom.expr for atom in atoms)) if atoms else None
             parts.append(f"{factor} * {self._symbol(product)}" if product else str(factor))
         return " + ".join(parts)
 

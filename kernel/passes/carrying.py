@@ -17,7 +17,7 @@ from functools import partial
 
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
-from nomp.kernels.ir import arithmetic, build, combining, speculation, walk
+from nomp.kernels.ir import arithmetic, build, combining, output, speculation, walk
 from nomp.kernels.ir.arithmetic import FALSE, TRUE
 from nomp.kernels.ir.build import Names
 from nomp.kernels.passes import updates
@@ -295,7 +295,9 @@ class _Finder:
         inner = walk.transform(totals, lambda stmt: [stmt] if _stays(stmt, kept) else [])
         inner = eliminate_dead_code(inner, cells) if cells else ()
         inputs = walk.read(inner)
-        has_exchange = any(isinstance(stmt, ir.Exchange) for stmt in walk.statements(self.body))
+        has_exchange = any(
+            isinstance(stmt, ir.Exchange) for stmt in walk.statements(output.silenced(self.body))
+        )
         is_stale = any(
             var.name in self.aliased or _is_read_after_store(self.body, var) for var in inputs - kept
         )

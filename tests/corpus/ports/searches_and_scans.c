@@ -81,6 +81,7 @@ int main(int argc, char **argv) {
 #pragma nomp for name("prefix")
   for (int i = 0; i < n; i++) {
     running[i] = sum;
+    if (i % 30000 == 7) printf("%ld so far\n", sum);
     if (count[i] > 1) sum += 2 * count[i];
   }
   show();

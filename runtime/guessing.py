@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 from nomp.kernels import ir
 from nomp.kernels.analysis.sizes import length
+from nomp.kernels.ir import rows
 from nomp.kernels.ir.formula import Input
 from nomp.kernels.launch import Device, Launch, Settings, imagined
 
 _PLACING = ("address", "mapped", "mapping_start", "mapping_end")
 _PAGE = 4096
+_IN_PLACE = 2  # as the value of `mapped`
 
 
 @dataclass(slots=True)
@@ -46,7 +48,10 @@ class Experience:
         launch.values |= self.overall
         for param in kernel.params:
             var = param.var
-            if param.residence == "mapped" and (like := self.arrays.get(str(var)) or self.arrays.get("")):
+            if param.sources:
+                is_in_place = "" in self.arrays and self.arrays[""][_PLACING.index("mapped")] == _IN_PLACE
+                launch.values[Input("rows", var.name)] = rows.APART_IN_PLACE * is_in_place
+            elif param.residence == "mapped" and (like := self.arrays.get(str(var)) or self.arrays.get("")):
                 address, mapped, _, end = like
                 launch.values[Input("address", var.name)] += address % _PAGE * (str(var) in self.arrays)
                 launch.values[Input("mapped", var.name)] = mapped or 1

@@ -18,6 +18,8 @@ from nomp.kernels.ir.formula import Formula, Input
 POINTER, ROW = "pointer", "row"
 # As `enum finding` in rows.h. From `_MEETS` on, each bit says that some row overlaps another parameter.
 _TANGLED, _MAY_STRAY, _IN_PLACE, _MEETS, _BITS = 0, 1, 2, 3, 63
+# What a survey finds of the host's own rows, if none overlap.
+APART_IN_PLACE = 1 << _IN_PLACE
 
 
 def pointer(load: ir.Ref) -> ir.Expr:

@@ -42,7 +42,7 @@ int lend_unmapped_rows(const struct directive_launch *launch, bool *may_keep) {
   struct survey survey;
   size_t count;
   TRY(kernel_derive_ranges(launch->kernel, launch->arguments));
-  int status = survey_take(launch->kernel, true, &survey);
+  int status = survey_take(launch->kernel, ALSO_HOST, &survey);
   struct range *ranges = list_unmapped(launch->kernel, &survey, &count);
   *may_keep = !survey.is_fleeting;
   survey_free(&survey);

@@ -3,8 +3,8 @@
 #include "rows.h"
 
 #include "allocations.h"
-#include "pack.h"
 #include "directives.h"
+#include "pack.h"
 
 /* A multigrid solver passes each of its levels in turn. */
 enum { MOST_KEPT = 48, POOL_ALIGNMENT = 256, LARGEST_VALUE = 256 };
@@ -142,8 +142,14 @@ static int pool_mappings(const struct kernel *kernel, const struct survey *surve
 static int take_survey(struct kernel *kernel, struct kept_survey *kept) {
   struct survey *survey = &kept->survey;
   kept->heap_epoch = heap_epoch();
-  TRY(survey_take(kernel, kernel->has_rows_in_place, survey));
+  enum scope scope = !kernel->has_rows_in_place ? ONLY_MAPPED : has_lasting_mappings() ? ALSO_HOST : HOST_IN_HASTE;
+  TRY(survey_take(kernel, scope, survey));
   survey_compare(kernel, survey);
+  if (scope == HOST_IN_HASTE && survey->has_partial_overlap) {
+    survey_free(survey);
+    TRY(survey_take(kernel, ALSO_HOST, survey));
+    survey_compare(kernel, survey);
+  }
   for (size_t k = 0; k < survey->count && kernel->has_rows_in_place; k++)
     survey->rows[k].findings |= IN_PLACE;
   FOR_EACH_ROW(row, kernel, survey, k) {

@@ -40,14 +40,19 @@ struct survey {
   size_t table_count, table_capacity;
   bool has_mappings;
   bool is_fleeting; /* it rests on memory whose end nomp would not see */
+  bool has_partial_overlap; /* between rows with different pointers, so a hasty survey may be wrong in that */
 };
 
 static inline bool is_made_of_rows(const struct parameter *parameter) { return parameter->source_count; }
 
 /* survey.c */
 
-/* After the signature's ranges are worked out. With `may_use_host`, a row needs no mapping. */
-int survey_take(const struct kernel *kernel, bool may_use_host, struct survey *survey);
+/* Where rows may be. A hasty survey is for when nothing is mapped. It takes a row that holds no pointers to
+   be as long as the kernel's subscripts allow, and so saves looking for its allocation. */
+enum scope { ONLY_MAPPED, ALSO_HOST, HOST_IN_HASTE };
+
+/* After the signature's ranges are worked out. */
+int survey_take(const struct kernel *kernel, enum scope scope, struct survey *survey);
 /* Sort the rows, and note which overlap. */
 void survey_compare(const struct kernel *kernel, struct survey *survey);
 /* Whether its tables hold the same pointers now. Its mappings and allocations must still be there. */

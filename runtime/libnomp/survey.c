@@ -12,10 +12,11 @@
 struct walk {
   const struct kernel *kernel;
   struct survey *survey;
-  bool may_use_host;
+  enum scope scope;
   struct range allocation; /* the latest: many rows may lie in one */
   bool is_guess;           /* that is only a run of pages */
   void *tables_seen;
+  bool *holds_pointers; /* for each parameter */
 };
 
 static struct mapping *mapping_of_row(uintptr_t pointer, struct range possible) {
@@ -45,11 +46,13 @@ static struct row locate(struct walk *walk, size_t k, uintptr_t pointer, struct 
   struct row row = {.pointer = pointer};
   if (!pointer || is_empty(*possible))
     return row;
-  if ((row.mapping = mapping_of_row(pointer, derived ? *possible : (struct range){0, 0}))) {
+  bool is_hasty = walk->scope == HOST_IN_HASTE, may_use_host = walk->scope != ONLY_MAPPED;
+  if (!is_hasty && (row.mapping = mapping_of_row(pointer, derived ? *possible : (struct range){0, 0}))) {
     row.whole = row.mapping->host;
-  } else if (parameter->residence != MAPPED || (parameter->declared && walk->may_use_host)) {
+  } else if (parameter->residence != MAPPED || (parameter->declared && may_use_host) ||
+             (is_hasty && derived && !walk->holds_pointers[k])) {
     row.whole = *possible;
-  } else if (walk->may_use_host) {
+  } else if (may_use_host) {
     row.whole = allocation_of_row(walk, pointer);
     if (derived && !overlap(row.whole, *possible)) /* as where an array counts from 1000 */
       row.whole = allocation_of_row(walk, possible->start);
@@ -161,9 +164,13 @@ static int follow_sources(struct walk *walk, size_t *followed, bool *found_more)
   return 0;
 }
 
-int survey_take(const struct kernel *kernel, bool may_use_host, struct survey *survey) {
+int survey_take(const struct kernel *kernel, enum scope scope, struct survey *survey) {
   const struct signature *signature = &kernel->signature;
-  struct walk walk = {.kernel = kernel, .survey = survey, .may_use_host = may_use_host};
+  struct walk walk = {.kernel = kernel, .survey = survey, .scope = scope};
+  walk.holds_pointers = allocate(signature->count, sizeof(bool));
+  for (size_t k = 0; k < signature->count; k++)
+    for (size_t j = 0; j < signature->parameters[k].source_count; j++)
+      walk.holds_pointers[signature->parameters[k].sources[j].parameter] = true;
   *survey = (struct survey){.rows = allocate(signature->count, sizeof *survey->rows), .count = signature->count};
   size_t sources = 0;
   for (size_t k = 0; k < signature->count; k++) {
@@ -179,6 +186,7 @@ int survey_take(const struct kernel *kernel, bool may_use_host, struct survey *s
     status = follow_sources(&walk, followed, &found_more);
   }
   free(followed);
+  free(walk.holds_pointers);
   tdestroy(walk.tables_seen, free);
   return status;
 }
@@ -196,9 +204,15 @@ static void sort_rows(struct rows *rows) {
     }
 }
 
-static bool are_tangled(const struct rows *rows) {
+static bool rows_overlap(const struct row *a, const struct row *b, struct survey *survey) {
+  bool does = overlap(a->span, b->span);
+  survey->has_partial_overlap |= does && a->pointer != b->pointer;
+  return does;
+}
+
+static bool are_tangled(const struct rows *rows, struct survey *survey) {
   for (size_t j = 1; j < rows->count; j++)
-    if (overlap(rows->items[j - 1].span, rows->items[j].span))
+    if (rows_overlap(&rows->items[j - 1], &rows->items[j], survey))
       return true;
   return false;
 }
@@ -212,15 +226,15 @@ static bool share_a_window(const struct rows *a, const struct rows *b) {
   return false;
 }
 
-static bool meet(const struct rows *a, const struct rows *b) {
+static bool meet(const struct rows *a, const struct rows *b, struct survey *survey) {
   for (size_t i = 0, j = 0; i < a->count && j < b->count;)
     if (a->items[i].span.end <= b->items[j].span.start)
       i++;
     else if (b->items[j].span.end <= a->items[i].span.start)
       j++;
     else
-      return true;
-  return share_a_window(a, b) || share_a_window(b, a);
+      return rows_overlap(&a->items[i], &b->items[j], survey);
+  return survey->has_mappings && (share_a_window(a, b) || share_a_window(b, a));
 }
 
 void survey_compare(const struct kernel *kernel, struct survey *survey) {
@@ -231,14 +245,14 @@ void survey_compare(const struct kernel *kernel, struct survey *survey) {
   for (size_t k = 0; k < survey->count; k++) {
     if (!is_made_of_rows(&parameters[k]))
       continue;
-    rows[k].findings |= are_tangled(&rows[k]) ? TANGLED : 0;
+    rows[k].findings |= are_tangled(&rows[k], survey) ? TANGLED : 0;
     for (size_t j = 0; j < parameters[k].source_count; j++) { /* a table that two paths lead to was read once */
       size_t holder = (size_t)parameters[k].sources[j].parameter;
       rows[k].findings |= holder > k ? TANGLED : rows[holder].findings & TANGLED;
       rows[k].findings |= (rows[holder].findings & UNSURVEYED) == UNSURVEYED ? UNSURVEYED : 0;
     }
     for (size_t m = 0; m < survey->count; m++)
-      if (m != k && (parameters[k].written || parameters[m].written) && meet(&rows[k], &rows[m]))
+      if (m != k && (parameters[k].written || parameters[m].written) && meet(&rows[k], &rows[m], survey))
         rows[k].findings |= (int64_t)MEETS << m % MEETS_COUNT;
   }
 }
@@ -249,6 +263,10 @@ int survey_confirm(struct survey *survey, bool *holds) {
     const struct mapping *mapping = table->row.mapping;
     if (mapping && !mapping->exposed && version_of(mapping) == table->version)
       continue;
+    if (!mapping && !keeps_any() && table->count * sizeof *table->pointers == size_of(table->row.span)) {
+      *holds = !memcmp((const void *)table->row.span.start, table->pointers, size_of(table->row.span));
+      continue;
+    }
     struct table now = *table;
     int status = read_table(&now);
     *holds = !status && !memcmp(now.pointers, table->pointers, table->count * sizeof *table->pointers);

@@ -13,7 +13,7 @@ def functions(names):
 
 def test_loaded_pointers_are_followed_with_no_data_clause(tmp_path, backend):
     outcome = support.check_against_cc(HERE / "unmapped_rows.c", tmp_path, backend, flags=FLAGS)
-    expected = {"product", "cube", "lists", "search", "cells", "words", "counts"}
+    expected = {"product", "cube", "lists", "search", "cells", "words", "counts", "triangle"}
     assert functions(outcome.parallel) == expected
 
 

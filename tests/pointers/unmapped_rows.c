@@ -87,6 +87,18 @@ static void counts(double **a, int **bins, double **copy) {
   }
 }
 
+// The rows are as far apart as their own lengths, which the subscripts alone do not show.
+static void triangle(int **t, int n) {
+#pragma acc kernels
+  for (int r = 0; r < n; r++)
+    for (int c = 0; c <= r; c++) t[r][c] += r * c;
+}
+
+static void shared(int **t, int n) {
+#pragma acc kernels
+  for (int r = 0; r < n; r++) t[r][0] = t[r][0] * 2 + t[r][1];
+}
+
 int main(void) {
   double **a = matrix(0), **b = matrix(COLUMNS), **c = matrix(0);
   b[3][4] = 20;
@@ -130,5 +142,12 @@ int main(void) {
   int low[4] = {0}, high[4] = {0}, *bins[] = {low, high};
   counts(a, bins, c), show("copied", c);
   printf("counts %d %d\n", low[1], high[3]);
+
+  int *t[ROWS];
+  for (int r = 0; r < ROWS; r++) t[r] = calloc(r + 2, sizeof **t);
+  triangle(t, ROWS);
+  t[40] = t[9], t[30] = t[9] + 1;
+  shared(t, ROWS);
+  printf("triangle %d %d %d\n", t[ROWS - 1][7], t[9][0], t[9][1]);
   return 0;
 }

@@ -35,10 +35,7 @@ def input_order(signature: plan.Signature) -> list[Input]:
 
 
 class _RegisterCode:
-    """libnomp computes again only from the first input that has changed.
-
-    So literals come first, and what depends on a host loop's counter last.
-    """
+    """Literals come first, and what depends on a host loop's counter last."""
 
     def __init__(self, roots: Iterable[Formula], signature: plan.Signature, counters: Sequence[str] = ()):
         self._inputs = {each: slot for slot, each in enumerate(input_order(signature))}

@@ -210,6 +210,8 @@ static int launch_moving(struct kernel *kernel, const void *const *arguments, co
 static int run_with_arrays(const struct directive_launch *launch) {
   struct kernel *kernel = launch->kernel;
   const void *const *arguments = launch->arguments;
+  if (launch->launching & nomp_moves && kernel_bind_in_place(kernel, arguments, launch->sizes))
+    return kernel_launch(kernel, arguments);
   bool moves = false;
   for (size_t k = 0; k < kernel->signature.count && launch->launching & nomp_moves; k++)
     moves |= kernel->signature.parameters[k].residence == MAPPED && !is_mapped((uintptr_t)arguments[k]);

@@ -49,7 +49,8 @@ struct kernel {
   uint64_t epoch;
   struct variant *variant;
   size_t workspace, bytes_touched, captured_bytes;
-  bool stages;
+  bool stages, is_in_place;
+  bool is_bound; /* for the launch that is about to start */
 
   struct record *record;
   unsigned long long digest[4];
@@ -70,6 +71,9 @@ void kernels_unload(void);
 
 /* Read the arguments and, if anything that matters has changed, resolve them and clear `variant`. */
 int kernel_bind(struct kernel *kernel, const void *const *arguments);
+/* The same, quickly, where a CPU can use the host's arrays as they are and nothing is mapped. `sizes` are
+   those of declared arrays. If it returns true, `kernel_launch` must follow. */
+bool kernel_bind_in_place(struct kernel *kernel, const void *const *arguments, const unsigned long long *sizes);
 /* Only work out the signature's ranges for these arguments. */
 int kernel_derive_ranges(struct kernel *kernel, const void *const *arguments);
 /* After `kernel_bind`: the host bytes that a use of parameter `k` may reach. */

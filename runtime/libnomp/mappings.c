@@ -38,20 +38,6 @@ static struct recent {
   struct mapping *mapping;
 } recent[1024];
 
-struct range range_from(uintptr_t base, int64_t start, int64_t end) {
-  struct range range;
-  if (__builtin_add_overflow(base, start, &range.start))
-    range.start = start < 0 ? 0 : UINTPTR_MAX - 1;
-  if (__builtin_add_overflow(base, end, &range.end))
-    range.end = end < 0 ? 1 : UINTPTR_MAX;
-  return end > start ? range : (struct range){0, 0};
-}
-
-size_t overlap(struct range a, struct range b) {
-  struct range both = common(a, b);
-  return is_empty(both) ? 0 : both.end - both.start;
-}
-
 /* `msync` finds holes, but passes a stack's guard page. Linux reads the mask of `rt_sigprocmask` before it
    refuses a bad operation, so the error says whether the page can be read. */
 bool host_has(struct range range) {
@@ -95,6 +81,8 @@ static void insert(void **tree, void *item) {
 }
 
 static struct range byte_at(uintptr_t address) { return (struct range){address, address + 1}; }
+
+bool has_mappings(void) { return mappings || bases; }
 
 struct mapping *mapping_overlapping(struct range range) { return find(&mappings, range); }
 

@@ -81,13 +81,24 @@ static inline bool is_window(const struct mapping *mapping) {
 }
 
 /* Bytes [start, end) from `base`, clamped to the address space. */
-struct range range_from(uintptr_t base, int64_t start, int64_t end);
-size_t overlap(struct range a, struct range b);
+static inline struct range range_from(uintptr_t base, int64_t start, int64_t end) {
+  struct range range;
+  if (__builtin_add_overflow(base, start, &range.start))
+    range.start = start < 0 ? 0 : UINTPTR_MAX - 1;
+  if (__builtin_add_overflow(base, end, &range.end))
+    range.end = end < 0 ? 1 : UINTPTR_MAX;
+  return end > start ? range : (struct range){0, 0};
+}
+
+static inline size_t overlap(struct range a, struct range b) { return size_of(common(a, b)); }
+
 /* Whether the host can read all of it. A program may free an array that lives on only on the device. */
 bool host_has(struct range range);
 /* The same for a few bytes, quickly: a launch follows pointers that the loop itself may never follow. */
 bool may_read(struct range range);
 
+/* Empty ones count too. */
+bool has_mappings(void);
 struct mapping *mapping_overlapping(struct range range);
 struct mapping *mapping_holding(struct range range);
 

@@ -1,5 +1,12 @@
 #include "plan.h"
 
+/* `sources` are the instructions that read an input or a counter. Only the `varying` ones, which depend on a
+   source that has ever changed, are computed more than once. */
+struct history {
+  bool has_results, *varies;
+  size_t *sources, source_count, *varying, varying_count;
+};
+
 static bool fits(wide value) { return value == (int64_t)value; }
 
 /* A division of 128 bits is a library call. */
@@ -10,7 +17,7 @@ static wide quotient(wide a, wide b) {
 }
 
 /* Exactly `nomp.kernels.ir.formula.compute`. */
-static wide apply(enum op op, wide a, wide b) {
+static inline wide apply(enum op op, wide a, wide b) {
   wide result;
   if (op == OP_OR_ELSE)
     return a == OVERFLOWED ? b : a;
@@ -47,8 +54,14 @@ static wide apply(enum op op, wide a, wide b) {
   }
 }
 
-static wide execute(struct instruction next, const wide *exact, const int64_t *inputs,
-                    const int64_t *counters) {
+/* GCC would load it as a vector, which stalls just after its halves were stored. */
+static inline wide in_registers(wide value) {
+  __asm__("" : "+r"(value));
+  return value;
+}
+
+static inline wide execute(struct instruction next, const wide *exact, const int64_t *inputs,
+                           const int64_t *counters) {
   switch (next.op) {
   case OP_LITERAL:
     return (wide)next.b * ((wide)1 << 64) + (uint64_t)next.a;
@@ -59,7 +72,7 @@ static wide execute(struct instruction next, const wide *exact, const int64_t *i
   case OP_SELECT:
     return exact[next.a] == OVERFLOWED ? OVERFLOWED : exact[exact[next.a] ? next.b : next.c];
   default:
-    return apply((enum op)next.op, exact[next.a], exact[next.b]);
+    return apply((enum op)next.op, in_registers(exact[next.a]), in_registers(exact[next.b]));
   }
 }
 
@@ -69,25 +82,58 @@ static int64_t nearest_that_fits(wide value) {
   return value == OVERFLOWED ? 0 : value < 0 ? INT64_MIN : INT64_MAX;
 }
 
-/* The instructions before the first input that has changed keep their results. */
-static size_t first_changed(const struct program *program, size_t k, const int64_t *inputs,
-                            const int64_t *counters) {
-  for (; k < program->count; k++) {
-    const struct instruction *next = &program->code[k];
-    if (next->op == OP_INPUT ? inputs[next->a] != program->registers[k]
-                             : next->op == OP_COUNTER && counters[next->a] != program->registers[k])
-      break;
+static bool is_source(struct instruction next) { return next.op == OP_INPUT || next.op == OP_COUNTER; }
+
+/* From now on, this source and all that depends on it are computed again. */
+static void note_varying(const struct program *program, size_t source) {
+  struct history *history = program->history;
+  history->varies[source] = true;
+  history->varying_count = 0;
+  for (size_t k = 0; k < program->count; k++) {
+    struct instruction next = program->code[k];
+    if (next.op != OP_LITERAL && !is_source(next))
+      history->varies[k] = history->varies[next.a] || history->varies[next.b] ||
+                           (next.op == OP_SELECT && history->varies[next.c]);
+    if (history->varies[k])
+      history->varying[history->varying_count++] = k;
   }
-  return k;
+}
+
+/* Returns `count` if no source has changed. */
+static size_t first_changed(const struct program *program, size_t from, const int64_t *inputs,
+                            const int64_t *counters) {
+  const struct history *history = program->history;
+  size_t first = program->count;
+  for (size_t at = history->source_count, k; at-- && (k = history->sources[at]) >= from;) {
+    const struct instruction *next = &program->code[k];
+    if ((next->op == OP_INPUT ? inputs : counters)[next->a] == program->registers[k])
+      continue;
+    if (!history->varies[k])
+      note_varying(program, k);
+    first = k;
+  }
+  return first;
+}
+
+static inline void compute(const struct program *program, size_t k, const int64_t *inputs,
+                           const int64_t *counters) {
+  program->exact[k] = execute(program->code[k], program->exact, inputs, counters);
+  program->registers[k] = nearest_that_fits(program->exact[k]);
 }
 
 void evaluate(const struct program *program, size_t from, const int64_t *inputs, const int64_t *counters) {
   const struct program own = *program; /* the stores below cannot change a copy, so it stays in registers */
-  bool has_results = own.exact[0] != OVERFLOWED;
-  for (size_t k = has_results ? first_changed(program, from, inputs, counters) : from; k < own.count; k++) {
-    own.exact[k] = execute(own.code[k], own.exact, inputs, counters);
-    own.registers[k] = nearest_that_fits(own.exact[k]);
+  if (!own.history->has_results) {
+    for (size_t k = 0; k < own.count; k++)
+      compute(&own, k, inputs, counters);
+    own.history->has_results = true;
+    return;
   }
+  size_t first = first_changed(program, from, inputs, counters);
+  const size_t *at = own.history->varying, *end = at + (first < own.count ? own.history->varying_count : 0);
+  for (; at < end; at++)
+    if (*at >= first)
+      compute(&own, *at, inputs, counters);
 }
 
 static const void *read_items(struct reader *reader, size_t *count, size_t size) {
@@ -149,12 +195,24 @@ static void read_program(struct reader *reader, struct program *into) {
   PROGRAM_FIELDS
   into->registers = allocate(into->count, sizeof *into->registers);
   into->exact = allocate(into->count, sizeof *into->exact);
-  into->exact[0] = OVERFLOWED; /* marks the program as not yet evaluated */
+  struct history *history = into->history = allocate(1, sizeof *history);
+  history->varies = allocate(into->count, sizeof *history->varies);
+  history->varying = allocate(into->count, sizeof *history->varying);
+  history->sources = allocate(into->count, sizeof *history->sources);
+  for (size_t k = 0; k < into->count; k++)
+    if (is_source(into->code[k]))
+      history->sources[history->source_count++] = k;
 }
 
 static void program_free(struct program *program) {
   free(program->registers);
   free(program->exact);
+  if (!program->history)
+    return;
+  free(program->history->varies);
+  free(program->history->varying);
+  free(program->history->sources);
+  free(program->history);
 }
 
 static void read_use(struct reader *reader, struct use *into) { USE_FIELDS }

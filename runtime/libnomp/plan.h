@@ -26,6 +26,7 @@ struct program {
   size_t count, steady;
   wide *exact;
   int64_t *registers;
+  struct history *history;
 };
 
 /* `inputs` holds each `launch_input`, and then each `input` of each parameter. */

@@ -1,6 +1,7 @@
 /* Bind a launch's arguments: read its scalars, and find the mapping behind each pointer. */
 #include <inttypes.h>
 
+#include "profile.h"
 #include "rows.h"
 #include "settings.h"
 
@@ -299,8 +300,100 @@ static int check_aliases(const struct kernel *kernel) {
   return 0;
 }
 
+/* Fill in what `resolve` would, had the array a mapping of its own memory. False if its range is not known. */
+static bool resolve_in_place(struct kernel *kernel, size_t k, size_t declared, struct range *range) {
+  const struct parameter *parameter = &kernel->signature.parameters[k];
+  struct binding *binding = &kernel->bindings[k];
+  uintptr_t pointer = (uintptr_t)binding->pointer;
+  bool derived = kernel->signature.ranges.registers[parameter->touched.derived];
+  struct range possible = range_in(kernel, k, parameter->touched.possible);
+  *range = declared ? range_from(pointer, 0, (int64_t)declared) : possible;
+  if (!pointer || is_empty(*range) || !(declared || derived))
+    return false;
+  struct range certain = range_in(kernel, k, parameter->touched.certain);
+  if (overlap(certain, *range) < size_of(certain)) /* an error, which `resolve` reports */
+    return false;
+  int64_t *inputs = inputs_of(kernel, k);
+  inputs[ADDRESS] = (int64_t)pointer;
+  inputs[IS_MAPPED] = 2;
+  inputs[MAPPING_START] = (int64_t)(range->start - pointer);
+  inputs[MAPPING_END] = (int64_t)(range->end - pointer);
+  binding->mapping = NULL;
+  binding->staged = (struct range){0, 0};
+  binding->place = (struct place){(void *)pointer, 0};
+  kernel->bytes_touched +=
+      overlap(*range, derived ? possible : *range) * (size_t)(parameter->read + parameter->written);
+  return true;
+}
+
+/* Whether no two parameters share bytes that the kernel may write. */
+static bool lie_apart(const struct signature *signature, const struct range *ranges) {
+  for (size_t k = 0; k < signature->count; k++) {
+    if (!signature->parameters[k].written || signature->parameters[k].residence < MAPPED)
+      continue;
+    for (size_t m = 0; m < signature->count; m++)
+      if (m != k && !is_empty(common(ranges[k], ranges[m])))
+        return false;
+  }
+  return true;
+}
+
+static bool resolve_all_in_place(struct kernel *kernel, const void *const *arguments,
+                                 const unsigned long long *sizes) {
+  const struct signature *signature = &kernel->signature;
+  struct range ranges[signature->count + 1];
+  kernel->stages = false;
+  kernel->bytes_touched = 0;
+  kernel->inputs[THREADS] = settings.threads;
+  evaluate(&signature->ranges, 0, kernel->inputs, NULL);
+  for (size_t k = 0; k < signature->count; k++) {
+    const struct parameter *parameter = &signature->parameters[k];
+    if (parameter->residence < MAPPED)
+      ranges[k] = (struct range){(uintptr_t)arguments[k], (uintptr_t)arguments[k] + parameter->size};
+    else if (parameter->residence != MAPPED && !resolve(kernel, k))
+      ranges[k] = kernel->bindings[k].staged;
+    else if (parameter->residence != MAPPED || !resolve_in_place(kernel, k, sizes[k], &ranges[k]))
+      return false;
+  }
+  return lie_apart(signature, ranges);
+}
+
+/* Whole arrays are bound for any values of the integers. The profile wants each launch's own ranges. */
+static bool has_same_whole_arrays(const struct kernel *kernel, const void *const *arguments,
+                                  const unsigned long long *sizes, bool *resized) {
+  bool is_same = !kernel->stages && !profiling;
+  for (size_t k = 0; k < kernel->signature.count; k++) {
+    int residence = kernel->signature.parameters[k].residence;
+    if (residence == MAPPED)
+      *resized |= sizes[k] && sizes[k] != (unsigned long long)inputs_of(kernel, k)[MAPPING_END];
+    if (residence != BY_VALUE)
+      is_same &= kernel->bindings[k].pointer == arguments[k] && (sizes[k] || residence == FIELD);
+  }
+  return is_same && !*resized;
+}
+
+bool kernel_bind_in_place(struct kernel *kernel, const void *const *arguments, const unsigned long long *sizes) {
+  if (!backend->on_host || settings.check || settings.capture_dir || kernel->has_rows || has_mappings())
+    return false;
+  bool was_bound = kernel->epoch == mappings_epoch && kernel->is_in_place && kernel->variant;
+  bool stale = !was_bound;
+  bool is_same = was_bound && has_same_whole_arrays(kernel, arguments, sizes, &stale);
+  bool is_read = !read_arguments(kernel, arguments, &stale);
+  if (stale || !is_read) {
+    kernel->variant = NULL;
+    kernel->is_in_place = is_read && (is_same || resolve_all_in_place(kernel, arguments, sizes));
+    kernel->epoch = kernel->is_in_place ? mappings_epoch : 0;
+  }
+  return kernel->is_bound = kernel->is_in_place;
+}
+
 int kernel_bind(struct kernel *kernel, const void *const *arguments) {
-  bool stale = kernel->epoch != mappings_epoch || !kernel->variant || kernel->has_rows;
+  if (kernel->is_bound) {
+    kernel->is_bound = false;
+    return 0;
+  }
+  bool stale = kernel->epoch != mappings_epoch || !kernel->variant || kernel->has_rows || kernel->is_in_place;
+  kernel->is_in_place = false;
   int status = read_arguments(kernel, arguments, &stale);
   if (!status && !stale)
     return 0;

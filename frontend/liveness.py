@@ -38,7 +38,7 @@ def _access(function: Function, use: Node) -> tuple[Node, Node | None]:
     return use, parent
 
 
-def _gives_address(function: Function, use: Node, ctype: CType | None) -> bool:
+def gives_address(function: Function, use: Node, ctype: CType | None) -> bool:
     """Whether this use has an `&`, or ends at an array that decays to a pointer."""
     while True:
         parent = function.parents.get(id(use))
@@ -59,7 +59,7 @@ def is_address_taken(
     """`ctype` is the variable's, and is needed if it holds arrays."""
     start, end = extent(outside) if outside else (0, 0)
     return any(
-        isinstance(use, Unparsed) or _gives_address(function, use, ctype)
+        isinstance(use, Unparsed) or gives_address(function, use, ctype)
         for use in function.uses.get(variable, ())
         if not start <= extent(use)[0] < end
     )
@@ -72,7 +72,7 @@ def may_be_mapped(unit: Unit, function: Function, variable: Declaration, ctype: 
     )
     kernels = [extent(each) for each in function.directives if each.word == "for"]
     return is_named or any(
-        isinstance(use, Unparsed) or _gives_address(function, use, ctype)
+        isinstance(use, Unparsed) or gives_address(function, use, ctype)
         for use in function.uses.get(variable, ())
         if not any(start <= extent(use)[0] < end for start, end in kernels)
     )
@@ -91,7 +91,7 @@ def host_may_change(function: Function, static: Node, ctype: CType) -> bool:
     """Whether another call can change a static local: it is assigned, or its address is returned."""
     variable = next(each for each in function.declared[static.name] if each.node is static)
     for use in function.uses.get(variable, ()):
-        gives_address, parent = _gives_address(function, use, ctype), function.parents.get(id(use))
+        is_address, parent = gives_address(function, use, ctype), function.parents.get(id(use))
         while isinstance(parent, c_ast.StructRef | c_ast.ArrayRef) and parent.name is use:
             use, parent = parent, function.parents.get(id(parent))
         if isinstance(parent, c_ast.Assignment) and parent.lvalue is use:
@@ -99,11 +99,11 @@ def host_may_change(function: Function, static: Node, ctype: CType) -> bool:
         if isinstance(parent, c_ast.UnaryOp) and parent.op.endswith(("++", "--")):
             return True
         while isinstance(parent, c_ast.UnaryOp | c_ast.BinaryOp | c_ast.Cast | c_ast.TernaryOp):
-            gives_address &= getattr(parent, "op", "") != "*"
+            is_address &= getattr(parent, "op", "") != "*"
             parent = function.parents.get(id(parent))
         result = function.node.decl.type.type
         is_writable = "const" not in getattr(result.type, "quals", ())
-        if gives_address and isinstance(parent, c_ast.Return) and is_writable:
+        if is_address and isinstance(parent, c_ast.Return) and is_writable:
             return True
     return False
 
@@ -124,6 +124,11 @@ def is_named_in(unit: Unit, directive: Directive, name: str) -> bool:
     if directive.word in ("for", "region"):  # its other names are those of loops, or of what they use
         text = " ".join(_RANGE.findall(text))
     return name in (each[0] for each in tokens.LEXEME.finditer(_PRIVATISING.sub("", text)))
+
+
+def returns_twice(unit: Unit, function: Function) -> bool:
+    """Whether one of its calls may."""
+    return bool(_RETURNS_TWICE.search(unit.text(function.node.body)))
 
 
 @lru_cache(maxsize=64)
@@ -157,6 +162,10 @@ class Afterwards:
         """READ alone means that every path reads the value; no READ, that none does."""
         if not self.variable.is_automatic or self._is_read_unseen(region):
             return Fate.READ | Fate.LOST
+        return self.in_function(region)
+
+    def in_function(self, region: Node) -> Fate:
+        """The same, counting only where this function names the variable."""
         found, node = Fate.PASSES, region
         while (parent := self.function.parents.get(id(node))) and found & ~(Fate.READ | Fate.LOST):
             if isinstance(parent, LOOPS):
@@ -177,8 +186,7 @@ class Afterwards:
         """Through a pointer, or after a `longjmp`."""
         if is_address_taken(self.function, self.variable, region, self.ctype):
             return True
-        is_volatile = "volatile" in self.variable.node.quals
-        return is_volatile and bool(_RETURNS_TWICE.search(self.unit.text(self.function.node.body)))
+        return "volatile" in self.variable.node.quals and returns_twice(self.unit, self.function)
 
     @staticmethod
     def _as(fate: Fate, jump: Fate) -> Fate:
@@ -191,7 +199,7 @@ class Afterwards:
     def _sequence(self, nodes: Iterable[Node | None]) -> Fate:
         found = Fate.PASSES
         for node in nodes:
-            if node is not None and (following := self._of(node)) is not Fate.PASSES:
+            if node is not None and (following := self.through(node)) is not Fate.PASSES:
                 found = self._then(found, following)
                 if not found & Fate.PASSES:
                     break
@@ -200,7 +208,7 @@ class Afterwards:
     def _repeat(self, loop: Node, from_end: bool) -> Fate:
         step = self._sequence([getattr(loop, "next", None)])
         test = self._sequence([loop.cond])
-        once = self._then(self._then(self._as(self._of(loop.stmt), Fate.CONTINUES), step), test)
+        once = self._then(self._then(self._as(self.through(loop.stmt), Fate.CONTINUES), step), test)
         if isinstance(loop, c_ast.DoWhile) and not from_end:
             return self._as(once, Fate.BREAKS)
         return self._then(
@@ -212,9 +220,13 @@ class Afterwards:
             owner = self._path_of(node.name)
             return None if owner is None else (*owner, node.field.name)
         is_mine = isinstance(node, c_ast.ID) and node.name == self.variable.name
-        return () if is_mine and self.function.resolve(node.name, extent(node)[0]) is self.variable else None
+        return () if is_mine and self._resolved(node) is self.variable else None
 
-    def _of(self, node: Node) -> Fate:
+    def _resolved(self, name: Node) -> Declaration | None:
+        scope = self.unit if self.variable.at_file_scope else self.function
+        return scope.resolve(name.name, extent(name)[0])
+
+    def through(self, node: Node) -> Fate:
         if id(node) not in self._known:
             self._known[id(node)] = self._work_out(node)
         return self._known[id(node)]
@@ -227,16 +239,16 @@ class Afterwards:
         match node:
             case c_ast.Assignment(op="=") if (path := self._path_of(node.lvalue)) is not None:
                 return self._then(
-                    self._of(node.rvalue), Fate.LOST if self.path[: len(path)] == path else Fate.PASSES
+                    self.through(node.rvalue), Fate.LOST if self.path[: len(path)] == path else Fate.PASSES
                 )
             case c_ast.Decl() if node is self.variable.node:
                 return Fate.LOST
             case c_ast.If() | c_ast.TernaryOp():
                 return self._then(
-                    self._of(node.cond), self._sequence([node.iftrue]) | self._sequence([node.iffalse])
+                    self.through(node.cond), self._sequence([node.iftrue]) | self._sequence([node.iffalse])
                 )
             case c_ast.BinaryOp(op="&&" | "||"):
-                return self._then(self._of(node.left), self._of(node.right) | Fate.PASSES)
+                return self._then(self.through(node.left), self.through(node.right) | Fate.PASSES)
             case c_ast.For() | c_ast.While() | c_ast.DoWhile():
                 return self._then(
                     self._sequence([getattr(node, "init", None)]), self._repeat(node, from_end=False)
@@ -244,8 +256,8 @@ class Afterwards:
             case c_ast.Switch():
                 found = Fate.PASSES
                 for case in children(node.stmt):
-                    found |= self._as(self._of(case), Fate.BREAKS)
-                return self._then(self._of(node.cond), found)
+                    found |= self._as(self.through(case), Fate.BREAKS)
+                return self._then(self.through(node.cond), found)
             case c_ast.Break():
                 return Fate.BREAKS
             case c_ast.Continue():

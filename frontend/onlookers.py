@@ -21,7 +21,7 @@ def may_look(unit: Unit, variable: Declaration, region: Node, is_pointer: bool, 
     With `has_own_memory` the kernel is a `#pragma nomp for`. Another such kernel would need an `update`
     to get at the contents, so it does not count.
     """
-    uses = _uses(unit, variable)
+    uses = all_uses(unit, variable)
     if uses is None or variable.is_parameter:
         return True
     for function, use in uses:
@@ -60,7 +60,7 @@ def _is_within(node: Node, region: Node) -> bool:
     return extent(region)[0] <= extent(node)[0] < extent(region)[1]
 
 
-def _uses(unit: Unit, declared: Declaration) -> list[tuple[Function, Node]] | None:
+def all_uses(unit: Unit, declared: Declaration) -> list[tuple[Function, Node]] | None:
     """None if it can be reached from another file, or from outside any function."""
     if not declared.at_file_scope:
         function = unit.function_at(declared.start)
@@ -90,7 +90,7 @@ def _serves_only(unit: Unit, function: Function, region: Node, seen: set[Functio
     """Whether the function runs only as a part of the kernel."""
     if function in seen or _is_within(region, function.node.body):
         return False
-    calls = _uses(unit, unit.file_scope(function.name)[0])
+    calls = all_uses(unit, unit.file_scope(function.name)[0])
     return bool(calls) and all(
         _is_within(use, region) or _serves_only(unit, caller, region, seen | {function})
         for caller, use in calls or ()

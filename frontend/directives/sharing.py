@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from nomp.frontend import liveness
+from nomp.frontend import liveness, temporaries
 from nomp.frontend.directives import claims
 from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.liveness import Fate
@@ -105,6 +105,9 @@ def _fate(ctx: Context, root: Root) -> Fate:
     afterwards = liveness.Afterwards(
         ctx.unit, ctx.frame.function, root.declaration, root.path, root.whole.type
     )
+    is_number = isinstance(root.whole.type, types.Arithmetic) and root.var not in ctx.counters
+    if is_number and root.declaration.at_file_scope and temporaries.is_temporary(ctx.unit, root.declaration):
+        return afterwards.in_function(ctx.region)
     return afterwards.fate(ctx.region)
 
 

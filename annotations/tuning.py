@@ -44,6 +44,8 @@ class Entry:
 
 def kernel_key(kernel: ir.Kernel) -> str:
     """The same wherever the kernel stands in its file. A default name holds a line number, so is left out."""
+    if kernel.key:
+        return kernel.key
     plain = replace(kernel, name="", body=with_plain_bounds(kernel.body))
     return hashlib.sha256(serial.dumps(plain, positions=False).encode()).hexdigest()[:16]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pycparser import c_ast, c_parser
 
 from nomp.frontend import clauses
-from nomp.frontend.directives import checks, declared, hosting, routines, strictness, targets
+from nomp.frontend.directives import checks, declared, fixed_elements, hosting, routines, strictness, targets
 from nomp.frontend.directives.constructs import Action, Construct, Item, construct_at
 from nomp.frontend.directives.hosting import Teams
 from nomp.frontend.directives.sharing import Sharing
@@ -203,6 +203,8 @@ class Sites:
         if construct.is_target:
             hosting.check_pointers(self.unit, construct, region)
             region = hosting.for_thread_queries(self.unit, directive, region)
+        elif construct.is_openmp and not region.kernel.annotations:  # a clause may name the array
+            region = fixed_elements.with_sizes_as_numbers(self.unit, region)
         placed.copies = self._copies(construct, region, sharing, private)
         if construct.is_target:
             around = [item for each in visible[1:] for item in each.items]

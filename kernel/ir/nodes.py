@@ -460,7 +460,10 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Kernel:
-    """`directory` is the absolute folder of the source file, where domains and scripts are looked for."""
+    """`directory` is the absolute folder of the source file, where domains and scripts are looked for.
+
+    `key` is what tuning files know it by, where that is the digest of an earlier form.
+    """
 
     name: str
     params: tuple[Param, ...]
@@ -472,6 +475,7 @@ class Kernel:
     dialect: Dialect = field(default="nomp", metadata=UNKEYED)
     carried: tuple[Carried, ...] = field(default=(), metadata=UNKEYED)
     messages: tuple[Message, ...] = field(default=(), metadata=UNKEYED)
+    key: str = field(default="", metadata=UNKEYED)
 
     @property
     def has_rows(self) -> bool:

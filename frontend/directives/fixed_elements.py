@@ -56,8 +56,8 @@ def _sources(body: ir.Block, variables: set[ir.Var]) -> set[ir.Var]:
     """With those that their first values are made from."""
     found = set(variables)
     for stmt in reversed(list(walk.statements(body))):
-        if isinstance(stmt, ir.Declare) and stmt.value and stmt.var in found:
-            found |= walk.variables(stmt.value)
+        if isinstance(stmt, ir.Declare) and stmt.var in found:
+            found |= walk.variables(*walk.evaluated(stmt))
     return found
 
 

@@ -119,7 +119,7 @@ class ParallelRegions:
 
     def _follow(self, team: _Team) -> None:
         """Visit the code outside the loops. `is_once` says that one thread runs it."""
-        pending = [(team.placed.directive.stmt, False)]
+        pending: list[tuple[Node, bool]] = [(team.placed.directive.stmt, False)]
         while pending:
             node, is_once = pending.pop()
             name = self._name(node)

@@ -22,6 +22,7 @@ from nomp.frontend.types.types import ArrayOf, Pointer
 from nomp.grammar.c.scopes import Declaration
 from nomp.grammar.c.syntax import Node, extent
 from nomp.grammar.diagnostics import NompError, Note
+from nomp.grammar.directives.lines import REGION
 from nomp.grammar.pragma.pragmas import Section
 from nomp.kernels import ir
 from nomp.kernels.analysis.filling import is_filled
@@ -169,7 +170,9 @@ def _unseen(ctx: Context, root: Root, is_forgotten: bool) -> ir.Var | None:
     assert isinstance(root.type, ArrayOf)
     if not variable or not ctx.outer.has_host or any(types.pointer_leaves(types.leaf(root.type))):
         return None
-    has_own_memory = isinstance(ctx.region, c_ast.For)
+    # In a `region`, other kernels see an array that no `update` names.
+    may_be_in_region = ctx.unit.linkage.in_region or REGION.search(ctx.unit.source.text)
+    has_own_memory = isinstance(ctx.region, c_ast.For) and not may_be_in_region
     if not is_forgotten and onlookers.may_look(
         ctx.unit, variable, ctx.region, root.is_pointee, has_own_memory
     ):

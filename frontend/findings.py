@@ -17,7 +17,10 @@ def check_annotations(kernel: ir.Kernel) -> list[Diagnostic]:
 
 
 def parallelism(kernel: ir.Kernel) -> list[Diagnostic]:
-    body, found = verdicts.outer_verdicts(kernel)
+    return slowness(kernel, *verdicts.outer_verdicts(kernel))
+
+
+def slowness(kernel: ir.Kernel, body: ir.Block, found: list[verdicts.Verdict]) -> list[Diagnostic]:
     return unless_freed(kernel, verdicts.check(kernel, found) or mostly_sequential(kernel, body, found))
 
 

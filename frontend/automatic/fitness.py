@@ -41,12 +41,15 @@ def refuse_printing(kernel: ir.Kernel) -> None:
 
 
 def is_better_steered_by_host(unit: Unit, loop: Node, region: Region, body: ir.Block) -> bool:
-    """For a sequential loop with parallel ones inside. `body` is the kernel's, normalised.
+    """For a sequential loop. `body` is the kernel's, normalised.
 
     The scheduler gains only where it sees the whole of a regular nest. Otherwise the inner loops do better as
     kernels of their own: the host then knows their lengths, and a called function is compiled once.
     """
     written, loops = walk.written(body), list(walk.loops(body))
+    inner = [each for each in walk.statements(body) if isinstance(each, ir.Loop | ir.While)][1:]
+    if all(each.name in ("memcpy", "memset") for each in inner):
+        return False
     swaps = any(isinstance(root.type, Pointer) and root.var in written for root in region.roots)
     first, last = unit.span(loop), unit.source.span(extent(loop)[1] - 1, extent(loop)[1])
     calls_loops = any(
@@ -55,6 +58,6 @@ def is_better_steered_by_host(unit: Unit, loop: Node, region: Region, body: ir.B
         for each in loops
     )
     varying = (walk.declared(body) | written) - {each.counter for each in loops}
-    bounds = [ref for each in loops[1:] for ref in walk.refs(each.start, each.stop)]
+    bounds = [ref for each in inner if isinstance(each, ir.Loop) for ref in walk.refs(each.start, each.stop)]
     is_irregular = any(ref.var in varying or walk.variables(*ref.indices) for ref in bounds)
     return swaps or calls_loops or is_irregular or not isinstance(loop, c_ast.For)

@@ -19,7 +19,7 @@ from nomp.frontend.automatic.effort import WORTH_A_LAUNCH, Effort, effort
 from nomp.frontend.automatic.entries import Entry
 from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.directives.sharing import Sharing
-from nomp.frontend.findings import check_annotations, parallelism
+from nomp.frontend.findings import check_annotations, parallelism, slowness
 from nomp.frontend.region import Region, Rejected, read_region
 from nomp.grammar.c.scopes import Function
 from nomp.grammar.c.syntax import LOOPS, Directive, Node, children, descendants, extent, is_loop
@@ -242,11 +242,11 @@ class Search:
         in_order = [each.status == "sequential" for each in judged]
         if not judged or (in_order[0] and all(root.by_value for root in region.roots)):
             return False
-        slow = parallelism(region.kernel)
+        is_steered = in_order[0] and fitness.is_better_steered_by_host(self.unit, loop, region, body)
+        slow = [] if is_steered else slowness(region.kernel, body, judged)
         if error := next((each for each in slow if each.severity == "error"), None):
             raise Rejected([error])
-        is_mixed = in_order[0] and not all(in_order)
-        if is_mixed and (slow or fitness.is_better_steered_by_host(self.unit, loop, region, body)):
+        if is_steered or (slow and in_order[0] and not all(in_order)):
             self._leave(loop, verdicts.reason_for(judged[0], region.kernel), is_remarkable=False)
             return False
         self._used |= set(map(apportion.identity, self._fitting(given, loop)))

@@ -135,6 +135,22 @@ static void overlapping_and_indirect(void) {
   free(a), free(b), free(order);
 }
 
+static void average(int n, double (*to)[n], double (*from)[n]) {
+  for (int y = 1; y < n; y++)
+    for (int x = 1; x < n; x++) to[y][x] = 0.5 * (from[y - 1][x] + from[y][x - 1]);
+}
+
+static void swapped_pointers(int n) {
+  double (*old)[n] = (double (*)[n])ramp(), (*next)[n] = (double (*)[n])ramp(), (*swap)[n];
+#pragma nomp region
+  for (int t = 0; t < 5; t++) {
+    average(n, next, old);
+    swap = old, old = next, next = swap;
+  }
+  printf("%.3f\n", sum(N, *old));
+  free(old), free(next);
+}
+
 static double stepped(double *a) { return step(N, a), a[9]; }
 
 static void scalars_come_back(void) {
@@ -159,6 +175,7 @@ int main(void) {
   arrays_that_end();
   ways_out();
   overlapping_and_indirect();
+  swapped_pointers(70);
   scalars_come_back();
   return 0;
 }

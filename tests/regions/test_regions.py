@@ -17,7 +17,14 @@ def functions(outcome):
 
 def test_host_code_and_kernels_see_what_the_other_wrote(tmp_path, backend):
     outcome = support.check_against_cc(HERE / "host_code.c", tmp_path, backend, flags=STRICT)
-    expected = {"step", "ramp", "with_temporaries", "overlapping_and_indirect", "scalars_come_back"}
+    expected = {
+        "step",
+        "ramp",
+        "with_temporaries",
+        "overlapping_and_indirect",
+        "average",
+        "scalars_come_back",
+    }
     assert functions(outcome) >= expected
 
 

@@ -47,7 +47,7 @@ int lend_unmapped_rows(const struct directive_launch *launch, bool *may_keep) {
   *may_keep = !survey.is_fleeting;
   survey_free(&survey);
   for (size_t k = 0; k < count && !status; k++) {
-    *may_keep &= !is_on_stack(ranges[k].start);
+    *may_keep &= !is_on_stack(ranges[k].end - 1);
     status = kept_give_up(ranges[k]);
   }
   status = status ? status : pack_lend(ranges, count);

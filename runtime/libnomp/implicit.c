@@ -252,7 +252,7 @@ static int run_if_possible(const struct directive_launch *launch) {
   int status = with_kept_arrays(launch, run_in_dialect);
   if (!status || kernel->signature.annotated || (kernel->record && kernel->record->launches != launches))
     return status;
-  if (!kernel->stayed_on_host)
+  if (!kernel->stayed_on_host && !(launch->launching & nomp_prefers_host))
     say(WARNINGS, "%s:%d: warning: this loop stays on the host: %s", kernel->site->file, kernel->site->line,
         failure.message.data);
   kernel->stayed_on_host = true;

@@ -171,7 +171,7 @@ static void borrow(struct range range) {
         !copy_overlapping(mapping->host)) {
       struct copy *copy = add_copy(mapping->host, mapping->first);
       copy->is_borrowed = true;
-      copy->dirty = mapping->writes ? mapping->host : (struct range){0, 0};
+      copy->dirty = writes_bound(mapping);
     }
 }
 

@@ -27,6 +27,7 @@ struct mapping {
   size_t capacity;
   uint64_t version;  /* changes whenever nomp may have changed the device's bytes */
   uint64_t plain_writes; /* how many of those changes were by kernels that store no pointer in it */
+  struct range row_writes; /* bounds what kernels wrote through loaded pointers, which `writes` leaves out */
   bool exposed;      /* the program holds the device pointer, so they may change at any time */
   bool expired;      /* its host memory has ended, so it holds no scalar, field or result that is there now */
   bool is_temporary; /* made for one launch, of a range that may reach beyond its array */

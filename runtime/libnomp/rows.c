@@ -251,6 +251,7 @@ void rows_note_writes(const struct kernel *kernel) {
       if (!row->mapping || !writes)
         continue;
       row->mapping->version++;
+      row->mapping->row_writes = hull(row->mapping->row_writes, row->span);
       row->mapping->plain_writes += !parameter->stores_pointers;
       /* A later kernel may read a small one by name. */
       for (size_t m = 0; m < parameter->store_count && row->whole.end - row->whole.start <= LARGEST_VALUE; m++)

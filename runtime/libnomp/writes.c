@@ -82,7 +82,16 @@ void writes_record(struct mapping *mapping, const struct reach *reach) {
     add_write(&mapping->writes, *reach, host);
 }
 
+struct range writes_bound(const struct mapping *mapping) {
+  struct range bound = mapping->adopted ? mapping->host : mapping->row_writes;
+  for (const struct write *write = mapping->writes; write; write = write->next)
+    bound = hull(bound, write->reach.range);
+  return common(bound, mapping->host);
+}
+
 void writes_forget(struct mapping *mapping, struct range range) {
+  if (overlap(mapping->row_writes, range) == size_of(mapping->row_writes))
+    mapping->row_writes = (struct range){0, 0};
   for (struct write **place = &mapping->writes, *write; (write = *place);) {
     struct range old = write->reach.range, rests[2] = {{old.start, range.start}, {range.end, old.end}};
     if (!overlap(old, range)) {
@@ -101,6 +110,7 @@ void writes_forget(struct mapping *mapping, struct range range) {
 
 void writes_move(struct mapping *into, struct mapping *from) {
   struct write **last = &into->writes;
+  into->row_writes = hull(into->row_writes, from->row_writes);
   while (*last)
     last = &(*last)->next;
   *last = from->writes;

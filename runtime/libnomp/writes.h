@@ -22,6 +22,7 @@ bool reach_meets_value(struct reach reach, struct range range, size_t holder);
 
 /* The reach lies inside the mapping. */
 void writes_record(struct mapping *mapping, const struct reach *reach);
+struct range writes_bound(const struct mapping *mapping);
 void writes_forget(struct mapping *mapping, struct range range);
 void writes_move(struct mapping *into, struct mapping *from);
 /* Bring `copy`, which holds the host's bytes of `range`, up to date from one mapping. Returns a status. */

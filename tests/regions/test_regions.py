@@ -56,6 +56,10 @@ def test_rows_stay_on_the_device(tmp_path, backend):
     support.assert_same_output(want, support.execute(tmp_path / "program", backend, "meddle").stdout)
 
 
+def test_random_turns_of_host_and_device(tmp_path, backend):
+    support.check_against_cc(HERE / "shuffled.c", tmp_path, backend, "1", "4000")
+
+
 def test_neighbouring_openmp_loops_keep_their_arrays(tmp_path, backend):
     source = """
         #include <stdio.h>

@@ -22,6 +22,7 @@ from functools import partial
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.guards import open_guards
 from nomp.annotations.steps.hardware import ALL_ITEMS, is_local
+from nomp.annotations.steps.vectors import rolled_loops
 from nomp.codegen.lower.function import Function
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
@@ -182,6 +183,8 @@ class Placer:
         if any(walk.contains(stmt, is_barrier) for stmt in body):
             block += (ir.Barrier(is_global=False),)
         few = extent.constant is not None and math.ceil(extent.constant / size) <= 32 and len(body) <= 2
+        if size == 1 and rolled_loops(body):  # copies of whole loops would only take time to compile
+            few = False
         return (
             ir.Loop(
                 turn, build.index(0), linear.divided(extent, size), block, "", style="unroll" if few else ""

@@ -27,6 +27,22 @@ def with_ordered_output(ctx: Context, body: ir.Block) -> tuple[ir.Block, tuple[i
     return (*(ir.Declare(var, ir.Const(ir.UINT, 0)) for var in journals), *body), tuple(orderer.messages)
 
 
+def _without_early_exits(block: ir.Block, label: str) -> ir.Block:
+    """Put the loops that follow a test in its other branch. After an exit, a GPU would not share them out."""
+    leave = (ir.Exit(label),)
+    for position, stmt in enumerate(block):
+        if not isinstance(stmt, ir.If) or leave not in (stmt.then[-1:], stmt.otherwise[-1:]):
+            continue
+        if not any(walk.loops(rest := block[position + 1 :])):
+            break
+        then, otherwise = (
+            each[:-1] if each[-1:] == leave else _without_early_exits((*each, *rest), label)
+            for each in (stmt.then, stmt.otherwise)
+        )
+        return *block[:position], replace(stmt, then=then, otherwise=otherwise)
+    return block
+
+
 class _Orderer:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
@@ -38,7 +54,7 @@ class _Orderer:
         could follow, each of those is left by iterations."""
         label = self.ctx.known.name("ending")
         has_only_loops = all(isinstance(stmt, ir.Loop | ir.Declare) for stmt in body)
-        body = self._block(body, around, label, has_only_loops or not around)
+        body = _without_early_exits(self._block(body, around, label, has_only_loops or not around), label)
         return (ir.Labeled(label, body),) if ir.Exit(label) in walk.escapes(body) else body
 
     def _block(self, block: ir.Block, around: _Around, label: str, keeps_loops: bool) -> ir.Block:

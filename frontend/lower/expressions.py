@@ -82,6 +82,8 @@ def _evaluate(ctx: Context, node: Node) -> Value | Place:
     match node:
         case c_ast.ID(name=name) if name in ctx.marks.placeholders and not ctx.frame.calls:
             return ctx.marks.placeholders[name]
+        case c_ast.ID(name="__func__" | "__FUNCTION__"):
+            return _string(ctx, c_ast.Constant("string", f'"{ctx.frame.function.name}"', node.coord), node)
         case c_ast.ID():
             return names.lookup(ctx, node)
         case c_ast.Constant():
@@ -145,8 +147,7 @@ def _literal(ctx: Context, node: Node) -> Value | Place:
     if node.value.startswith("L") and ctx.unit.settings.short_wchar:
         raise Refusal("a kernel cannot use wide literals under `-fshort-wchar`", "write them with `u`")
     if node.type == "string":
-        kind, units = literals.string(node.value, ctx.char, ctx.wchar)
-        return initializers.table(ctx, "text", ArrayOf(kind, arithmetic.long(len(units))), node, node)
+        return _string(ctx, node, node)
     if node.type == "char":
         return Number(*literals.character(node.value, ctx.char, ctx.wchar))
     if node.value == "nullptr":
@@ -154,6 +155,11 @@ def _literal(ctx: Context, node: Node) -> Value | Place:
     if node.value in ("true", "false"):
         return Number(types.NAMED["_Bool"], ir.Const(ir.BOOL, int(node.value == "true")))
     return Number(*literals.number(node.value))
+
+
+def _string(ctx: Context, literal: Node, owner: Node) -> Place:
+    kind, units = literals.string(literal.value, ctx.char, ctx.wchar)
+    return initializers.table(ctx, "text", ArrayOf(kind, arithmetic.long(len(units))), literal, owner)
 
 
 def _dereference(ctx: Context, address: Value, index: ir.Expr) -> Place:

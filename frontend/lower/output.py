@@ -11,7 +11,7 @@ from nomp.frontend.lower.context import Context
 from nomp.frontend.lower.values import Address, Cursor, Nothing, Number, Place, Value
 from nomp.frontend.types import declarators, types
 from nomp.frontend.types.types import Refusal, invalid
-from nomp.grammar.c.syntax import Node, extent
+from nomp.grammar.c.syntax import Directive, Node, extent
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, build, output
 from nomp.kernels.ir.arithmetic import binary, cast
@@ -42,7 +42,8 @@ def call(ctx: Context, name: str, node: Node) -> Value | None:
         del arguments[stem == "fprintf" : (stem == "fprintf") + 1]
     if len(arguments) != _ARITY.get(stem, max(len(arguments), 1)):
         raise invalid(f"`{stem}` has the wrong number of arguments")
-    if stem not in ("exit", "abort", "__assert_fail") and _is_used(ctx, node):
+    is_ending = stem in ("exit", "abort", "__assert_fail")
+    if not is_ending and _is_used(ctx, node):
         message = f"a kernel cannot use the result of `{stem}`, since the host prints later"
         raise Refusal(message, "call it as a statement of its own", "host-call")
     match stem:
@@ -63,7 +64,7 @@ def call(ctx: Context, name: str, node: Node) -> Value | None:
             if form is None:
                 form = _required_text(ctx, values.pop(0) if values else Nothing())
             _print(ctx, form, values, is_error)
-    return Nothing()
+    return Nothing() if is_ending else Number(types.INT, arithmetic.FALSE)  # for `test && puts("")`
 
 
 def _is_used(ctx: Context, node: Node) -> bool:
@@ -73,10 +74,17 @@ def _is_used(ctx: Context, node: Node) -> bool:
         case c_ast.ExprList():
             is_argument = isinstance(ctx.frame.function.parents.get(id(parent)), c_ast.FuncCall)
             return is_argument or (node is parent.exprs[-1] and _is_used(ctx, parent))
+        case c_ast.Compound():  # which may be a statement expression
+            return node is parent.block_items[-1] and _is_used(ctx, parent)
+        case c_ast.TernaryOp():
+            return node is parent.cond or _is_used(ctx, parent)
+        case c_ast.BinaryOp(op="&&" | "||"):
+            return node is parent.left or _is_used(ctx, parent)
         case c_ast.If() | c_ast.While() | c_ast.DoWhile() | c_ast.For() | c_ast.Switch():
             return node is parent.cond
-    users = (c_ast.BinaryOp, c_ast.UnaryOp, c_ast.TernaryOp, c_ast.Assignment, c_ast.Decl, c_ast.Return)
-    return isinstance(parent, (*users, c_ast.ArrayRef, c_ast.InitList))
+        case c_ast.Case() | c_ast.Default() | c_ast.Label() | c_ast.FuncDef() | Directive() | None:
+            return False
+    return True
 
 
 def _is_stderr(ctx: Context, node: Node) -> bool:

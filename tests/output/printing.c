@@ -18,7 +18,7 @@ static void formats(const char *name) {
     printf("%*d|%.*f|%.*s|%.2s|", i % 9 - 5, 1, i % 3 - 1, x[i], i % 4, word, word);
     printf("%8s|%s|%s\n", name, "%d", i % 2 ? "odd" : "even");
     puts(name), putchar('.'), fputs("\n", stdout), (void)fflush(stdout);
-    fprintf(stderr, "%d\n", i);
+    (void)(i > 7 && fprintf(stderr, "%s: %d\n", __func__, i));
   }
 }
 
@@ -85,6 +85,15 @@ static void checked(void) {
   }
 }
 
+static void tested(int n) {
+#pragma acc parallel
+  {
+    assert(n > 0);
+#pragma acc loop
+    for (int i = 0; i < n; i++) x[i] += 1;
+  }
+}
+
 static void flood(void) {
 #pragma omp parallel for
   for (int i = 0; i < 100 * N; i++) printf("%d %d\n", i, i);
@@ -101,6 +110,7 @@ int main(int argc, char **argv) {
     formats("name"), nested(), columns(), checked();
   if (!strcmp(ending, "assert"))
     next[31000] = next[52000] = 1 << 30;
+  tested(strcmp(ending, "empty") ? N : 0);
   if (!strcmp(ending, "flood"))
     flood();
   guarded(strcmp(ending, "exit") && strcmp(ending, "abort") ? N : 25042, !strcmp(ending, "abort"));

@@ -19,11 +19,11 @@ def programs(tmp_path_factory):
 def test_parallel_loops_print_what_cc_prints(programs, backend):
     want, got = support.run(programs[0]), support.execute(programs[1], backend)
     assert (got.stdout, got.stderr) == (want.stdout, want.stderr)
-    expected = {"formats", "nested", "columns", "checked", "guarded"}
+    expected = {"formats", "nested", "columns", "checked", "tested", "guarded"}
     assert {name.partition("_")[0] for name in got.parallel} == expected
 
 
-@pytest.mark.parametrize("ending", ["assert", "exit", "abort"])
+@pytest.mark.parametrize("ending", ["assert", "empty", "exit", "abort"])
 def test_the_program_ends_where_cc_ends_it(programs, backend, ending):
     want, got = (support.run(each, ending, env={"NOMP_BACKEND": backend}, status=None) for each in programs)
     assert want.returncode
@@ -48,6 +48,7 @@ def test_what_the_host_could_not_print_is_refused(tmp_path):
         'printf("%d %d", i);': "`%d` has no argument",
         'printf("%f", i);': "`%f` needs a `double`",
         'a[i] = printf("x");': "cannot use the result of `printf`",
+        'a[i] = ({ puts("x"); });': "cannot use the result of `puts`",
         'fprintf(file, "x");': "only to `stdout` and `stderr`",
         "fputs();": "wrong number of arguments",
     }

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from nomp.kernels import ir
 from nomp.kernels.analysis.sizes import length
 from nomp.kernels.ir import rows
-from nomp.kernels.ir.formula import Input
+from nomp.kernels.ir.formula import Input, InputKind
 from nomp.kernels.launch import Device, Launch, Settings, imagined
 
-_PLACING = ("address", "mapped", "mapping_start", "mapping_end")
+_PLACING: tuple[InputKind, ...] = ("address", "mapped", "mapping_start", "mapping_end")
 _PAGE = 4096
 _IN_PLACE = 2  # as the value of `mapped`
 

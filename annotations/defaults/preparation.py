@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nomp.annotations.defaults import classes, cost
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps import deferring
 from nomp.annotations.steps.accumulation import accumulate_step, updated_elements
 from nomp.annotations.steps.chunking import chunkable, cut_into_chunks
 from nomp.annotations.steps.definition import Call
@@ -22,6 +23,7 @@ _WIDEST_BLOCK = 1024
 _WORTH_A_VARIANT = 1 << 22
 _SHORTEST_SHARED_SUM = 64
 _FEWEST_CHUNKS = 32
+_WORK_PER_TERM = 24
 
 
 def prepare(nest: Nest) -> None:
@@ -30,6 +32,7 @@ def prepare(nest: Nest) -> None:
         _specialise_blocks(nest)
         _free_sums(nest, is_normalised=False)
         _chunk_carriers(nest)
+        _defer_sums(nest)
         normalize_step(nest)
     name_apart(nest)
     _free_sums(nest, is_normalised=True)
@@ -62,6 +65,27 @@ def _chunk_carriers(nest: Nest) -> None:
                 cut_into_chunks(nest, found)
             nest.as_normalised = nest.body
             nest.decisions.append(f"loop `{loop.name}` runs in chunks, whose results are merged in order")
+
+
+def _defer_sums(nest: Nest) -> None:
+    """Free a loop that only an ordered sum holds back, where its terms cost far more than adding them."""
+    for loop in [stmt for stmt in nest.body if isinstance(stmt, ir.Loop)]:
+        if loop.parallel or loop.claim == "sequential" or is_small(loop) or loop.counter in nest.fallbacks:
+            continue
+        if (count := deferring.term_count(nest, loop)) is None or nest.floating.traps:
+            continue
+        least = formula.maximum(cost.GRAIN, _WORK_PER_TERM * count)
+        if nest.launch.branch_on(
+            formula.every([formula.at_most(least, cost.work((loop,), {})), deferring.fits(count)])
+        ):
+            verdicts = nest.verdicts
+            with nest.attempt():
+                deferring.defer_step(nest, loop.name)
+                nest.as_normalised, verdicts = nest.body, nest.verdicts
+                nest.decisions.append(
+                    f"loop `{loop.name}` stores the terms of its sums, which are added in order"
+                )
+            nest.verdicts = verdicts
 
 
 def _needs_steering(block: ir.Block, known: dict[ir.Var, Formula]) -> bool:

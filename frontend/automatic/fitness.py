@@ -11,6 +11,7 @@ from nomp.grammar.c.syntax import Node, Unparsed, descendants, extent
 from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
+from nomp.kernels.analysis.dependence.verdicts import Verdict
 from nomp.kernels.ir import walk
 
 
@@ -40,24 +41,45 @@ def refuse_printing(kernel: ir.Kernel) -> None:
         raise NompError("host-call", "it prints", kernel.span)
 
 
-def is_better_steered_by_host(unit: Unit, loop: Node, region: Region, body: ir.Block) -> bool:
-    """For a sequential loop. `body` is the kernel's, normalised.
+def is_better_steered_by_host(
+    unit: Unit, loop: Node, region: Region, body: ir.Block, judged: list[Verdict]
+) -> bool:
+    """For a sequential loop, the first of the `judged` in the normalised `body`.
 
     The scheduler gains only where it sees the whole of a regular nest. Otherwise the inner loops do better as
-    kernels of their own: the host then knows their lengths, and a called function is compiled once.
+    kernels of their own: the host then knows their lengths, and each can run where it is fastest.
     """
-    written, loops = walk.written(body), list(walk.loops(body))
-    inner = [each for each in walk.statements(body) if isinstance(each, ir.Loop | ir.While)][1:]
-    if all(each.name in ("memcpy", "memset") for each in inner):
+    outer = judged[0].loop
+    nested = (each for each in walk.statements(outer.body) if isinstance(each, ir.Loop | ir.While))
+    if not (inner := [each for each in nested if each.name not in ("memcpy", "memset")]):
         return False
+    written = walk.written(body)
     swaps = any(isinstance(root.type, Pointer) and root.var in written for root in region.roots)
     first, last = unit.span(loop), unit.source.span(extent(loop)[1] - 1, extent(loop)[1])
     calls_loops = any(
-        each.name not in ("memcpy", "memset")
-        and not (each.span.file == first.file and first.line <= each.span.line <= last.line)
-        for each in loops
+        each.span.file != first.file or not first.line <= each.span.line <= last.line for each in inner
     )
-    varying = (walk.declared(body) | written) - {each.counter for each in loops}
-    bounds = [ref for each in inner if isinstance(each, ir.Loop) for ref in walk.refs(each.start, each.stop)]
+    varying = (walk.declared(body) | written) - {each.counter for each in walk.loops(body)}
+    bounds = [ref for each in walk.loops(outer.body) for ref in walk.refs(each.start, each.stop)]
     is_irregular = any(ref.var in varying or walk.variables(*ref.indices) for ref in bounds)
-    return swaps or calls_loops or is_irregular or not isinstance(loop, c_ast.For)
+    if swaps or isinstance(outer, ir.While):
+        return True
+    if _is_time_loop(outer):
+        return calls_loops or is_irregular or _has_sequential_phase(outer, judged)
+    from nomp.annotations.defaults.foresight import will_be_freed  # most builds never need the scheduler
+
+    return (calls_loops or is_irregular) and not will_be_freed(region.kernel)
+
+
+def _is_time_loop(loop: ir.Loop) -> bool:
+    """It goes over the same elements again and again."""
+    if not any(isinstance(var.type, ir.Array) for var in walk.written(loop.body) - walk.declared(loop.body)):
+        return False
+    subscripts = (index for ref in walk.references(loop.body) for index in ref.indices)
+    return not walk.variables(*subscripts) & walk.derived(loop.body, {loop.counter})
+
+
+def _has_sequential_phase(loop: ir.Loop, judged: list[Verdict]) -> bool:
+    parallel = {each.loop.span for each in judged if each.status != "sequential"}
+    phases = ([each.span for each in walk.loops([stmt])] for stmt in loop.body)
+    return any(spans and parallel.isdisjoint(spans) for spans in phases) and bool(parallel)

@@ -79,6 +79,7 @@ class Search:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     marked: set[int] = field(default_factory=set)
     _provisional: list[tuple[int, int]] = field(default_factory=list)  # loops that the link step reads again
+    _steered: list[tuple[Node, Diagnostic]] = field(default_factory=list)
     _pending: list[Function] = field(default_factory=list)
     _callers: dict[Function, list[list[Clause]]] = field(default_factory=dict)
     _used: set[tuple[str, ...]] = field(default_factory=set)
@@ -103,8 +104,33 @@ class Search:
             if function not in self.searched and not foreign_pragma(self.unit, function.node.body):
                 self.searched[function] = self._common_clauses(function)
                 self._visit(function, function.node.body, self.searched[function], False)
+        self._warn_of_fruitless_loops()
         for entry in entries:
             self._check(entry)
+
+    def _reach(self, root: Node) -> list[Node]:
+        """The nodes of this code and of the file's functions that it calls."""
+        roots = [root, *(each.node.body for each in callees.closure(self.unit, [root]))]
+        return [node for each in roots for node in descendants(each)]
+
+    def _has_kernels(self, nodes: list[Node]) -> bool:
+        """Or may have, in other files."""
+        kernels = {id(each.statement) for each in self.found if not each.only_follows_data}
+        return any(
+            id(each) in kernels or isinstance(each, Directive) or callees.leaves_file(self.unit, each)
+            for each in nodes
+        )
+
+    def _warn_of_fruitless_loops(self) -> None:
+        """A time loop belongs on the host, but it should have something parallel, or reported, inside."""
+        covered: set[Span] = set()
+        for loop, reason in self._steered:
+            nodes = self._reach(loop)
+            spans = {self._span(each) for each in nodes if is_loop(each)}
+            is_reported = reason.span in covered or any(each.span in spans for each in self.diagnostics)
+            if not is_reported and not self._has_kernels(nodes):
+                self.diagnostics.append(reason)
+                covered |= spans
 
     def take(self, function: Function, loop: Node, given: list[Clause]) -> Found | None:
         """The kernel that a region with these clauses would make of the whole loop."""
@@ -117,23 +143,13 @@ class Search:
         return [clause for clause in first if all(apportion.identity(clause) in each for each in shared)]
 
     def _check(self, entry: Entry) -> None:
-        reached = callees.closure(self.unit, [entry.root])
-        start, end = extent(entry.root)
-        own = [
-            each
-            for each in self.found
-            if each.function in reached or start <= extent(each.statement)[0] < end
-        ]
         for clause in apportion.items(entry.pragma.clauses):
             if (key := apportion.identity(clause)) not in self._used:
                 message = f"this `{clause.name}` fits no loop that the region runs in parallel"
                 hint = "remove it, or give it to one loop with `#pragma nomp for`"
                 unused = Diagnostic("unused-clause", message, clause.span, hint, severity="warning")
                 self.diagnostics.append(self._misfits.get(key, unused))
-        roots = [entry.root, *(each.node.body for each in reached)]
-        nodes = [node for root in roots for node in descendants(root)]
-        leads_on = any(isinstance(each, Directive) or callees.leaves_file(self.unit, each) for each in nodes)
-        if not leads_on and all(each.only_follows_data for each in own):
+        if not self._has_kernels(self._reach(entry.root)):
             hint = "`nomp explain --brief` says why each loop stays on the host"
             message = "this region has no loop that nomp can run in parallel"
             self.diagnostics.append(
@@ -214,8 +230,7 @@ class Search:
         work = effort(self.unit, loop)
         if work.known is not None and work.known < _LEAST_WORK:
             return False
-        reached = callees.closure(self.unit, [loop])
-        nodes = [node for root in (loop, *(each.node.body for each in reached)) for node in descendants(root)]
+        nodes = self._reach(loop)
         if any(isinstance(each, Directive) and each.word != "atomic" for each in nodes):
             return False
         fitting = self._fitting(given, loop)
@@ -240,20 +255,25 @@ class Search:
     ) -> bool:
         body, judged = verdicts.outer_verdicts(region.kernel)
         in_order = [each.status == "sequential" for each in judged]
-        if not judged or (in_order[0] and all(root.by_value for root in region.roots)):
+        if not judged:
             return False
-        is_steered = in_order[0] and fitness.is_better_steered_by_host(self.unit, loop, region, body)
+        is_steered = in_order[0] and fitness.is_better_steered_by_host(self.unit, loop, region, body, judged)
         slow = [] if is_steered else slowness(region.kernel, body, judged)
         if error := next((each for each in slow if each.severity == "error"), None):
             raise Rejected([error])
         if is_steered or (slow and in_order[0] and not all(in_order)):
             self._leave(loop, verdicts.reason_for(judged[0], region.kernel), is_remarkable=False)
+            self._steered += (
+                [(loop, self.left[-1])] if work.known is None or work.known > WORTH_A_LAUNCH else []
+            )
             return False
         self._used |= set(map(apportion.identity, self._fitting(given, loop)))
         if slow and all(in_order):
             reason = verdicts.reason_for(verdicts.most_promising(judged), region.kernel)
             self._leave(loop, reason, is_remarkable=work.known is None or work.known > WORTH_A_LAUNCH)
-            self.found.append(Found(function, loop, region))
+            self.found += (
+                [] if all(root.by_value for root in region.roots) else [Found(function, loop, region)]
+            )
             return True
         self.diagnostics += slow
         region = self._named(self._annotated(function, loop, region, given), given)

@@ -3,7 +3,7 @@
 /* `sources` are the instructions that read an input or a counter. Only the `varying` ones, which depend on a
    source that has ever changed, are computed more than once. */
 struct history {
-  bool has_results, *varies;
+  bool has_results, *varies, *is_wide;
   size_t *sources, source_count, *varying, varying_count;
 };
 
@@ -17,7 +17,7 @@ static wide quotient(wide a, wide b) {
 }
 
 /* Exactly `nomp.kernels.ir.formula.compute`. */
-static inline wide apply(enum op op, wide a, wide b) {
+static wide apply(enum op op, wide a, wide b) {
   wide result;
   if (op == OP_OR_ELSE)
     return a == OVERFLOWED ? b : a;
@@ -54,14 +54,8 @@ static inline wide apply(enum op op, wide a, wide b) {
   }
 }
 
-/* GCC would load it as a vector, which stalls just after its halves were stored. */
-static inline wide in_registers(wide value) {
-  __asm__("" : "+r"(value));
-  return value;
-}
-
-static inline wide execute(struct instruction next, const wide *exact, const int64_t *inputs,
-                           const int64_t *counters) {
+static wide execute(struct instruction next, const wide *exact, const int64_t *inputs,
+                    const int64_t *counters) {
   switch (next.op) {
   case OP_LITERAL:
     return (wide)next.b * ((wide)1 << 64) + (uint64_t)next.a;
@@ -72,7 +66,7 @@ static inline wide execute(struct instruction next, const wide *exact, const int
   case OP_SELECT:
     return exact[next.a] == OVERFLOWED ? OVERFLOWED : exact[exact[next.a] ? next.b : next.c];
   default:
-    return apply((enum op)next.op, in_registers(exact[next.a]), in_registers(exact[next.b]));
+    return apply((enum op)next.op, exact[next.a], exact[next.b]);
   }
 }
 
@@ -115,25 +109,64 @@ static size_t first_changed(const struct program *program, size_t from, const in
   return first;
 }
 
+/* The usual operations, several times faster in 64 bits. False for any other, or if the result is wider. */
+static inline bool apply_narrow(enum op op, int64_t a, int64_t b, int64_t *result) {
+  switch (op) {
+  case OP_ADD:
+    return !__builtin_add_overflow(a, b, result);
+  case OP_SUB:
+    return !__builtin_sub_overflow(a, b, result);
+  case OP_MUL:
+    return !__builtin_mul_overflow(a, b, result);
+  case OP_MIN:
+    return *result = MIN(a, b), true;
+  case OP_MAX:
+    return *result = MAX(a, b), true;
+  case OP_LESS:
+    return *result = a < b, true;
+  case OP_EQUAL:
+    return *result = a == b, true;
+  case OP_OR_ELSE:
+    return *result = a, true;
+  default:
+    return false;
+  }
+}
+
+static __attribute__((noinline)) void compute_wide(const struct program *program, size_t k, const int64_t *inputs,
+                                                   const int64_t *counters) {
+  wide value = program->exact[k] = execute(program->code[k], program->exact, inputs, counters);
+  program->registers[k] = nearest_that_fits(value);
+  program->history->is_wide[k] = !fits(value);
+}
+
 static inline void compute(const struct program *program, size_t k, const int64_t *inputs,
                            const int64_t *counters) {
-  program->exact[k] = execute(program->code[k], program->exact, inputs, counters);
-  program->registers[k] = nearest_that_fits(program->exact[k]);
+  const struct instruction *next = &program->code[k];
+  bool *is_wide = program->history->is_wide;
+  int64_t *registers = program->registers, result;
+  if (next->op == OP_LITERAL || is_source(*next) || is_wide[next->a] || is_wide[next->b] ||
+      !apply_narrow((enum op)next->op, registers[next->a], registers[next->b], &result)) {
+    compute_wide(program, k, inputs, counters);
+    return;
+  }
+  program->exact[k] = registers[k] = result;
+  is_wide[k] = false;
 }
 
 void evaluate(const struct program *program, size_t from, const int64_t *inputs, const int64_t *counters) {
-  const struct program own = *program; /* the stores below cannot change a copy, so it stays in registers */
-  if (!own.history->has_results) {
-    for (size_t k = 0; k < own.count; k++)
-      compute(&own, k, inputs, counters);
-    own.history->has_results = true;
+  struct history *history = program->history;
+  if (!history->has_results) {
+    for (size_t k = 0; k < program->count; k++)
+      compute(program, k, inputs, counters);
+    history->has_results = true;
     return;
   }
   size_t first = first_changed(program, from, inputs, counters);
-  const size_t *at = own.history->varying, *end = at + (first < own.count ? own.history->varying_count : 0);
+  const size_t *at = history->varying, *end = at + (first < program->count ? history->varying_count : 0);
   for (; at < end; at++)
     if (*at >= first)
-      compute(&own, *at, inputs, counters);
+      compute(program, *at, inputs, counters);
 }
 
 static const void *read_items(struct reader *reader, size_t *count, size_t size) {
@@ -197,6 +230,7 @@ static void read_program(struct reader *reader, struct program *into) {
   into->exact = allocate(into->count, sizeof *into->exact);
   struct history *history = into->history = allocate(1, sizeof *history);
   history->varies = allocate(into->count, sizeof *history->varies);
+  history->is_wide = allocate(into->count, sizeof *history->is_wide);
   history->varying = allocate(into->count, sizeof *history->varying);
   history->sources = allocate(into->count, sizeof *history->sources);
   for (size_t k = 0; k < into->count; k++)
@@ -210,6 +244,7 @@ static void program_free(struct program *program) {
   if (!program->history)
     return;
   free(program->history->varies);
+  free(program->history->is_wide);
   free(program->history->varying);
   free(program->history->sources);
   free(program->history);

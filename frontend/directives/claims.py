@@ -126,6 +126,22 @@ def with_exact_sums(ctx: Context, body: ir.Block, variables: list[ir.Var]) -> ir
     return tuple(map(visit, body))
 
 
+def with_flags_in_arrays(ctx: Context, body: ir.Block) -> ir.Block:
+    """As in `if (team == 0) counts[device] = teams`, where every iteration is now that team."""
+
+    def visit(stmt: ir.Stmt) -> ir.Stmt:
+        if not isinstance(stmt, ir.Loop):
+            return walk.with_blocks(stmt, lambda block: tuple(map(visit, block)))
+        changing = walk.declared([stmt]) | walk.written([stmt])
+        stores = (each.target for each in walk.statements([stmt]) if isinstance(each, ir.Assign))
+        for ref in dict.fromkeys(each for each in stores if each.indices and not each.members):
+            if ref.var in ctx.outer.roots and not walk.variables(*ref.indices) & changing:
+                stmt = _with_atomic_flag(ctx, stmt, ref.var)
+        return stmt
+
+    return tuple(map(visit, body))
+
+
 def _with_atomic_flag(ctx: Context, loop: ir.Stmt, var: ir.Var) -> ir.Stmt:
     """Iterations that only ever store one constant, as in `found = 1`, may do so in any order."""
     writes = [stmt for stmt in walk.statements([loop]) if (ref := walk.target(stmt)) and ref.var == var]
@@ -138,7 +154,7 @@ def _with_atomic_flag(ctx: Context, loop: ir.Stmt, var: ir.Var) -> ir.Stmt:
     def exchanged(stmt: ir.Stmt) -> list[ir.Stmt]:
         if stmt != first:
             return [stmt]
-        old = ir.Var(ctx.known.name("old"), var.type)
+        old = ir.Var(ctx.known.name("old"), var.element)
         return [ir.Declare(old, None, stmt.span), ir.Exchange(first.target, old, first.value, stmt.span)]
 
     return walk.transform((loop,), exchanged)[0]

@@ -7,16 +7,16 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pycparser import c_ast
 
-from nomp.frontend.directives import checks, nests, routines, targets, trust
+from nomp.frontend.directives import checks, nests, routines, targets
 from nomp.frontend.directives.constructs import Action, Construct
 from nomp.frontend.lower.context import Context
 from nomp.frontend.region import Region
 from nomp.frontend.types.types import Pointer
-from nomp.grammar.c.syntax import Directive, Node, descendants
+from nomp.grammar.c.syntax import Directive, Node
 from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.directives import openmp
@@ -86,25 +86,6 @@ def check_offloadable(ctx: Context, construct: Construct, directive: Directive) 
             if not isinstance(each, c_ast.Decl) and not _is_named(ctx.unit, each, "distribute", "loop"):
                 message = "each of the teams must run this statement, and a kernel runs it once"
                 raise NompError("unsupported", message, ctx.unit.span(each), "remove `num_teams`")
-
-
-def for_thread_queries(unit: Unit, directive: Directive, region: Region) -> Region:
-    """A kernel that asks for its thread is told that there is one, so its iterations may share that thread's
-    data. The directive then vouches for nothing.
-    """
-    reached = {each.name for each in targets.names_reached(unit, directive, follows_calls=True)}
-    asked = next((f"omp_{each}" for each in routines.THREAD_QUERIES if f"omp_{each}" in reached), None)
-    if not asked:
-        return region
-    for each in descendants(directive):
-        line = unit.source.text[each.start : each.end] if isinstance(each, Directive) else ""
-        if count := re.search(r"\b(?:num_teams|num_threads|thread_limit|if)(?=\s*\()", line):
-            message = f"it has `{count[0]}` and calls `{asked}`, but to a kernel there is one thread"
-            raise NompError("unsupported", message, unit.span(each))
-    kernel = trust.withdrawn(region.kernel)
-    if kernel != region.kernel:
-        trust.require_parallel(kernel)
-    return replace(region, kernel=kernel)
 
 
 def check_pointers(unit: Unit, construct: Construct, region: Region) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from pycparser import c_ast
 
-from nomp.frontend.directives import atomics, combiners, declared, linear, nests
+from nomp.frontend.directives import atomics, combiners, declared, linear, nests, routines
 from nomp.frontend.directives.constructs import Construct, construct_at, private_variables
 from nomp.frontend.directives.marks import LoopKey, Sum
 from nomp.frontend.lower import expressions, memory, statements
@@ -17,6 +17,7 @@ from nomp.frontend.types import types
 from nomp.frontend.types.types import ArrayOf, Pointer
 from nomp.grammar.c.syntax import Directive, Node, descendants
 from nomp.grammar.diagnostics import NompError
+from nomp.grammar.directives import openmp
 from nomp.grammar.directives.syntax import Line, Variable
 from nomp.grammar.pragma.pragmas import Fragment
 from nomp.kernels import ir
@@ -30,19 +31,40 @@ def lower(ctx: Context, directive: Directive) -> None:
     line, is_region = construct.line, directive is ctx.region
     if is_region:
         ctx.marks.trusts_loops = not line.name.startswith("kernels")
+    if construct.is_openmp and line.name.removeprefix("target ") in openmp.FOR_A_TEAM:
+        _note_team(ctx, line, directive)
     if construct.kind == "atomic":
         if construct.is_openmp and declared.of(ctx.unit).orders_atomics and not line.first("relaxed"):
             message = "a kernel's atomics are relaxed, and `requires` asks for a stronger order"
             raise NompError("unsupported", message, line.span, "add `relaxed` if that is enough")
         atomics.lower(ctx, line, directive.stmt)
-    elif construct.is_openmp and line.name == "scan":
-        pass  # running the iteration in order is what it asks for
+    elif construct.is_openmp and line.name in ("scan", "barrier"):
+        pass  # running in order is what it asks for
     elif is_region or construct.kind == "loop" or construct.may_stay_on_host:
         with ctx.scope(), _shadowing(ctx):
             _lower_construct(ctx, construct, directive)
     elif construct.kind not in ("hint", "routine"):
         message = f"nomp cannot run `{line.name}` inside a kernel"
         raise NompError("unsupported", message, line.span, "move it outside the compute construct")
+
+
+def _note_team(ctx: Context, line: Line, directive: Directive) -> None:
+    """OpenMP lets a team have one thread. Its shared loops still run in parallel."""
+    if not routines.is_in_target(ctx):
+        raise NompError("unsupported", f"nomp does not offload `omp {line.name}`", line.span)
+    if not line.name.endswith("parallel"):
+        return
+    ctx.marks.has_team = True
+    inner = nests.statements_of(directive)
+    openmp_lines = (each for each in inner if isinstance(each, Directive) and each.word == "omp")
+    names = [openmp.name_at(ctx.unit.source, each.start) for each in openmp_lines]
+    if len(names) == len(inner) and set(names) <= {*openmp.WORKSHARING, "barrier"}:
+        ctx.marks.has_one_thread |= line.first("private", "firstprivate", "reduction") is not None
+    elif (count := line.first("num_threads")) and count.text != "1":
+        message = "each of the threads must run this region, and a kernel runs it once"
+        raise NompError("unsupported", message, count.span, "remove `num_threads`")
+    else:
+        ctx.marks.has_one_thread = True
 
 
 @contextmanager

@@ -34,12 +34,16 @@ class Marks:
 
     `allocations` are the arrays that stand for `malloc`, each with the flag that its `free` sets.
     `placeholders` are `omp_in` and its like, while a declared reduction is being lowered.
+    With `has_one_thread`, code has asked for its thread, or may have data that belongs to one.
+    `has_team` says that there is a `parallel` region without a loop of its own.
     """
 
     claims: dict[LoopKey, Literal["trusted", "sequential"]] = field(default_factory=dict)
     sums: list[Sum] = field(default_factory=list)
     openings: dict[int, Callable[[], None]] = field(default_factory=dict)
     trusts_loops: bool = True
+    has_one_thread: bool = False
+    has_team: bool = False
     carried: list[ir.Carried] = field(default_factory=list)
     placeholders: dict[str, Place] = field(default_factory=dict)
     messages: list[ir.Message] = field(default_factory=list)

@@ -30,10 +30,10 @@ _VARIANT = re.compile(
     re.MULTILINE,
 )
 # A kernel gives the result of one team of one thread.
-THREAD_QUERIES = {"get_thread_num": 0, "get_num_threads": 1, "get_team_num": 0, "get_num_teams": 1}
-THREAD_QUERIES |= {"in_parallel": 0, "get_max_threads": 1, "get_thread_limit": 1}
+_THREAD_QUERIES = {"get_thread_num": 0, "get_num_threads": 1, "get_team_num": 0, "get_num_teams": 1}
+_THREAD_QUERIES |= {"in_parallel": 0, "get_max_threads": 1, "get_thread_limit": 1}
 _DEVICE_QUERIES = {"is_initial_device": 0, "get_device_num": 0, "get_num_devices": 1, "get_initial_device": 1}
-_DEVICE_QUERIES |= THREAD_QUERIES
+_DEVICE_QUERIES |= _THREAD_QUERIES
 _CALLED = re.compile(rf"^#.*|[;{{=]|({tokens.WORD})\s*\((?!\s*[(*])", re.MULTILINE)
 
 
@@ -92,10 +92,16 @@ def openmp_call(ctx: Context, name: str) -> Number | None:
         return None
     if name in variants(ctx.unit):
         raise Refusal(f"only the host compiler can choose a `declare variant` of `{name}`")
-    answer = _DEVICE_QUERIES.get(name.removeprefix("nomp_").removeprefix("omp_")) if "omp_" in name else None
-    if answer is None or not openmp.is_target_region(openmp.name_at(ctx.home.source, ctx.region.start)):
+    query = name.removeprefix("nomp_").removeprefix("omp_") if "omp_" in name else ""
+    if query not in _DEVICE_QUERIES or not is_in_target(ctx):
         return None
-    return Number(types.INT, ir.Const(ir.INT, answer))
+    ctx.marks.has_one_thread |= query in _THREAD_QUERIES
+    return Number(types.INT, ir.Const(ir.INT, _DEVICE_QUERIES[query]))
+
+
+def is_in_target(ctx: Context) -> bool:
+    is_openmp = isinstance(ctx.region, Directive) and ctx.region.word == "omp"
+    return is_openmp and openmp.is_target_region(openmp.name_at(ctx.home.source, ctx.region.start))
 
 
 def check(unit: Unit, line: Line, end: int) -> None:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from nomp.frontend import liveness, temporaries
-from nomp.frontend.directives import claims
+from nomp.frontend.directives import claims, trust
 from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.liveness import Fate
 from nomp.frontend.lower.context import Context
 from nomp.frontend.parameters import Root
 from nomp.frontend.types import types
 from nomp.grammar.c.scopes import Declaration
-from nomp.grammar.diagnostics import Diagnostic
+from nomp.grammar.diagnostics import Diagnostic, Span
 from nomp.grammar.directives.lines import OPENACC_MACRO
 from nomp.kernels import ir
 from nomp.kernels.ir import walk
@@ -23,6 +24,7 @@ class Sharing:
     """`mapped` are named in a data clause that the construct can see, or in `declare target`.
 
     `implicit` are the scalars and pointers that OpenMP makes firstprivate without a clause.
+    `doubted` are the loops that need a proof after all, since they may share what belongs to one thread.
     """
 
     construct: Construct
@@ -30,6 +32,7 @@ class Sharing:
     mapped: set[Declaration]
     implicit: set[Declaration] = field(default_factory=set)
     warnings: list[Diagnostic] = field(default_factory=list)
+    doubted: set[Span] = field(default_factory=set)
 
     def settle(self, ctx: Context, body: ir.Block) -> None:
         """Give each scalar and struct its residence."""
@@ -95,6 +98,9 @@ class Sharing:
         if self.construct.line.name.startswith("serial"):
             body = walk.transform(body, _in_order)
         body = claims.with_exact_sums(ctx, body, results)
+        if ctx.marks.has_one_thread:
+            self.doubted = trust.outermost(body) or _shared_by_hand(ctx, body)
+            body = claims.with_flags_in_arrays(ctx, trust.withdrawn(body))
         for var in results:
             body = claims.with_local_accumulator(ctx, body, var)
         return body
@@ -109,6 +115,12 @@ def _fate(ctx: Context, root: Root) -> Fate:
     if is_number and root.declaration.at_file_scope and temporaries.is_temporary(ctx.unit, root.declaration):
         return afterwards.in_function(ctx.region)
     return afterwards.fate(ctx.region)
+
+
+def _shared_by_hand(ctx: Context, body: ir.Block) -> set[Span]:
+    """A `parallel` region with no `omp for` divides its first loop among the threads itself."""
+    loops = (stmt.span for stmt in walk.statements(body) if isinstance(stmt, ir.Loop | ir.While))
+    return set(islice(loops, int(ctx.marks.has_team)))
 
 
 def _in_order(stmt: ir.Stmt) -> list[ir.Stmt]:

@@ -8,7 +8,16 @@ from dataclasses import dataclass, field, replace
 from pycparser import c_ast, c_parser
 
 from nomp.frontend import clauses
-from nomp.frontend.directives import checks, declared, fixed_elements, hosting, routines, strictness, targets
+from nomp.frontend.directives import (
+    checks,
+    declared,
+    fixed_elements,
+    hosting,
+    routines,
+    strictness,
+    targets,
+    trust,
+)
 from nomp.frontend.directives.constructs import Action, Construct, Item, construct_at
 from nomp.frontend.directives.hosting import Teams
 from nomp.frontend.directives.sharing import Sharing
@@ -202,7 +211,8 @@ class Sites:
         self._refuse_thread_private(region)
         if construct.is_target:
             hosting.check_pointers(self.unit, construct, region)
-            region = hosting.for_thread_queries(self.unit, directive, region)
+            if sharing.doubted:
+                trust.require_parallel(region.kernel, sharing.doubted)
         elif construct.is_openmp and not region.kernel.annotations:  # a clause may name the array
             region = fixed_elements.with_sizes_as_numbers(self.unit, region)
         placed.copies = self._copies(construct, region, sharing, private)

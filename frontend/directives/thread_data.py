@@ -65,7 +65,7 @@ class ThreadData:
             else:
                 is_trusted &= root.by_value
         if not is_trusted:
-            region = replace(region, kernel=trust.withdrawn(region.kernel))
+            region = replace(region, kernel=replace(region.kernel, body=trust.withdrawn(region.kernel.body)))
         trust.require_parallel(region.kernel)
         return region
 

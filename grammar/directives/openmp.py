@@ -15,9 +15,12 @@ DATA = ("target data", "target enter data", "target exit data", "target update")
 _SHARED_LOOPS = ("parallel for", "parallel for simd", "parallel loop")
 _TEAM_LOOPS = ("distribute", "distribute simd", "distribute parallel for", "distribute parallel for simd")
 _TEAMS = ("teams", "teams loop", *(f"teams {name}" for name in _TEAM_LOOPS))
-OFFLOADED = (*_SHARED_LOOPS, "target", *(f"target {each}" for each in (*_SHARED_LOOPS, *_TEAMS, "simd")))
+_WITH_TARGET = (*_SHARED_LOOPS, *_TEAMS, "parallel", "simd")
+OFFLOADED = (*_SHARED_LOOPS, "target", *(f"target {each}" for each in _WITH_TARGET))
 WORKSHARING = ("for", "for simd")
-_INNER = (*_TEAMS, *_TEAM_LOOPS, *WORKSHARING, "simd", "loop", "atomic", "scan")
+# A `target` region's kernel runs these as a team of one thread does.
+FOR_A_TEAM = ("parallel", "single", "master", "masked", "barrier")
+_INNER = (*_TEAMS, *_TEAM_LOOPS, *WORKSHARING, *FOR_A_TEAM, "simd", "loop", "atomic", "scan")
 _NAMES = (*DATA, *OFFLOADED, *_INNER)
 _WORDS = {word for name in _NAMES for word in name.split()} | {"sections", "masked", "master", "taskloop"}
 

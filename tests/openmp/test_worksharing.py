@@ -24,3 +24,10 @@ def test_each_loop_that_keeps_its_threads_says_why(tmp_path):
         "another loop that stays",
     ]
     assert all(part in cause for part, cause in zip(expected, causes, strict=True)), causes
+
+
+def test_a_team_in_a_target_region_is_one_thread_with_parallel_loops(tmp_path, backend):
+    outcome = support.execute(support.build(SOURCE.with_name("teams.c"), tmp_path / "teams", *FLAGS), backend)
+    hosted = {name for name in outcome.kernels if name.endswith("_on_host")}
+    assert sorted(name.split("_")[0] for name in hosted) == ["kept", "kept"]
+    assert outcome.parallel - hosted == outcome.kernels.keys() - hosted and len(outcome.kernels) == 5

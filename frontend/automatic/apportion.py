@@ -41,7 +41,7 @@ def for_loop(unit: Unit, clause: Clause, loop: Node) -> Clause | None:
     first, *rest = clause.arguments
     word = re.search(tokens.WORD, first.value.unquoted.text)
     used = {each.name for each in descendants(loop) if isinstance(each, c_ast.ID)}
-    if not word or word[0] not in (_assigned(loop) if clause.name == "reduce" else used):
+    if not word or word[0] not in (used if clause.name in ("private", "jit") else _assigned(loop)):
         return None
     value, start = first.value.unquoted, extent(loop)[0]
     if unit.resolve(word[0], value.start) is not unit.resolve(word[0], start):
@@ -50,6 +50,7 @@ def for_loop(unit: Unit, clause: Clause, loop: Node) -> Clause | None:
 
 
 def _assigned(loop: Node) -> set[str]:
+    """With the arrays and structs that it changes in part."""
     found = set()
     for node in descendants(loop):
         is_step = isinstance(node, c_ast.UnaryOp) and node.op.endswith(("++", "--", "&"))

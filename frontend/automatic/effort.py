@@ -36,7 +36,7 @@ class Effort:
 
 
 def effort(unit: Unit, loop: Node) -> Effort:
-    changed = {name for node in descendants(loop) if (name := _changed_name(node))}
+    changed = {name for node in descendants(loop) if (name := changed_name(node))}
 
     def work(node: Node) -> Effort:
         own, inner, pending = 0, [], children(node)
@@ -60,7 +60,7 @@ def likely_trips(unit: Unit, loop: Node) -> float:
     return _UNKNOWN_TRIPS if known is None else max(known, 0)
 
 
-def _changed_name(node: Node) -> str:
+def changed_name(node: Node) -> str:
     if isinstance(node, c_ast.Decl):
         return str(node.name)
     is_step = isinstance(node, c_ast.UnaryOp) and node.op.endswith(("++", "--", "&"))
@@ -83,7 +83,7 @@ def _trips(unit: Unit, loop: Node, changed: set[str] | None) -> Effort:
     """
     first = getattr(loop, "init", None)
     first = first.decls[0] if isinstance(first, c_ast.DeclList) and len(first.decls) == 1 else first
-    counter, test = _changed_name(first), loop.cond
+    counter, test = changed_name(first), loop.cond
     start = first.init if isinstance(first, c_ast.Decl) else getattr(first, "rvalue", None)
     is_test = isinstance(test, c_ast.BinaryOp) and test.op in ("<", "<=", ">", ">=")
     if not start or not is_test or getattr(test.left, "name", None) != counter:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pycparser import c_ast
 
 from nomp.frontend import callees
+from nomp.frontend.automatic.effort import changed_name
 from nomp.frontend.region import Region
 from nomp.frontend.types.types import Pointer
 from nomp.grammar.c.syntax import Node, Unparsed, descendants, extent
@@ -14,6 +15,26 @@ from nomp.kernels import ir
 from nomp.kernels.analysis.dependence.verdicts import Verdict
 from nomp.kernels.ir import walk
 
+# The rule of a refusal that surprises nobody, and so draws no warning.
+EXPECTED = "host-work"
+# A `for (;;)` of this many nodes may still count, with a test and a `break`.
+_SHORT = 400
+
+
+def refuse_open_ended(unit: Unit, loop: Node) -> None:
+    """From the text alone, since reading a large loop as a kernel takes long."""
+    nodes = list(descendants(loop))
+    labels = {each.name for each in nodes if isinstance(each, c_ast.Label)}
+    for node in nodes:
+        if isinstance(node, c_ast.Return) or (isinstance(node, c_ast.Goto) and node.name not in labels):
+            raise NompError(EXPECTED, "it may jump out", unit.span(node))
+    tested = (
+        {each.name for each in descendants(loop.cond) if isinstance(each, c_ast.ID)} if loop.cond else set()
+    )
+    has_break = any(isinstance(each, c_ast.Break) for each in nodes)
+    if not tested & set(map(changed_name, nodes)) and (loop.cond or not has_break or len(nodes) > _SHORT):
+        raise NompError(EXPECTED, "it has no counter", unit.span(loop))
+
 
 def refuse_host_work(unit: Unit, nodes: list[Node]) -> None:
     """A kernel's text would come late, which is no loss just before the program ends."""
@@ -21,12 +42,12 @@ def refuse_host_work(unit: Unit, nodes: list[Node]) -> None:
     for node in nodes:
         name = callees.name(unit, node) if isinstance(node, c_ast.FuncCall) else ""
         if name and id(node) not in last_words and callees.header(unit, name).startswith("stdio"):
-            raise NompError("host-call", f"it calls `{name}`", unit.span(node))
+            raise NompError(EXPECTED, f"it calls `{name}`", unit.span(node))
         if isinstance(node, Unparsed):
             raise unit.unreadable(node.culprit, node.position)
         variable = isinstance(node, c_ast.ID) and unit.resolve(node.name, extent(node)[0])
         if variable and variable.is_variable and "volatile" in variable.node.quals:
-            raise NompError("host-call", f"`{node.name}` is volatile", unit.span(node))
+            raise NompError(EXPECTED, f"`{node.name}` is volatile", unit.span(node))
 
 
 def _ends_program(unit: Unit, node: Node) -> bool:
@@ -38,7 +59,7 @@ def refuse_printing(kernel: ir.Kernel) -> None:
     """For calls in other files' functions."""
     actions = {message.action for message in kernel.messages}
     if "print" in actions and not actions & {"exit", "abort"}:
-        raise NompError("host-call", "it prints", kernel.span)
+        raise NompError(EXPECTED, "it prints", kernel.span)
 
 
 def is_better_steered_by_host(

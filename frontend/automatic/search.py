@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from pycparser import c_ast
@@ -235,6 +236,7 @@ class Search:
             return False
         fitting = self._fitting(given, loop)
         try:
+            fitness.refuse_open_ended(self.unit, loop)
             fitness.refuse_host_work(self.unit, nodes)
             region = self._read(function, loop, fitting, self._span(loop))
             fitness.refuse_printing(region.kernel)
@@ -244,11 +246,24 @@ class Search:
             if cause.rule == "unseen-function" and not self.unit.linkage.locate:
                 self._provisional.append(extent(loop))
                 cause = replace(cause, rule="unused-clause", severity="warning")
-            if cause.rule.startswith(("reduce", "private", "jit", "false", "not-", "unused")):
+            if cause.rule.startswith(
+                ("reduce", "private", "jit", "false", "not-", "unused", "unknown-loop", "uncounted")
+            ):
                 self._misfits |= dict.fromkeys(map(apportion.identity, fitting), cause)
+                if fitting and self._took_without_clauses(function, loop, work):
+                    return True
             is_innermost = not any(map(is_loop, nodes[1:]))
-            self._leave(loop, cause, is_innermost and cause.rule not in ("host-call", "unseen-function"))
+            self._leave(loop, cause, is_innermost and cause.rule not in (fitness.EXPECTED, "unseen-function"))
             return False
+
+    def _took_without_clauses(self, function: Function, loop: Node, work: Effort) -> bool:
+        """A clause may name what is a sum in one loop, and a mere temporary in this one."""
+        with suppress(NompError):
+            region = self._read(function, loop, [], self._span(loop))
+            judged = verdicts.outer_verdicts(region.kernel)[1]
+            if judged and judged[0].status != "sequential":
+                return self._took_kernel(function, loop, region, [], work)
+        return False
 
     def _took_kernel(
         self, function: Function, loop: Node, region: Region, given: list[Clause], work: Effort
@@ -315,4 +330,6 @@ class Search:
         hint = _CLAUSE.sub(r"\g<0>, in a `#pragma nomp region` before this loop", cause.help, count=1)
         self.left.append(Diagnostic("stays-on-host", message, span, hint, notes, "warning"))
         is_final = not any(start <= extent(loop)[0] < end for start, end in self._provisional)
-        self.diagnostics += self.left[-1:] if is_remarkable and is_final else []
+        self.diagnostics += (
+            self.left[-1:] if is_remarkable and is_final and isinstance(loop, c_ast.For) else []
+        )

@@ -31,6 +31,7 @@ def test_host_code_and_kernels_see_what_the_other_wrote(tmp_path, backend):
 def test_clauses_pragmas_mappings_and_threads(tmp_path, backend):
     outcome = support.check_against_cc(HERE / "with_pragmas.c", tmp_path, backend, flags=STRICT)
     assert outcome.parallel >= {"named", "named_2", "named_3", "scatter", "marked"}
+    assert len([name for name in outcome.parallel if name.startswith("clauses_")]) == 1
 
 
 def test_arrays_cross_once_when_the_loops_are_in_another_file(tmp_path, backend):

@@ -19,6 +19,7 @@ static void clauses(void) {
     for (int i = 0; i < N; i++) order[i] = N - 1 - i, a[i] = i % 9;
 #pragma nomp for independent("i") name("scatter")
     for (int i = 0; i < N; i++) b[order[i]] = a[i];
+    for (int i = 0; i < N; i++) sum = b[i] + 1, a[i] = sum * sum;
     for (int i = 0; i < N; i++) sum += b[i];
     marked(N, b);
     for (int i = 0; i < N; i++) {

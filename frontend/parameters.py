@@ -6,7 +6,7 @@ proofs can use, `s->x` an array like any other, and `s` need not be mapped.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -47,7 +47,7 @@ class Root:
     offset: int | None = 0
     holder: int = 0
     sources: tuple[ir.Source, ...] = ()
-    loads: frozenset[Span] = frozenset()
+    loads: frozenset[Hashable] = frozenset()
 
     @property
     def whole(self) -> Root:

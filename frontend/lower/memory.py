@@ -230,7 +230,7 @@ def _load_pointer(ctx: Context, cursor: Cursor, ctype: Pointer) -> Choices:
     root = ctx.outer.roots.get(ref.var)
     is_fixed = root and not (root.by_value and ctx.known.assumes("written", ref.var.name))
     if is_fixed and not rows.is_walk(ctx, ref) and (target := ctx.outer.follow(ref, ctype)):
-        ctx.outer.roots[target.ref.var].loads = ctx.outer.roots[ref.var].loads | {ctx.span}
+        ctx.outer.roots[target.ref.var].loads = ctx.outer.roots[ref.var].loads | {rows.site(ctx)}
         return only(target)
     address = _read(ctx, cursor, ctype)
     return only(rows.loaded(ctx, ref, address, ctype) or Raw(address))

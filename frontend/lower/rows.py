@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from nomp.frontend.lower.context import Context
@@ -29,14 +30,19 @@ def begin_to_follow(ctx: Context) -> bool:
     return True
 
 
+def site(ctx: Context) -> Hashable:
+    """The load in hand, in the same way in every pass."""
+    return id(ctx.node), *map(id, ctx.frame.calls)
+
+
 def is_walk(ctx: Context, place: ir.Ref) -> bool:
     """Whether the load follows its own result, as `p = p->next` does. The host cannot pass every link."""
-    if ctx.known.assumes("walks", ctx.span):
+    if ctx.known.assumes("walks", site(ctx)):
         return True
-    if not ctx.outer.has_host or ctx.span not in ctx.outer.roots[place.var].loads:
+    if not ctx.outer.has_host or site(ctx) not in ctx.outer.roots[place.var].loads:
         return False
     begin_to_follow(ctx)
-    ctx.known.learn("walks", ctx.span)
+    ctx.known.learn("walks", site(ctx))
     ctx.known.has_stale_flows = True
     return True
 

@@ -28,3 +28,15 @@ def test_an_access_outside_every_mapped_row_is_an_error(tmp_path, backend, mista
     done = support.run(program, mistake, env={"NOMP_BACKEND": backend}, status=1)
     assert "kernel `apart` used `to[]`" in done.stderr
     assert not done.stdout
+
+
+def test_the_host_follows_a_fixed_chain_of_pointers(tmp_path):
+    source = tmp_path / "chain.c"
+    source.write_text(
+        "struct link { struct link *next; double *x; };\n"
+        "void f(struct link *s, int n) {\n"
+        "#pragma nomp for\n"
+        "  for (int i = 0; i < n; i++) s->next->x[i] = s->next->next->x[i];\n"
+        "}\n"
+    )
+    assert "s->next->x[i] = s->next->next->x[i]" in support.run("nomp", "explain", source).stdout

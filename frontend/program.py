@@ -71,6 +71,12 @@ class Program:
         return [*filter(None, asked), *(each.region for each in self.search.found)]
 
     @property
+    def offloaded(self) -> list[Region]:
+        """Without the kernels that only follow their data to the device."""
+        followers = {id(each.region) for each in self.search.found if each.only_follows_data}
+        return [each for each in self.regions if id(each) not in followers]
+
+    @property
     def is_plain_c(self) -> bool:
         return not (self.sites or self.directives.placed or self.watched)
 

@@ -58,7 +58,9 @@ def check_file(
         if program and not program.is_plain_c:
             found += check_data_flow(program, StructuredHost)
             checks = [rule.check for rule in catalogue().values() if rule.check and rule.name in rules]
-            found += [each for region in program.regions for check in checks for each in check(region.kernel)]
+            found += [
+                each for region in program.offloaded for check in checks for each in check(region.kernel)
+            ]
     comments = _Suppressions({} if text is None else {file: text.split("\n")})
     kept = (each for each in dict.fromkeys(found) if each.rule in rules and not comments.silence(each))
     return Report(sorted(kept, key=lambda each: (each.span.file, each.span.line, each.span.column)), program)

@@ -12,7 +12,6 @@ from nomp.codegen.pipeline import compile_variant
 from nomp.codegen.preview import DEVICES, imagined_launch
 from nomp.codegen.targets.registry import target_for
 from nomp.frontend.driver import Analysis, analyse_file
-from nomp.frontend.program import Program
 from nomp.frontend.whole_program import GivenFiles
 from nomp.grammar.c.compiler import CompilerError
 from nomp.grammar.diagnostics import Diagnostic, NompError, nearest
@@ -64,7 +63,7 @@ def run(options: argparse.Namespace) -> int:
     ]
     flags += [macro for flag in options.dialects or () for macro in DIALECT_MACROS[flag]]
     program = GivenFiles(dict.fromkeys(options.files, flags))
-    kernels, staying, offloaded = [], [], 0
+    kernels, staying = [], []
     for file in options.files:
         Path(file).stat()
         try:
@@ -76,9 +75,9 @@ def run(options: argparse.Namespace) -> int:
             print(render(diagnostic), file=sys.stderr)
         if analysis.has_errors or analysis.program is None:
             return 1
-        kernels += [region.kernel for region in analysis.program.regions]
+        regions = analysis.program.regions if options.kernel else analysis.program.offloaded
+        kernels += [region.kernel for region in regions]
         staying += _staying(analysis)
-        offloaded += _offloaded(analysis.program)
     chosen = [kernel for kernel in kernels if options.kernel in (None, kernel.name)]
     arguments = {str(param.var) for kernel in chosen for param in kernel.params}
     counts = options.brief and not options.kernel and bool(kernels or staying)
@@ -104,7 +103,7 @@ def run(options: argparse.Namespace) -> int:
     if counts:
         for each in staying:
             print(f"{each.span.file}:{each.span.line}: {each.message}")
-        print(f"Offloaded: {offloaded}. On the host: {len(staying)}.")
+        print(f"Offloaded: {len(kernels)}. On the host: {len(staying)}.")
     return 0
 
 
@@ -112,11 +111,6 @@ def _staying(analysis: Analysis) -> list[Diagnostic]:
     left = analysis.program.search.left if analysis.program else []
     found = {each for each in (*analysis.diagnostics, *left) if each.rule == "stays-on-host"}
     return sorted(found, key=lambda each: (each.span.file, each.span.line, each.span.column))
-
-
-def _offloaded(program: Program) -> int:
-    """A kernel that only follows its data to the device does not count."""
-    return len(program.regions) - sum(each.only_follows_data for each in program.search.found)
 
 
 def _verdict(verdict: Verdict) -> str:

@@ -236,8 +236,8 @@ class Search:
             return False
         fitting = self._fitting(given, loop)
         try:
-            fitness.refuse_open_ended(self.unit, loop)
             fitness.refuse_host_work(self.unit, nodes)
+            fitness.refuse_open_ended(self.unit, loop)
             region = self._read(function, loop, fitting, self._span(loop))
             fitness.refuse_printing(region.kernel)
             return self._took_kernel(function, loop, region, given, work)

@@ -47,7 +47,7 @@ def _block(block: ir.Block, overlap: Overlap, names: Names) -> ir.Block:
         repeated = ir.While(build.binary("<", counter, loop.stop), (*body, advance), loop.name, loop.span)
         done += [ir.Declare(loop.counter, first), *build.guarded([entered] if entered else [], (repeated,))]
         # The final values of the C variables follow the loop, as functions of its bounds.
-        while pending and isinstance(pending[-1], ir.Assign):
+        while pending and isinstance(pending[-1], ir.Assign | ir.Update):
             final = {loop.stop: counter, loop.start: first}
             done.append(walk.with_expressions(pending.pop(), partial(_replaced, final, entered)))
     return tuple(done)

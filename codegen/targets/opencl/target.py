@@ -28,7 +28,7 @@ class OpenclTarget(Target):
     has_work_groups = True
     finishes_reductions = "second launch"
 
-    infinity, nan = "INFINITY", "fabs(NAN)"
+    infinity, nan = "INFINITY", "as_float(0x7fc00000)"
     constant_table = "__constant"
     qualifiers = MappingProxyType({"global": "__global ", "local": "__local ", "constant": "__constant "})
     attribute_for_aliasing = "__attribute__((may_alias))"

@@ -273,6 +273,9 @@ class Placer:
                 raise self._divergence(stmt)
             else:
                 lifted.append(walk.with_blocks(stmt, partial(self._lifted, varying=varying)))
+                # PoCL loses the stores after such a loop, if they share a test with its last statement.
+                if isinstance(stmt, ir.Loop | ir.While) and self.nest.features.emulates_work_groups:
+                    lifted.append(ir.Barrier(False))
         return tuple(lifted)
 
     def _opened(self, branch: ir.If, varying: set[ir.Var]) -> ir.Block:

@@ -13,6 +13,7 @@ from nomp.frontend.lower.context import Context
 from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, build, output, walk
 from nomp.kernels.ir.arithmetic import binary, cast
+from nomp.kernels.ir.speculation import is_harmless
 
 # The number and the counter of each loop around a statement.
 _Around = tuple[tuple[int, ir.Var], ...]
@@ -43,6 +44,13 @@ def _without_early_exits(block: ir.Block, label: str) -> ir.Block:
     return block
 
 
+def _may_outlive_ending(stmt: ir.Stmt) -> bool:
+    """Loops and declarations may, and so may the step that a running index takes after its loop."""
+    if isinstance(stmt, ir.Assign):
+        return bool(walk.assigned_whole(stmt)) and is_harmless(stmt.value)
+    return isinstance(stmt, ir.Loop | ir.Declare)
+
+
 class _Orderer:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
@@ -53,7 +61,7 @@ class _Orderer:
         """A block that an ending leaves. Leaving a loop would keep it in order, so where nothing but loops
         could follow, each of those is left by iterations."""
         label = self.ctx.known.name("ending")
-        has_only_loops = all(isinstance(stmt, ir.Loop | ir.Declare) for stmt in body)
+        has_only_loops = all(map(_may_outlive_ending, body))
         body = _without_early_exits(self._block(body, around, label, has_only_loops or not around), label)
         return (ir.Labeled(label, body),) if ir.Exit(label) in walk.escapes(body) else body
 

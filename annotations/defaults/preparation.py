@@ -55,11 +55,13 @@ def _chunk_carriers(nest: Nest) -> None:
             continue
         known = cost.midpoints(nest.body, loop)
         trips = cost.trips(loop, known)
-        if trips is None or not (found := chunkable(nest, loop)):
+        if trips is None and (around or _may_move_its_ends(nest, loop)):
+            continue
+        if not (found := chunkable(nest, loop)):
             continue
         needs = [(cost.GRAIN, cost.work((loop,), known))] if around else []
         if not found.is_asked_for or not all(map(is_small, walk.loops(loop.body))):
-            needs.append((_FEWEST_CHUNKS, trips))
+            needs += [] if trips is None else [(_FEWEST_CHUNKS, trips)]
         if nest.launch.branch_on(formula.every(formula.at_most(*each) for each in needs)):
             with nest.calling(Call("chunk", [("", "loop", loop.name)])):
                 cut_into_chunks(nest, found)
@@ -86,6 +88,12 @@ def _defer_sums(nest: Nest) -> None:
                     f"loop `{loop.name}` stores the terms of its sums, which are added in order"
                 )
             nest.verdicts = verdicts
+
+
+def _may_move_its_ends(nest: Nest, loop: ir.Loop) -> bool:
+    """Each chunk works them out anew."""
+    written = walk.written(loop.body)
+    return any(var in written or nest.may_overlap(var) for var in walk.variables(loop.start, loop.stop))
 
 
 def _needs_steering(block: ir.Block, known: dict[ir.Var, Formula]) -> bool:

@@ -22,6 +22,8 @@ from nomp.kernels.ir import walk
 
 _DECLARATION = re.compile(r"^#pragma nomp omp\s+declare\s+reduction\s*(?=\()(.*)", re.MULTILINE)
 _BRACED = re.compile(r"\s*omp_priv\s*=\s*(?=\{)")
+# Each run of iterations has a copy of the array.
+_MOST_ARRAY_BYTES = 1 << 14
 # Text, and its offset in the source.
 Piece = tuple[str, int]
 
@@ -34,11 +36,16 @@ class _Declaration:
     initializer: Piece | None
 
 
-def lowered(ctx: Context, name: str, variable: Variable, loop: Span) -> ir.Carried:
+def lowered(ctx: Context, name: str, variable: Variable, loop: Span, length: int) -> ir.Carried:
+    """`length` counts the elements of an array that is reduced from its start, if that is a constant."""
     ctype = expressions.type_of(ctx, ctx.unit.expression(variable.base.text, variable.base.start))
-    if not variable.is_plain or variable.extents or not isinstance(ctype, types.Arithmetic | types.Record):
-        message = "nomp offloads a declared reduction only of a whole number or struct"
-        raise NompError("unsupported", message, variable.whole.span, "put the array in a struct")
+    if length:
+        ctype = types.leaf(ctype.target if isinstance(ctype, types.Pointer) else ctype)
+    is_value = isinstance(ctype, types.Arithmetic | types.Record)
+    if not variable.is_plain or not is_value or length * types.element(ctype).size > _MOST_ARRAY_BYTES:
+        message = "nomp offloads a declared reduction only of a number, a struct or a short array of them"
+        hint = f"give an array a constant range from 0, of at most {_MOST_ARRAY_BYTES} bytes"
+        raise NompError("unsupported", message, variable.whole.span, hint)
     matching = (
         each
         for each in reversed(list(_visible(ctx, variable.base.start)))
@@ -60,7 +67,7 @@ def lowered(ctx: Context, name: str, variable: Variable, loop: Span) -> ir.Carri
     if walk.mentioned(both) - walk.declared(both) - {out, other} or any(types.pointer_leaves(ctype)):
         message = f"the reduction `{name}` uses pointers, or variables other than its own"
         raise NompError("unsupported", message, variable.whole.span, "combine plain numbers")
-    return ir.Carried(variable.name, "declared", loop, out, other, initializer, combiner)
+    return ir.Carried(variable.name, "declared", loop, out, other, initializer, combiner, length)
 
 
 def _block(ctx: Context, node: Node, **places: Place) -> ir.Block:

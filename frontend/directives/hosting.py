@@ -47,14 +47,14 @@ class Teams:
 def _inner_teams(unit: Unit, directive: Directive) -> tuple[Line, Directive] | None:
     """The `teams` that is all of a bare `target`."""
     inner = next(iter(nests.statements_of(directive)), None)
-    if _is_named(unit, inner, "teams"):
+    if is_named(unit, inner, "teams"):
         assert inner
         with suppress(NompError):  # reported where it stands
             return openmp.parse_any(unit.source, inner.start), inner
     return None
 
 
-def _is_named(unit: Unit, node: Node, *words: str) -> bool:
+def is_named(unit: Unit, node: Node, *words: str) -> bool:
     is_openmp = isinstance(node, Directive) and node.word == "omp"
     return is_openmp and openmp.name_at(unit.source, node.start).startswith(words)
 
@@ -83,7 +83,7 @@ def check_offloadable(ctx: Context, construct: Construct, directive: Directive) 
     count = teams.first("num_teams")
     if teams.name.endswith("teams") and count and count.text != "1":
         for each in nests.statements_of(node):
-            if not isinstance(each, c_ast.Decl) and not _is_named(ctx.unit, each, "distribute", "loop"):
+            if not isinstance(each, c_ast.Decl) and not is_named(ctx.unit, each, "distribute", "loop"):
                 message = "each of the teams must run this statement, and a kernel runs it once"
                 raise NompError("unsupported", message, ctx.unit.span(each), "remove `num_teams`")
 

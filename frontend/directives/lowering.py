@@ -21,9 +21,11 @@ from nomp.grammar.directives import openmp
 from nomp.grammar.directives.syntax import Line, Variable
 from nomp.grammar.pragma.pragmas import Fragment
 from nomp.kernels import ir
-from nomp.kernels.ir import arithmetic, walk
+from nomp.kernels.ir import arithmetic, build, walk
 from nomp.kernels.ir.arithmetic import ONE, ZERO, plus, times
 from nomp.kernels.passes import updates
+
+_Reduced = tuple[ir.Var, tuple[ir.Expr, ir.Expr] | None]
 
 
 def lower(ctx: Context, directive: Directive) -> None:
@@ -101,23 +103,24 @@ def _lower_construct(ctx: Context, construct: Construct, directive: Directive) -
     if is_trusted or line.first("seq"):
         ctx.marks.claims |= dict.fromkeys(keys, "trusted" if is_trusted else "sequential")
     for (var, elements), op, variable in sums:
-        op = _plain_operator(ctx, construct, op, variable, var, keys)
+        op = _plain_operator(ctx, construct, op, variable, (var, elements), keys)
         ctx.marks.sums.append(Sum(var, op, keys[0] if keys else None, elements, variable.whole.span))
     last = line.variables("lastprivate")
     ctx.marks.carried += [ir.Carried(each.name, "last", span) for each in last for span, _ in keys]
 
 
 def _plain_operator(
-    ctx: Context, construct: Construct, label: str, variable: Variable, var: ir.Var, keys: list[LoopKey]
+    ctx: Context, construct: Construct, label: str, variable: Variable, reduced: _Reduced, keys: list[LoopKey]
 ) -> str:
     """Of a `reduction` clause. A scan or a declared reduction has none: the scheduler takes it on."""
-    modifier, _, op = label.rpartition(",")
-    is_declared = construct.is_openmp and (op not in updates.OPERATORS or isinstance(var.type, ir.Struct))
+    (modifier, _, op), (var, elements) = label.rpartition(","), reduced
+    is_declared = construct.is_openmp and (op not in updates.OPERATORS or isinstance(var.element, ir.Struct))
     if is_declared and (modifier == "inscan" or not keys):
         message = f"nomp offloads the declared reduction `{op}` only on a loop, and not as a scan"
         raise NompError("unsupported", message, variable.whole.span)
     if is_declared:
-        ctx.marks.carried += [combiners.lowered(ctx, op, variable, span) for span, _ in keys]
+        length = max(build.constant(elements[1]) or 0, 0) if elements and elements[0] == ZERO else 0
+        ctx.marks.carried += [combiners.lowered(ctx, op, variable, span, length) for span, _ in keys]
     elif modifier == "inscan" and isinstance(var.type, ir.Scalar):
         ctx.marks.carried += [ir.Carried(variable.name, "scan", span) for span, _ in keys]
     else:
@@ -191,7 +194,7 @@ def _bounds(ctx: Context, variable: Variable) -> tuple[ir.Expr, ir.Expr] | None:
     return start, plus(start, count)
 
 
-def _reduced(ctx: Context, variable: Variable) -> tuple[ir.Var, tuple[ir.Expr, ir.Expr] | None]:
+def _reduced(ctx: Context, variable: Variable) -> _Reduced:
     """The variable that holds a reduction's target and, of an array, the range."""
     with ctx.capture():
         found = expressions.evaluate(ctx, _parsed(ctx, variable.base))

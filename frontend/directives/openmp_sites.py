@@ -5,14 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from nomp.frontend.directives import declared, host_uses, hosting, targets
-from nomp.frontend.directives.constructs import from_openmp
+from nomp.frontend.directives.constructs import Construct, from_openmp
 from nomp.frontend.directives.parallel_regions import ParallelRegions
 from nomp.frontend.directives.sites import Placed, Sites
 from nomp.frontend.directives.targets import HostObject
 from nomp.grammar.c.scopes import Declaration
-from nomp.grammar.c.syntax import Directive, extent
+from nomp.grammar.c.syntax import Directive, descendants, extent
 from nomp.grammar.diagnostics import Diagnostic, NompError, Note
 from nomp.grammar.directives import openmp
+
+
+def _reduces_twice(construct: Construct) -> bool:
+    """Whether a plain loop reduces several parts of one array, which GCC refuses."""
+    names = [variable.name for _, variable in construct.reductions]
+    return construct.may_stay_on_host and len(set(names)) < len(names)
 
 
 @dataclass(slots=True)
@@ -122,10 +128,17 @@ class Directives(Sites):
                 self._context(placed), construct.line, placed.directive.start
             )
             for loop in loops:
-                assert loop.construct
-                start = loop.directive.start
-                loop.is_in_team, loop.for_host = True, ""
-                loop.private = targets.private_copies(self._context(loop), loop.construct.line, start)
+                loop.is_in_team = True
+                self._leave_in_order(loop)
+
+    def _leave_in_order(self, loop: Placed) -> None:
+        """Should the host run this kernel's loop, it does so without the directive."""
+        assert loop.construct
+        loop.for_host = ""
+        loop.private = targets.private_copies(self._context(loop), loop.construct.line, loop.directive.start)
+        for node in descendants(loop.directive):
+            if hosting.is_named(self.unit, node, "scan"):
+                self._by_start[node.start].for_host = ""
 
     def _read_in_target(self, placed: Placed, name: str, target: Placed) -> None:
         """Where the host stands in for a kernel, it runs the region on one thread."""
@@ -143,6 +156,10 @@ class Directives(Sites):
     def finish(self) -> None:
         """After the last directive."""
         self._settle_teams()
+        for placed in self.placed:
+            construct = placed.construct
+            if construct and construct.line.name in openmp.OFFLOADED and _reduces_twice(construct):
+                self._leave_in_order(placed)
         said, end = declared.of(self.unit), len(self.unit.source.text)
         self.diagnostics += said.errors
         at_end = Placed(Directive(end, end, "omp", None), None)

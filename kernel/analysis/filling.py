@@ -22,8 +22,10 @@ from nomp.kernels import ir
 from nomp.kernels.analysis.dependence.query import isl_budget
 from nomp.kernels.analysis.linear import IndexPoly, Subexpression
 from nomp.kernels.ir import arithmetic, walk
+from nomp.kernels.ir.build import Names
 from nomp.kernels.passes.canonical import flattened
 from nomp.kernels.passes.extremes import with_plain_bounds
+from nomp.kernels.passes.inductions import close_inductions
 
 _ISL_OPERATIONS = 1_000_000
 Monomial = tuple[Subexpression, ...]
@@ -31,7 +33,7 @@ Monomial = tuple[Subexpression, ...]
 
 def is_filled(array: ir.Var, block: ir.Block, *, wraps: bool) -> bool:
     """With `wraps`, signed overflow is defined."""
-    block = with_plain_bounds(block)
+    block = with_plain_bounds(close_inductions(block, Names((), block), wraps))
     with isl_budget(_ISL_OPERATIONS):
         walker = _Walker(array, block, wraps)
         walker.block(block, walker.everything)
@@ -41,6 +43,21 @@ def is_filled(array: ir.Var, block: ir.Block, *, wraps: bool) -> bool:
 
 def _is_integer(expr: ir.Expr | ir.Var) -> bool:
     return isinstance(expr.type, ir.Scalar) and expr.type.is_integer
+
+
+def _without_padding(element: ir.Scalar | ir.Struct) -> list[tuple[int, int]]:
+    """The ranges of bytes that belong to members."""
+    fields = element.fields if isinstance(element, ir.Struct) else ()
+    found = [
+        (each.offset + start, each.offset + end)
+        for each in fields
+        for start, end in (
+            [(0, element.size - each.offset)]
+            if isinstance(each.type, ir.Array)
+            else _without_padding(each.type)
+        )
+    ]
+    return found or [(0, element.size)]
 
 
 def _steering(array: ir.Var, block: ir.Block) -> set[ir.Var]:
@@ -79,7 +96,8 @@ class _Walker:
         extents = (reduce(arithmetic.times, extents),) if self._is_flat else extents
         self._rank = len(self._strides) if self._is_flat else len(extents)
         inside = [f"0 <= e{k} < {self._text(each)}" for k, each in enumerate(extents)]
-        self.everything = self._set(f"0 <= b < {array.element.size}", *inside * (len(self._strides) == 1))
+        held = " or ".join(f"{start} <= b < {end}" for start, end in _without_padding(array.element))
+        self.everything = self._set(f"({held})", *inside * (len(self._strides) == 1))
 
     # Expressions
 

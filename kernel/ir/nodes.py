@@ -433,6 +433,7 @@ class Carried:
 
     It is a `scan`, or only its `last` value matters, or it is a `declared` reduction. Then `initializer` sets
     `out`, with `other` as the variable itself, and `combiner` takes `other` into `out`. They use no other.
+    With a `length`, they apply to each of an array's first elements.
     """
 
     name: str
@@ -442,6 +443,7 @@ class Carried:
     other: Var | None = None
     initializer: Block = ()
     combiner: Block = ()
+    length: int = 0
 
 
 @dataclass(frozen=True, slots=True)

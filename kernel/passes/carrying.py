@@ -93,6 +93,10 @@ def _whole(var: ir.Var, value: ir.Expr) -> ir.Assign:
     return ir.Assign(ir.Ref(var), value)
 
 
+def _zero(var: ir.Var) -> ir.Expr:
+    return arithmetic.cast(arithmetic.scalar(ir.Ref(var)), FALSE)
+
+
 class _Finder:
     """A cell is a scalar variable in the place of one fixed number outside the loop, its `place`."""
 
@@ -120,29 +124,70 @@ class _Finder:
     def find_declared(self) -> None:
         for var in self._outside():
             clause = self._clause(var, "declared")
-            if clause and clause.out and clause.out.type == var.type and clause.name == str(var):
+            if not clause or not clause.out or clause.name != str(var):
+                continue
+            if clause.out.type == var.type:
                 own = self.names.like(var)
                 self.body = walk.rename(self.body, {var: own})
                 self._add(self._declared(clause, var, own))
+            elif clause.length and clause.out.type == var.element:
+                self._add_declared_array(clause, var)
+
+    def _bound(self, clause: ir.Carried, block: ir.Block, own: ir.Var, value: ir.Expr) -> ir.Block:
+        """The initializer or the combiner, working on `own` with that value as the other."""
+        assert clause.out and clause.other
+        block = with_narrowed_constants(block)
+        block = with_wrapping(block) if self.kernel.semantics.wraps else block
+        given = self.names.like(clause.other)
+        block = walk.rename(self.names.copy(block), {clause.out: own, clause.other: given})
+        return ir.Declare(given, value), *block
 
     def _declared(self, clause: ir.Carried, var: ir.Var, own: ir.Var) -> Carry:
-        out, other = clause.out, clause.other
-        assert out and other
-
-        def bound(block: ir.Block, value: ir.Expr) -> ir.Block:
-            block = with_narrowed_constants(block)
-            block = with_wrapping(block) if self.kernel.semantics.wraps else block
-            given = self.names.like(other)
-            block = walk.rename(self.names.copy(block), {out: own, other: given})
-            return ir.Declare(given, value), *block
-
         return Carry(
             (own,),
-            bound(clause.initializer, ir.Ref(var)),
-            lambda later: bound(clause.combiner, later[own]),
+            self._bound(clause, clause.initializer, own, ir.Ref(var)),
+            lambda later: self._bound(clause, clause.combiner, own, later[own]),
             (_whole(own, ir.Ref(var)),),
             (_whole(var, ir.Ref(own)),),
         )
+
+    def _add_declared_array(self, clause: ir.Carried, array: ir.Var) -> None:
+        """A state is one value, so the elements go into a struct."""
+        if any(ref.var == array and ref.view for ref in walk.references(self.body)):
+            return
+        element, length = array.element, build.index(clause.length)
+        items = ir.Field("items", ir.Array(element, (arithmetic.long(clause.length),)), 0)
+        name = self.names.var(f"{array.name}_items").name
+        alignment = element.alignment if isinstance(element, ir.Struct) else element.size
+        own = self.names.like(array, ir.Struct(name, (items,), clause.length * element.size, alignment))
+
+        def item(holder: ir.Expr, index: ir.Expr) -> ir.Ref:
+            assert isinstance(holder, ir.Ref)
+            return replace(holder, members=(items.name, index))
+
+        def moved(expr: ir.Expr) -> ir.Expr:
+            if not isinstance(expr, ir.Ref) or expr.var != array:
+                return expr
+            return ir.Ref(own, (), (items.name, *flattened(expr).indices, *expr.members), span=expr.span)
+
+        def for_each(body: Callable[[ir.Ref, ir.Expr], ir.Block]) -> ir.Block:
+            k = self.names.var("item")
+            block = body(item(ir.Ref(own), ir.Ref(k)), ir.Ref(k))
+            return (ir.Loop(k, build.index(0), length, block, k.name, claim="sequential"),)
+
+        def applied(block: ir.Block, mine: ir.Ref, theirs: ir.Expr, keeps_value: bool) -> ir.Block:
+            one = self.names.like(array, element)
+            start = ir.Declare(one, mine if keeps_value else None)
+            return start, *self._bound(clause, block, one, theirs), ir.Assign(mine, ir.Ref(one))
+
+        def merge(later: Values) -> ir.Block:
+            return for_each(lambda mine, k: applied(clause.combiner, mine, item(later[own], k), True))
+
+        self.body = walk.rewrite_block(self.body, moved)
+        fresh = for_each(lambda mine, k: applied(clause.initializer, mine, ir.Ref(array, (k,)), False))
+        opening = for_each(lambda mine, k: (ir.Assign(mine, ir.Ref(array, (k,))),))
+        closing = for_each(lambda mine, k: (ir.Assign(ir.Ref(array, (k,)), mine),))
+        self._add(Carry((own,), fresh, merge, opening, closing))
 
     def _add(self, carry: Carry) -> None:
         self.found.results.append(carry)
@@ -212,24 +257,83 @@ class _Finder:
 
     def find_searches(self) -> None:
         for search in list(searches(self.body)):
-            if self.places.keys() >= set(search.state) and not self._taken & set(search.state):
+            is_free = self.places.keys() >= set(search.state) and not self._taken & set(search.state)
+            if is_free and search.opens_once(replace(self.loop, body=self.body)):
                 self._add_search(search)
 
     def _add_search(self, search: Search) -> None:
-        is_set = self.names.var("is_found", ir.INT)
         old = search.statement
         # A run has not seen the better values before it, so it evaluates what C would have skipped.
         (safe,) = walk.transform(
             (old,), lambda stmt: [walk.with_expressions(stmt, speculation.with_safe_divisors)]
         )
         assert isinstance(safe, ir.If)
-        new = replace(safe, then=(*safe.then, _whole(is_set, TRUE)))
-        self.body = walk.transform(self.body, lambda stmt: [new if stmt == old else stmt])
         keys = [var for var in search.state if var in walk.variables(search.test)]
         self.found.extrema |= {self.places[var].var: search.op for var in keys}
-        is_plain_extremum = len(search.state) == 1 and ir.Ref(keys[0]) in search.keys.values()
-        self.found.is_asked_for &= not is_plain_extremum  # a `reduce` clause does that faster
-        self._add(self._replacing(search.state, is_set, keys, search.prefers))
+        if search.is_plain:
+            is_set = self.names.var("is_found", ir.INT)
+            new = replace(safe, then=(*safe.then, _whole(is_set, TRUE)))
+            is_extremum = len(search.state) == 1 and ir.Ref(keys[0]) in search.keys.values()
+            self.found.is_asked_for &= not is_extremum  # a `reduce` clause does that faster
+            self._add(self._replacing(search.state, is_set, keys, search.prefers))
+        else:
+            tests = arithmetic.conjuncts(safe.condition)
+            guards = [each for each in tests if not walk.variables(each) & set(search.state)]
+            first = self._first_candidate(search, safe.then) if search.opening != FALSE else ()
+            inner = (*first, self._best_candidate(search, safe.then))
+            new = ir.If(arithmetic.conjunction(guards), inner, (), old.span)
+        self.body = walk.transform(self.body, lambda stmt: [new if stmt == old else stmt])
+
+    def _first_candidate(self, search: Search, taking: ir.Block) -> ir.Block:
+        """Set it aside, and store it before the best one is put to the test."""
+        copies = {var: self.names.like(var) for var in search.state}
+        has_first = self.names.var("has_first", ir.INT)
+        held: Values = {var: self.places[var] for var in copies}
+        self.places |= {own: self.places[var] for var, own in copies.items()}
+        is_lacking = arithmetic.negated(arithmetic.truth(ir.Ref(has_first)))
+        carry = self._replacing(tuple(copies.values()), has_first, [], lambda later: is_lacking)
+        if walk.variables(search.opening) <= copies.keys():
+            is_open, is_taken = arithmetic.substituted(search.opening, held), is_lacking
+            carry = replace(carry, closing=(ir.If(is_open, carry.closing),))
+        else:
+            is_taken = search.opening
+        self._add(carry)
+        return (ir.If(is_taken, (*self.names.copy(walk.rename(taking, copies)), _whole(has_first, TRUE))),)
+
+    def _best_candidate(self, search: Search, taking: ir.Block) -> ir.Stmt:
+        """A run starts with no state, since worse values than the first may replace that.
+
+        Its `rank` is 0 until it has a candidate, and 2 once it has taken a NaN, which ends all before it.
+        """
+        rank = self.names.var("rank", ir.INT)
+        state = (*search.state, rank)
+        own: Values = {var: ir.Ref(var) for var in state}
+        candidate = speculation.with_safe_divisors(next(iter(search.keys)))
+        is_real = not arithmetic.scalar(candidate).is_integer
+        is_nan = arithmetic.truth(ir.Call(ir.INT, "isnan", (candidate,))) if is_real else FALSE
+
+        def wins(rival: Values, test: ir.Expr) -> ir.Expr:
+            is_reset = arithmetic.binary(">", rival[rank], TRUE)
+            return arithmetic.conjunction(
+                [arithmetic.truth(rival[rank]), arithmetic.binary("||", is_reset, test)]
+            )
+
+        def raised(value: ir.Expr) -> ir.Stmt:
+            return _whole(rank, arithmetic.binary("max", own[rank], value))
+
+        def merge(later: Values) -> ir.Block:
+            test = arithmetic.select(arithmetic.truth(own[rank]), search.prefers(later), TRUE)
+            taken = (_whole(var, later[var]) for var in search.state)
+            return (ir.If(wins(later, test), (*taken, raised(later[rank]))),)
+
+        held: Values = {var: self.places[var] for var in search.state}
+        stores = tuple(ir.Assign(self.places[var], own[var]) for var in search.state)
+        fresh = tuple(_whole(var, _zero(var)) for var in state)
+        self._add(Carry(state, fresh, merge, fresh, (ir.If(wins(own, search.prefers(own, held)), stores),)))
+        may_start = TRUE if search.takes_nan else arithmetic.negated(is_nan)
+        test = speculation.with_safe_divisors(search.test)
+        step = raised(arithmetic.binary("+", TRUE, is_nan) if search.takes_nan else TRUE)
+        return ir.If(arithmetic.select(arithmetic.truth(own[rank]), test, may_start), (*taking, step))
 
     def find_last_values(self) -> None:
         needed = exposed(self.body)
@@ -251,8 +355,7 @@ class _Finder:
         self, cells: tuple[ir.Var, ...], is_set: ir.Var, keys: list[ir.Var], wins: Callable[[Values], ir.Expr]
     ) -> Carry:
         state = (*cells, is_set)
-        zeros = {var: arithmetic.cast(arithmetic.scalar(ir.Ref(var)), FALSE) for var in state}
-        fresh = tuple(_whole(var, self.places[var] if var in keys else zeros[var]) for var in state)
+        fresh = tuple(_whole(var, self.places[var] if var in keys else _zero(var)) for var in state)
 
         def merge(later: Values) -> ir.Block:
             test = arithmetic.binary("&&", arithmetic.truth(later[is_set]), wins(later))

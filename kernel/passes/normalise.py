@@ -18,6 +18,7 @@ from nomp.kernels.ir.formula import Formula
 from nomp.kernels.passes.dead_code import eliminate_dead_code
 from nomp.kernels.passes.extremes import with_safe_bounds
 from nomp.kernels.passes.inductions import close_inductions
+from nomp.kernels.passes.last_copies import with_last_copies
 from nomp.kernels.passes.long_double import with_narrowed_constants
 from nomp.kernels.passes.rotations import close_rotations
 from nomp.kernels.passes.structs import split_structs
@@ -47,6 +48,7 @@ def normalise(kernel: ir.Kernel, oracle: Callable[[Formula], bool] = bool) -> ir
     body = with_wrapping(body) if kernel.semantics.wraps else body
     body = with_safe_bounds(kernel.params, body, oracle)
     body = _Scopes(names).block(body, results)[0]
+    body = with_last_copies(kernel, body, names)
     # A script expects every loop of the source, even one that has nothing left to do.
     return replace(
         kernel,

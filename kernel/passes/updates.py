@@ -150,7 +150,8 @@ def converted_operand(form: UpdateForm) -> ir.Expr | None:
         number = arithmetic.number(own)
         fits = number is not None and arithmetic.number(cast(kind, own)) == number
         keeps_order = arithmetic.includes(scalar(operand), kind) or not scalar(operand).is_integer
-        is_converted = scalar(operand) == kind and not kind.is_integer
+        # Rounding keeps the order, so `float m = fmax(m, wide)` may round first.
+        is_converted = not kind.is_integer and arithmetic.includes(scalar(operand), kind)
         return (
             cast(kind, own)
             if is_converted or (keeps_order and (fits or arithmetic.includes(kind, scalar(own))))

@@ -127,7 +127,7 @@ def _explain(kernel: ir.Kernel, options: argparse.Namespace) -> None:
 
     section(
         f"{kernel.span.file}:{kernel.span.line}: kernel `{kernel.name}`",
-        "\n".join(map(_verdict, analyse(kernel))),
+        "\n".join(map(_verdict, analyse(kernel, long_loops=True))),
     )
     launch = imagined_launch(
         kernel, options.backend, dict(options.set), settings.current(annotated=bool(kernel.annotations))

@@ -72,6 +72,12 @@ def test_explain_shows_verdicts_steps_and_code_without_a_device(backend):
     assert {"cpu": "omp parallel", "opencl": "__kernel", "cuda": "__global__"}[backend] in shown
 
 
+def test_explain_counts_on_chunks_for_a_scan_that_no_clause_names(tmp_path):
+    source = tmp_path / "scan.c"
+    source.write_text(f"void f(int n, int *a) {{\n#pragma nomp for\n{ROWS} a[i] += a[i - 1]; }}")
+    assert "loop `i`: parallel where" in support.run("nomp", "explain", "--brief", source).stdout
+
+
 def test_explain_names_the_nearest_kernel():
     done = support.run("nomp", "explain", support.ROOT / "examples/grid.c", "--kernel", "traid", status=1)
     assert "did you mean `triad`?" in done.stderr

@@ -28,6 +28,7 @@ from nomp.kernels.analysis.trace import Access, Trace
 from nomp.kernels.ir import walk
 from nomp.kernels.ir.build import Names
 from nomp.kernels.ir.formula import Formula
+from nomp.kernels.passes.canonical import canonical
 from nomp.kernels.passes.carrying import carrying
 from nomp.kernels.passes.normalise import normalise
 
@@ -194,9 +195,9 @@ def uncounted(loop: ir.While) -> Verdict:
     return Verdict(loop, "sequential", reason, cause=cause)
 
 
-def analyse(kernel: ir.Kernel) -> list[Verdict]:
-    """Of every loop, for arguments that do not overlap."""
-    return _verdicts(normalise(kernel), every_loop=True)
+def analyse(kernel: ir.Kernel, *, long_loops: bool = False) -> list[Verdict]:
+    """Of every loop, for arguments that do not overlap. `long_loops` may run in chunks unasked."""
+    return _verdicts(normalise(kernel), every_loop=True, long_loops=long_loops)
 
 
 def outer_verdicts(kernel: ir.Kernel) -> tuple[ir.Block, list[Verdict]]:
@@ -205,20 +206,31 @@ def outer_verdicts(kernel: ir.Kernel) -> tuple[ir.Block, list[Verdict]]:
     return kernel.body, _verdicts(kernel, every_loop=False)
 
 
-def _verdicts(kernel: ir.Kernel, *, every_loop: bool) -> list[Verdict]:
+def _typically(condition: Formula) -> bool:
+    return bool(typical.value(condition))
+
+
+def _verdicts(kernel: ir.Kernel, *, every_loop: bool, long_loops: bool = False) -> list[Verdict]:
     def judging(body: ir.Block) -> Callable[[ir.Loop], Verdict]:
-        trace = Trace(kernel.params, body, lambda condition: bool(typical.value(condition)))
+        trace = Trace(kernel.params, body, _typically)
         memory = Memory(summable(kernel.params, body), peek=typical.value)
         return lambda loop: judge(trace, loop, memory, lambda condition: False)
 
     def in_chunks(loop: ir.Loop) -> Verdict | None:
         """The scheduler frees the loop if that is asked for, at any size."""
         names = Names(kernel.params, kernel.body)
-        if not (found := carrying(kernel, loop, names, set())) or not found.is_asked_for:
+        body = scheduled if long_loops else kernel.body
+        same = next((each for each in walk.loops(body) if each.counter == loop.counter), None)
+        found = carrying(kernel, same, names, set()) if same else None
+        if not found or not (found.is_asked_for or long_loops):
             return None
-        stand_in, body = found.stand_in(kernel.body, names)
-        return replace(judging(body)(stand_in), loop=loop)
+        stand_in, body = found.stand_in(body, names)
+        verdict = replace(judging(body)(stand_in), loop=loop)
+        is_sure = found.is_asked_for or verdict.status == "sequential"
+        return verdict if is_sure else replace(verdict, status="guarded")
 
+    # The scheduler sees `a[i - 1]` as the element before only once subscripts are canonical.
+    scheduled = canonical(kernel.params, kernel.body, _typically) if long_loops else ()
     as_written = judging(kernel.body)
     verdicts: list[Verdict] = []
     covered: set[ir.Var] = set()

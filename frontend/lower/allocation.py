@@ -7,6 +7,8 @@ Such an allocation never fails, so the program's test for null folds away.
 
 from __future__ import annotations
 
+from functools import partial, reduce
+
 from pycparser import c_ast
 
 from nomp.frontend.lower import copying, expressions, memory, operators
@@ -18,6 +20,7 @@ from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir, typical
 from nomp.kernels.analysis.sizes import element_size, is_fixed
 from nomp.kernels.ir import arithmetic, walk
+from nomp.kernels.passes.normalise import normalise
 
 ARITY = {"malloc": 1, "calloc": 2, "aligned_alloc": 2, "free": 1}
 _SAME_BLOCK = "call `free` in the block that allocates, or declare an array inside the loop"
@@ -70,11 +73,21 @@ def _free(ctx: Context, pointer: Value) -> Value:
     choices = pointer.choices if isinstance(pointer, Address) else only(NULL)
     if choices == only(NULL) or ctx.unevaluated:
         return Nothing()
-    target = choices[0][1]
-    if len(choices) > 1 or not isinstance(target, Cursor) or target.ref.var not in ctx.marks.allocations:
-        message = "a kernel can call `free` only on what one `malloc` of its own has just given"
+    found = {
+        ctx.marks.allocations.get(each.ref.var) if isinstance(each, Cursor) else None for _, each in choices
+    }
+    flags = sorted(filter(None, found), key=lambda flag: flag.name)
+    if len(flags) < len(found):
+        message = "a kernel can call `free` only on what a `malloc` of its own has given"
         raise Refusal(message, _SAME_BLOCK, "host-call")
-    ctx.emit(ir.Assign(ir.Ref(ctx.marks.allocations[target.ref.var]), arithmetic.TRUE, ctx.span))
+    # Of two buffers that have been swapped, either may go first, but two calls in a row free both.
+    one_of = ir.Assign(
+        ir.Ref(flags[0]), reduce(partial(arithmetic.binary, "|"), map(ir.Ref, flags)), ctx.span
+    )
+    if ctx.block.count(one_of) + 1 < len(flags):
+        ctx.emit(one_of)
+    else:
+        ctx.emit(*(ir.Assign(ir.Ref(flag), arithmetic.TRUE, ctx.span) for flag in flags))
     return Nothing()
 
 
@@ -93,7 +106,7 @@ def _ends_without(block: ir.Block, freed: ir.Var) -> set[str]:
     """The labels at which the block may end before it sets the flag. The empty one is its own end."""
     found: set[str] = set()
     for stmt in block:
-        if walk.assigned_whole(stmt) == freed:
+        if stmt == ir.Assign(ir.Ref(freed), arithmetic.TRUE):
             return found
         ends = {stmt.label} if isinstance(stmt, ir.Exit) else set()
         ends = ends.union(*(_ends_without(inner, freed) for inner in walk.blocks(stmt)))
@@ -114,6 +127,7 @@ def check_sizes(ctx: Context, kernel: ir.Kernel) -> None:
         return
     from nomp.annotations.finishing.local_arrays import LARGEST_BOUND, largest_lengths  # rarely needed
 
+    kernel = normalise(kernel)
     lengths = largest_lengths(kernel.params, kernel.body, lambda condition: bool(typical.value(condition)))
     for stmt in walk.statements(kernel.body):
         if isinstance(stmt, ir.Declare) and stmt.var.name in names:

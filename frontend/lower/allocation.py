@@ -81,9 +81,8 @@ def _free(ctx: Context, pointer: Value) -> Value:
         message = "a kernel can call `free` only on what a `malloc` of its own has given"
         raise Refusal(message, _SAME_BLOCK, "host-call")
     # Of two buffers that have been swapped, either may go first, but two calls in a row free both.
-    one_of = ir.Assign(
-        ir.Ref(flags[0]), reduce(partial(arithmetic.binary, "|"), map(ir.Ref, flags)), ctx.span
-    )
+    candidates: list[ir.Expr] = [ir.Ref(flag) for flag in flags]
+    one_of = ir.Assign(ir.Ref(flags[0]), reduce(partial(arithmetic.binary, "|"), candidates), ctx.span)
     if ctx.block.count(one_of) + 1 < len(flags):
         ctx.emit(one_of)
     else:

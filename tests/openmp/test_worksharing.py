@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import manual
 import support
 
 SOURCE = Path(__file__).parent / "worksharing.c"
@@ -31,3 +32,7 @@ def test_a_team_in_a_target_region_is_one_thread_with_parallel_loops(tmp_path, b
     hosted = {name for name in outcome.kernels if name.endswith("_on_host")}
     assert sorted(name.split("_")[0] for name in hosted) == ["kept", "kept"]
     assert outcome.parallel - hosted == outcome.kernels.keys() - hosted and len(outcome.kernels) == 5
+
+
+def test_the_manuals_region_does_what_it_shows(tmp_path):
+    assert len(manual.follow(manual.DOCS / "openmp.md", tmp_path)) == 2

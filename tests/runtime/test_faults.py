@@ -226,20 +226,11 @@ def test_libnomp_is_clean_under_the_sanitizers(scenario, sanitizers):
     if trial.returncode or run(*command, status=None).returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs -fsanitize={sanitizers}")
     (scenario.folder / "plan_format.h").write_text(plan_format.c_header())
-    sources = [*(ROOT / "runtime/libnomp").glob("*.c"), Path(__file__).with_name("scenarios.c")]
-    run(
-        "cc",
-        *flags,
-        "-D_GNU_SOURCE",
-        '-DNOMP_BUILD=""',
-        f"-I{paths.include_dir()}",
-        f"-I{scenario.folder}",
-        *sources,
-        "-o",
-        binary,
-        "-ldl",
-        "-lm",
-    )
+    options = "-D_GNU_SOURCE", '-DNOMP_BUILD=""', f"-I{paths.include_dir()}", f"-I{scenario.folder}"
+    # As a shared library, since the sanitizer's `malloc` must come before libnomp's.
+    library, sources = scenario.folder / "sanitized.so", (ROOT / "runtime/libnomp").glob("*.c")
+    run("cc", *flags, *options, "-shared", "-fPIC", *sources, "-o", library, "-ldl", "-lm")
+    run("cc", *flags, *options, Path(__file__).with_name("scenarios.c"), library, "-o", binary, "-ldl", "-lm")
     words = "variants", "threads", "rows", "large", "residences", "adopts", "--nomp-profile=1"
     for extra in (words, words, ("mappings",)):
         done = run(*command, *extra, env=scenario.environment(), cwd=scenario.folder)

@@ -71,9 +71,9 @@ def is_better_steered_by_host(
     kernels of their own: the host then knows their lengths, and each can run where it is fastest.
     """
     outer = judged[0].loop
-    nested = (each for each in walk.statements(outer.body) if isinstance(each, ir.Loop | ir.While))
+    nested = [each for each in walk.statements(outer.body) if isinstance(each, ir.Loop | ir.While)]
     if not (inner := [each for each in nested if each.name not in ("memcpy", "memset")]):
-        return False
+        return bool(nested) and not _will_be_freed(region.kernel)
     written = walk.written(body)
     swaps = any(isinstance(root.type, Pointer) and root.var in written for root in region.roots)
     first, last = unit.span(loop), unit.source.span(extent(loop)[1] - 1, extent(loop)[1])
@@ -87,9 +87,13 @@ def is_better_steered_by_host(
         return True
     if _is_time_loop(outer):
         return calls_loops or is_irregular or _has_sequential_phase(outer, judged)
+    return (calls_loops or is_irregular) and not _will_be_freed(region.kernel)
+
+
+def _will_be_freed(kernel: ir.Kernel) -> bool:
     from nomp.annotations.defaults.foresight import will_be_freed  # most builds never need the scheduler
 
-    return (calls_loops or is_irregular) and not will_be_freed(region.kernel)
+    return will_be_freed(kernel)
 
 
 def _is_time_loop(loop: ir.Loop) -> bool:

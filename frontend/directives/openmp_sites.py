@@ -122,6 +122,9 @@ class Directives(Sites):
         for placed, cause in teams.settle():
             placed.construct = placed.region = None
             self.diagnostics.append(self._stays(placed, cause))
+        for placed, cause in teams.threaded:
+            message = f"a loop that this calls stays on the host here: {cause.message}"
+            self.diagnostics.append(replace(self._stays(placed, cause), message=message))
         for placed, construct, loops in teams.alone:
             placed.alone = construct
             placed.private = targets.private_copies(

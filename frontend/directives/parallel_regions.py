@@ -41,11 +41,15 @@ class _Team:
 
 
 class ParallelRegions:
-    """After `settle`, `alone` has each region that one thread runs, with the loops in its text."""
+    """After `settle`, `alone` has each region that one thread runs, with the loops in its text.
+
+    `threaded` has each that keeps its threads although its orphaned loops are kernels elsewhere, and why.
+    """
 
     def __init__(self, unit: Unit, placed: Mapping[int, Placed]) -> None:
         self.unit, self._placed = unit, placed
         self.alone: list[tuple[Placed, Construct, list[Placed]]] = []
+        self.threaded: list[tuple[Placed, Diagnostic]] = []
 
     def settle(self) -> Iterator[tuple[Placed, Diagnostic]]:
         """Yields each `omp for` that was read as a kernel and must stay on the host after all, and why."""
@@ -71,6 +75,9 @@ class ParallelRegions:
             causes = [team.obstacle for team in around if team.obstacle]
             if placed.region and causes and len(causes) == len(around) and self._is_only_in(placed, around):
                 yield placed, causes[0]
+        for team in teams:
+            if team.obstacle and not team.loops and any(each.region for each in team.orphans):
+                self.threaded.append((team.placed, team.obstacle))
 
     def _name(self, node: Node) -> str:
         is_openmp = isinstance(node, Directive) and node.word == "omp"
@@ -159,6 +166,7 @@ class ParallelRegions:
                 self._object(team, node, "does this once for each thread")
 
     def _check_call(self, team: _Team, node: Node, called: str, is_once: bool) -> None:
+        # Even `single` may not learn of one thread: it may size what a later region's threads use.
         if called.startswith("omp_") and not called.endswith(_SAME_FOR_ANY_TEAM):
             self._object(team, node, f"calls `{called}`")
         elif is_once:

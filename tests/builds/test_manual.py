@@ -33,6 +33,7 @@ def test_the_fragments_of_c_compile_without_a_warning(tmp_path):
     ]
     assert fragments
     head = (
+        "#include <assert.h>\n#include <stdio.h>\n"
         "void print(double *, int);\nstruct { double norm; } state;\nstruct vector { int n; double *x; };\n"
     )
     parameters = (

@@ -25,6 +25,7 @@ def test_each_loop_that_keeps_its_threads_says_why(tmp_path):
         "another loop that stays",
     ]
     assert all(part in cause for part, cause in zip(expected, causes, strict=True)), causes
+    assert re.search("a loop that this calls stays on the host here: .* calls `omp_get_num_threads`", said)
 
 
 def test_a_team_in_a_target_region_is_one_thread_with_parallel_loops(tmp_path, backend):

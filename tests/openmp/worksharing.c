@@ -117,6 +117,19 @@ static void kept_between_loops(void) {
   printf("%.0f\n", y[77]);
 }
 
+static void kept_asking(void) {
+  int threads = 1;
+#pragma omp parallel
+  {
+    scatter(y, x);
+#ifdef _OPENMP
+#pragma omp master
+    threads = omp_get_num_threads();
+#endif
+  }
+  printf("%d %.0f\n", threads > 0, y[3]);
+}
+
 int main(void) {
   static double rows[2][N];
   phases();
@@ -135,5 +148,6 @@ int main(void) {
   kept_own_memory();
   kept_counting();
   kept_between_loops();
+  kept_asking();
   return 0;
 }

@@ -12,7 +12,7 @@ from nomp.grammar.c.syntax import LOOPS, Node, children, descendants, extent, is
 from nomp.grammar.c.unit import Unit
 
 # In nodes of the syntax tree: about what a launch costs on the CPU.
-WORTH_A_LAUNCH = 4000
+WORTH_A_LAUNCH = 10_000
 _UNKNOWN_TRIPS = 1000
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _PLAIN = (c_ast.ID, c_ast.Constant, c_ast.BinaryOp)
@@ -81,21 +81,33 @@ def _trips(unit: Unit, loop: Node, changed: set[str] | None) -> Effort:
     """`changed` are the names that the nest assigns. It is None for the outermost loop, whose bounds the
     host evaluates in any case. An inner loop's may be invalid until it is reached.
     """
-    first = getattr(loop, "init", None)
-    first = first.decls[0] if isinstance(first, c_ast.DeclList) and len(first.decls) == 1 else first
-    counter, test = changed_name(first), loop.cond
-    start = first.init if isinstance(first, c_ast.Decl) else getattr(first, "rvalue", None)
+    init, test = getattr(loop, "init", None), loop.cond
+    firsts = init.decls if isinstance(init, c_ast.DeclList) else getattr(init, "exprs", [init])
     is_test = isinstance(test, c_ast.BinaryOp) and test.op in ("<", "<=", ">", ">=")
-    if not start or not is_test or getattr(test.left, "name", None) != counter:
+    counter = getattr(test.left, "name", None) if is_test and isinstance(test.left, c_ast.ID) else None
+    first = next((each for each in firsts if changed_name(each) == counter), None)
+    start = first.init if isinstance(first, c_ast.Decl) else getattr(first, "rvalue", None)
+    if not start:
         return Effort.of(_UNKNOWN_TRIPS)
+    # The host works this out before the loop's own first statement.
+    unsettled = changed or {name for node in descendants(init) if (name := changed_name(node))}
     for node in (*descendants(start), *descendants(test.right)):
         is_load = isinstance(node, c_ast.StructRef | c_ast.ArrayRef) and changed is None
         is_risky = isinstance(node, c_ast.BinaryOp) and node.op not in _ARITHMETIC and changed is not None
-        is_changed = isinstance(node, c_ast.ID) and node.name in (changed or {counter})
-        if not (isinstance(node, _PLAIN) or is_load) or is_risky or is_changed:
+        is_changed = isinstance(node, c_ast.ID) and node.name in unsettled
+        if not (isinstance(node, _PLAIN) or is_load) or is_risky or is_changed or _may_trap_if_stale(node):
             return Effort.of(_UNKNOWN_TRIPS)
     low, high = (start, test.right) if "<" in test.op else (test.right, start)
     return _number(unit, high).combined("-", _number(unit, low)).combined("+", Effort.of("=" in test.op))
+
+
+def _may_trap_if_stale(node: Node) -> bool:
+    """The estimate's loads are not announced, so they may give old values."""
+    is_division = isinstance(node, c_ast.BinaryOp) and node.op in ("/", "%")
+    operand = node.right if is_division else getattr(node, "subscript", None)
+    return bool(operand) and any(
+        isinstance(each, c_ast.ArrayRef | c_ast.StructRef) for each in descendants(operand)
+    )
 
 
 def _number(unit: Unit, node: Node) -> Effort:

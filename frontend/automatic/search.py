@@ -32,7 +32,7 @@ from nomp.grammar.pragma.pragmas import Clause
 from nomp.kernels.analysis.dependence import verdicts
 
 # The host runs a loop with less work than this even on the device's data.
-_LEAST_WORK = WORTH_A_LAUNCH / 8
+_LEAST_WORK = WORTH_A_LAUNCH / 20
 _COPIES = ("memcpy", "memset")
 _FOREIGN = re.compile(r"^#\s*pragma\s+(omp|acc)\b", re.MULTILINE)
 _CLAUSE = re.compile(r"`(?:reduce|independent|private)\([^`]*`")

@@ -153,6 +153,10 @@ static void swapped_pointers(int n) {
 
 static double stepped(double *a) { return step(N, a), a[9]; }
 
+static void too_short(double *a, int first, int end) {
+  for (int k = 0, i = first; i < end; i++, k++) a[i] += k;
+}
+
 static void scalars_come_back(void) {
   double *a = ramp(), least = 1e9, last = 0;
   int i, count = 0, any = 0;
@@ -165,6 +169,8 @@ static void scalars_come_back(void) {
   }
 #pragma nomp region
   const double one = stepped(a), other = stepped(a) + a[10];
+#pragma nomp region
+  too_short(a, 5, 12);
   printf("%d %g %g %d %d %g %g\n", i, least, last, count, any, one, other);
   free(a);
 }

@@ -26,6 +26,7 @@ def test_host_code_and_kernels_see_what_the_other_wrote(tmp_path, backend):
         "scalars_come_back",
     }
     assert functions(outcome) >= expected
+    assert "too_short" not in functions(outcome)
 
 
 def test_clauses_pragmas_mappings_and_threads(tmp_path, backend):

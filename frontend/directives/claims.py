@@ -81,7 +81,10 @@ def _claimed(ctx: Context, block: ir.Block, uncombined: set[ir.Var], per_gang: s
         inner = per_gang
         if isinstance(stmt, ir.Loop) and (claim := ctx.marks.claims.get((stmt.span, stmt.name))):
             shared = walk.written(stmt.body) - walk.declared(stmt.body)
-            if claim == "sequential" or not any(map(_is_array, shared & (uncombined | inner))):
+            # Only the scheduler's chunks give a declared reduction its copies of an array.
+            awaits_copies = any(each.length and each.span == stmt.span for each in ctx.marks.carried)
+            has_copies = not awaits_copies and not any(map(_is_array, shared & (uncombined | inner)))
+            if claim == "sequential" or has_copies:
                 stmt = replace(stmt, claim=claim)
             inner = set() if claim == "trusted" else inner
         return walk.with_blocks(stmt, lambda body: _claimed(ctx, body, uncombined, inner))

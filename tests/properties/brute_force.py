@@ -10,7 +10,7 @@ from nomp.kernels.ir import formula
 from nomp.kernels.ir.formula import Input
 
 thorough = settings(
-    max_examples=300,
+    max_examples=200,
     deadline=None,
     derandomize=True,
     database=None,

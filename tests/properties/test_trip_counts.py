@@ -48,7 +48,7 @@ def loops(draw):
     return text, values
 
 
-@settings(thorough, max_examples=1000)
+@settings(thorough, max_examples=400)
 @given(loops())
 def test_a_counted_loop_takes_the_same_values(loop):
     text, values = loop

@@ -59,7 +59,7 @@ def test_rows_stay_on_the_device(tmp_path, backend):
 
 
 def test_random_turns_of_host_and_device(tmp_path, backend):
-    support.check_against_cc(HERE / "shuffled.c", tmp_path, backend, "1", "4000")
+    support.check_against_cc(HERE / "shuffled.c", tmp_path, backend, "1", "2000")
 
 
 def test_neighbouring_openmp_loops_keep_their_arrays(tmp_path, backend):

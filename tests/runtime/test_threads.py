@@ -13,7 +13,7 @@ PROGRAM = r"""
 #include <stdio.h>
 
 static cpu_set_t every;
-static int moves, cores_at_the_end;
+static _Atomic int moves, cores_at_the_end;
 
 int sched_getcpu(void) {
   int core = 0;
@@ -41,9 +41,10 @@ int main(void) {
 """
 
 
-def test_a_thread_that_starts_on_its_leaders_core_moves_once_and_stays_unbound(tmp_path):
+def test_new_threads_leave_their_leaders_core_once_and_stay_unbound(tmp_path):
     if (cores := len(os.sched_getaffinity(0))) < 2:
         pytest.skip("needs two cores")
     (tmp_path / "program.c").write_text(PROGRAM)
     binary = support.build(tmp_path / "program.c", tmp_path / "program", "-rdynamic")
-    assert support.execute(binary, env={"OMP_NUM_THREADS": 2}).stdout == f"15 1 {cores}\n"
+    # The team's other thread moves, and so does the spare one that it starts with.
+    assert support.execute(binary, env={"OMP_NUM_THREADS": 2}).stdout == f"15 2 {cores}\n"

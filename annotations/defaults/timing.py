@@ -6,6 +6,7 @@ much work is side by side, whether it fills vectors, how far apart its accesses 
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -140,7 +141,8 @@ class _Timer:
             and not any(walk.loops(loop.body))
             and self._is_in_product(each for each, _ in around)
         ):
-            time += time * _PRODUCT_SETUP / max(trips, 1)
+            summing = itertools.takewhile(lambda each: not each[0].parallel, reversed(around))
+            time += time * _PRODUCT_SETUP / max(trips * math.prod(count for _, count in summing), 1)
         time, width = time * trips, width * max(trips, 1) if loop.parallel else width
         if not is_launch:
             return time, width

@@ -19,6 +19,8 @@ from nomp.kernels import ir
 _MOVES, _MAY_STAY, _WAITS, _IS_TARGET, _IS_HOST_LOOP = 1, 2, 4, 8, 16
 _DEVICE_TYPES = {"default": 1, "*": 1, "host": 2, "multicore": 3, "nvidia": 5, "opencl": 6, "radeon": 7}
 _UNKNOWN_DEVICE = 99
+# What the host is taken to gain where it runs a loop on its own threads.
+_HOST_THREADS = 4
 
 
 def edits(
@@ -98,6 +100,7 @@ def _compute(
             sizes=list(map(declared_size, region.roots)),
             checks=checks.of_roots(region.roots),
             launching=launching,
+            work=placed.work and f"{placed.work} / {1 if construct.is_worksharing else _HOST_THREADS}",
         )
     )
 

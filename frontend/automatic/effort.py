@@ -58,13 +58,19 @@ def effort(unit: Unit, root: Node, callback: str = "", depth: int = 0) -> Effort
             total = total.combined("+", each)
         if not isinstance(node, LOOPS):
             return total
-        return _trips(unit, node, None if node is root else changed).combined("*", total)
+        trips = _trips(unit, node, None if node is root else changed)
+        return (trips or Effort.of(_UNKNOWN_TRIPS)).combined("*", total)
 
     return work(root)
 
 
+def of_counted_loop(unit: Unit, loop: Node) -> str:
+    """C for its effort, or nothing if even its own trip count would be a guess."""
+    return effort(unit, loop).text if isinstance(loop, c_ast.For) and _trips(unit, loop, None) else ""
+
+
 def likely_trips(unit: Unit, loop: Node) -> float:
-    known = _trips(unit, loop, None).known
+    known = (_trips(unit, loop, None) or Effort.of(_UNKNOWN_TRIPS)).known
     return _UNKNOWN_TRIPS if known is None else max(known, 0)
 
 
@@ -84,7 +90,7 @@ def _callee_work(unit: Unit, name: str, callback: str, depth: int) -> float:
     return WORTH_A_LAUNCH if known is None else known
 
 
-def _trips(unit: Unit, loop: Node, changed: set[str] | None) -> Effort:
+def _trips(unit: Unit, loop: Node, changed: set[str] | None) -> Effort | None:
     """`changed` are the names that the nest assigns. It is None for the outermost loop, whose bounds the
     host evaluates in any case. An inner loop's may be invalid until it is reached.
     """
@@ -95,17 +101,29 @@ def _trips(unit: Unit, loop: Node, changed: set[str] | None) -> Effort:
     first = next((each for each in firsts if changed_name(each) == counter), None)
     start = first.init if isinstance(first, c_ast.Decl) else getattr(first, "rvalue", None)
     if not start:
-        return Effort.of(_UNKNOWN_TRIPS)
+        return None
     # The host works this out before the loop's own first statement.
     unsettled = changed or {name for node in descendants(init) if (name := changed_name(node))}
     for node in (*descendants(start), *descendants(test.right)):
-        is_load = isinstance(node, c_ast.StructRef | c_ast.ArrayRef) and changed is None
+        is_load = isinstance(node, c_ast.StructRef | c_ast.ArrayRef)
+        is_load = is_load and (changed is None or _is_always_there(unit, node))
         is_risky = isinstance(node, c_ast.BinaryOp) and node.op not in _ARITHMETIC and changed is not None
         is_changed = isinstance(node, c_ast.ID) and node.name in unsettled
         if not (isinstance(node, _PLAIN) or is_load) or is_risky or is_changed or _may_trap_if_stale(node):
-            return Effort.of(_UNKNOWN_TRIPS)
+            return None
     low, high = (start, test.right) if "<" in test.op else (test.right, start)
     return _number(unit, high).combined("-", _number(unit, low)).combined("+", Effort.of("=" in test.op))
+
+
+def _is_always_there(unit: Unit, load: Node) -> bool:
+    """As `grid.nx`, and `points[2]` of a declared array."""
+    if isinstance(load, c_ast.StructRef):
+        return bool(load.type == ".")
+    array = unit.resolve(load.name.name, extent(load.name)[0]) if isinstance(load.name, c_ast.ID) else None
+    if not array or array.is_parameter or not isinstance(array.node.type, c_ast.ArrayDecl):
+        return False
+    index, length = _constant(load.subscript), _constant(array.node.type.dim)
+    return index is not None and length is not None and 0 <= index < length
 
 
 def _may_trap_if_stale(node: Node) -> bool:

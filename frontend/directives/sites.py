@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pycparser import c_ast, c_parser
 
 from nomp.frontend import clauses
+from nomp.frontend.automatic import effort
 from nomp.frontend.directives import (
     checks,
     declared,
@@ -53,7 +54,7 @@ class Placed:
     statics that a `declare target` names.
 
     A `parallel` region has `alone` if one thread runs it, and launches its loops. An `omp for` in its
-    text `is_in_team`.
+    text `is_in_team`. `work` is C for the size of a plain loop that the host may take back from a GPU.
     """
 
     directive: Directive
@@ -72,6 +73,7 @@ class Placed:
     residents: list[HostObject] = field(default_factory=list)
     alone: Construct | None = None
     is_in_team: bool = False
+    work: str = ""
 
     @property
     def is_on_host(self) -> bool:
@@ -220,6 +222,8 @@ class Sites:
             around = [item for each in visible[1:] for item in each.items]
             self.diagnostics += targets.surprises(self._context(placed), directive, region, found, around)
         placed.region, placed.moves = region, default != "present"
+        if construct.may_stay_on_host and not region.kernel.annotations:
+            placed.work = effort.of_counted_loop(self.unit, directive.stmt)
         self.diagnostics += sharing.warnings
 
     def _check_default_none(self, placed: Placed, visible: list[Line]) -> None:

@@ -7,9 +7,9 @@ static const double PER_NODE = 0.15, PER_BYTE = 0.1, PER_TOUCH = 6, PER_TRANSFER
 static const double MOST_DEBT = 10e6, LEAST_PATIENCE = 400e3;
 /* A loop that has gone back to the host gets another try whenever that adds this little to its time. */
 static const double RETRY_SHARE = 0.02;
-enum { ACCOUNTS = 509, TAKEOVERS_PER_TRIAL = 16 };
+enum { ACCOUNTS = 509, NEIGHBOURS = 8, TAKEOVERS_PER_TRIAL = 16 };
 
-/* `debt` is the time that a kernel has lost. Kernels that share a slot start afresh in turn. */
+/* `debt` is the time that a kernel has lost. Where too many kernels want one slot, some start afresh in turn. */
 struct account {
   const struct nomp_site *site;
   double debt;
@@ -27,9 +27,11 @@ static struct account *account_of(const struct nomp_site *site) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   if (!accounts) {
     pthread_once(&once, make_owner);
-    pthread_setspecific(owner, accounts = allocate(ACCOUNTS, sizeof *accounts));
+    pthread_setspecific(owner, accounts = allocate(ACCOUNTS + NEIGHBOURS, sizeof *accounts));
   }
-  struct account *account = &accounts[(uintptr_t)site / 8 % ACCOUNTS];
+  struct account *first = &accounts[(uintptr_t)site / 8 % ACCOUNTS], *account = first;
+  while (account->site && account->site != site && account < first + NEIGHBOURS)
+    account++;
   if (account->site != site)
     *account = (struct account){.site = site};
   return account;

@@ -7,7 +7,7 @@
 /* How many small transfers cost as much as one of these bytes. */
 size_t small_transfers_worth(size_t bytes);
 
-/* Whether a loop that nobody asked for has lately cost more on the device than it would have on the host.
+/* Whether a loop of host code has lately cost more on the device than it would have on the host.
    `work` is in nodes of its syntax tree. */
 bool has_been_wasteful(const struct nomp_site *site, double work);
 bool outweighs_launch(double work);

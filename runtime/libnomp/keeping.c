@@ -86,6 +86,8 @@ static int run_with_needs(const struct directive_launch *launch, struct need *ne
       has_all &= is_empty(needs[k].object) || (copy && covers(copy->host, needs[k].used));
     }
   }
+  /* The host's copy of an OpenMP loop announces nothing, so running it would bring everything back. */
+  is_on_device |= launch->launching & nomp_is_host_loop && keeps_any();
   if (launch->launching & nomp_prefers_host && !is_on_device && !(has_all && keeps_any()))
     return *launch->ran = 0;
   count_launch(launch->kernel->site, launch->work, launch->launching & nomp_prefers_host);
@@ -119,7 +121,8 @@ static int run_keeping(const struct directive_launch *launch, int (*run)(const s
     if (signature->parameters[k].residence < MAPPED)
       TRY(touch_copies(range_from((uintptr_t)launch->arguments[k], 0, (int64_t)signature->parameters[k].size),
                        false));
-  if (launch->kernel->has_rows && launch->launching & nomp_prefers_host && !pack_is_dirty())
+  bool has_rows_there = launch->launching & nomp_is_host_loop ? keeps_any() : pack_is_dirty();
+  if (launch->kernel->has_rows && launch->launching & nomp_prefers_host && !has_rows_there)
     return *launch->ran = 0;
   rows_are_kept = launch->kernel->has_rows && may_keep && launch->launching & nomp_moves;
   TRY(rows_are_kept ? lend_unmapped_rows(launch, may_keep_rows)
@@ -132,6 +135,8 @@ static int run_keeping(const struct directive_launch *launch, int (*run)(const s
 
 int with_kept_arrays(const struct directive_launch *launch, int (*run)(const struct directive_launch *)) {
   bool has_nothing_to_keep = backend->on_host && !(launch->launching & nomp_prefers_host) && !keeps_any();
+  if (!(watching & nomp_keeps) && !backend->on_host) /* so that its transfers are charged to it */
+    count_launch(launch->kernel->site, launch->work, false);
   if (!(watching & nomp_keeps) || has_nothing_to_keep)
     return run(launch);
   bool may_keep_rows = true;

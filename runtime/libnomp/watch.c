@@ -169,3 +169,12 @@ int nomp_watch_launch(const struct nomp_site *site, const volatile void *const *
   nomp_pragma_launch(site, arguments);
   return 1;
 }
+
+int nomp_watch_loop(const struct nomp_site *site, const volatile void *const *arguments,
+                    const unsigned long long *sizes, int launching, double work) {
+  bool may_move = work > 0 && backend && !backend->on_host && !mapped_bytes && !settings.check;
+  launching |= may_move && has_been_wasteful(site, work) ? nomp_prefers_host : 0;
+  if (launching & nomp_prefers_host && !keeps_any())
+    return 0;
+  return launch_directive(site, arguments, sizes, launching, may_move ? work : 0);
+}

@@ -43,3 +43,19 @@ def test_a_team_in_a_target_region_is_one_thread_with_parallel_loops(tmp_path, b
 
 def test_the_manuals_region_does_what_it_shows(tmp_path):
     assert len(manual.follow(manual.DOCS / "openmp.md", tmp_path)) == 2
+
+
+def test_a_loop_that_does_not_pay_on_a_gpu_goes_back_to_the_host(tmp_path, backend):
+    source = SOURCE.with_name("weighed.c")
+    plain = support.build(source, tmp_path / "plain", "-w", compiler="cc")
+    program = support.build(source, tmp_path / "program", *FLAGS)
+    launches = {}
+    for case in ("tiny", "copied", "beside"):
+        outcome = support.execute(program, backend, case, env={"OMP_WAIT_POLICY": "passive"})
+        assert outcome.stdout == support.run(plain, case).stdout
+        launches[case] = [each["launches"] for each in outcome.kernels.values()]
+    assert launches["beside"] == [2000, 2000] and outcome.profile["bytes_to"] < 2 << 20
+    if backend == "cpu":
+        assert (launches["tiny"], launches["copied"]) == ([4000], [200])
+    else:
+        assert launches["tiny"][0] < 2000 and launches["copied"][0] < 100

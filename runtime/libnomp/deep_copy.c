@@ -1,5 +1,6 @@
 /* Move the rows that no clause has mapped. The CPU uses them where they are, and other devices in a pack. */
 #include "allocations.h"
+#include "economy.h"
 #include "kept.h"
 #include "pack.h"
 #include "rows.h"
@@ -53,7 +54,10 @@ int lend_unmapped_rows(const struct directive_launch *launch, bool *may_keep) {
     *may_keep &= !is_on_stack(ranges[k].end - 1);
     status = kept_give_up(ranges[k]);
   }
+  count_survey(launch->kernel->site, count);
+  size_t packed = pack_size();
   status = status ? status : pack_lend(ranges, count);
+  count_packing(pack_size() - MIN(packed, pack_size()));
   free(ranges);
   return status;
 }

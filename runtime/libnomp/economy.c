@@ -4,6 +4,8 @@
 
 /* In nanoseconds. */
 static const double PER_NODE = 0.15, PER_BYTE = 0.1, PER_TOUCH = 6, PER_TRANSFER = 6e3, PER_LAUNCH = 6e3;
+/* Rows are found and bound one by one, and their pack is fresh memory on the host too. */
+static const double PER_ROW = 1e3, PER_PACKED_BYTE = 1;
 static const double MOST_DEBT = 10e6, LEAST_PATIENCE = 400e3;
 /* A loop that has gone back to the host gets another try whenever that adds this little to its time. */
 static const double RETRY_SHARE = 0.02;
@@ -60,6 +62,13 @@ void count_transfer(size_t bytes) {
   if (latest)
     latest->debt += PER_TRANSFER + PER_BYTE * (double)bytes;
 }
+
+void count_survey(const struct nomp_site *site, size_t rows) {
+  latest = account_of(site);
+  latest->debt += PER_ROW * (double)rows;
+}
+
+void count_packing(size_t bytes) { latest->debt += PER_PACKED_BYTE * (double)bytes; }
 
 void count_touch(void) { idle_time += PER_TOUCH; }
 

@@ -15,6 +15,9 @@ bool outweighs_launch(double work);
 /* What happens. A launch that `is_short` would not be made but for its data. */
 void count_launch(const struct nomp_site *site, double work, bool is_short);
 void count_transfer(size_t bytes);
+/* Before a launch whose rows must be looked for, and then for those that it adds to the pack. */
+void count_survey(const struct nomp_site *site, size_t rows);
+void count_packing(size_t bytes);
 void count_touch(void);
 
 /* Whether the host has worked alone for so long that it would run faster with these bytes not kept. */

@@ -50,12 +50,12 @@ def test_a_loop_that_does_not_pay_on_a_gpu_goes_back_to_the_host(tmp_path, backe
     plain = support.build(source, tmp_path / "plain", "-w", compiler="cc")
     program = support.build(source, tmp_path / "program", *FLAGS)
     launches = {}
-    for case in ("tiny", "copied", "beside"):
+    for case in ("tiny", "copied", "rows", "beside"):
         outcome = support.execute(program, backend, case, env={"OMP_WAIT_POLICY": "passive"})
         assert outcome.stdout == support.run(plain, case).stdout
         launches[case] = [each["launches"] for each in outcome.kernels.values()]
     assert launches["beside"] == [2000, 2000] and outcome.profile["bytes_to"] < 2 << 20
     if backend == "cpu":
-        assert (launches["tiny"], launches["copied"]) == ([4000], [200])
+        assert (launches["tiny"], launches["copied"], launches["rows"]) == ([4000], [200], [20])
     else:
-        assert launches["tiny"][0] < 2000 and launches["copied"][0] < 100
+        assert launches["tiny"][0] < 2000 and launches["copied"][0] < 100 and launches["rows"] == [1]

@@ -1,5 +1,6 @@
 /* Plain loops that do and do not pay on a GPU. */
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { SHORT = 40, LONG = 1 << 18, STEPS = 4000 };
 static int sizes[2] = {SHORT, 3};
@@ -38,7 +39,24 @@ static void beside(void) {
   printf("%u %u\n", field[77], edge[5]);
 }
 
+static int alike(const void *a, const void *b) { return a != b; }
+
+/* A call that nomp cannot follow ends each pack. */
+static void rows(int n) {
+  unsigned **cells = malloc(n * sizeof *cells);
+  for (int i = 0; i < n; i++) cells[i] = calloc(4, sizeof **cells);
+  for (int step = 0; step < 20; step++) {
+#pragma omp parallel for
+    for (int i = 0; i < n; i++) cells[i][step % 4] += i;
+    qsort(edge, 1, sizeof *edge, alike);
+  }
+  printf("%u\n", cells[77][1]);
+}
+
 int main(int argc, char **argv) {
   char which = argc > 1 ? argv[1][0] : 0;
-  (which == 't' ? tiny : which == 'c' ? copied : beside)();
+  if (which == 't') tiny();
+  if (which == 'c') copied();
+  if (which == 'r') rows(20000);
+  if (which == 'b') beside();
 }

@@ -135,15 +135,21 @@ def _touched(nest: Nest, param: ir.Param) -> tuple[Formula, Formula]:
     return formula.maximum(start, footprint.possible[0]), formula.minimum(end, footprint.possible[1])
 
 
+def lowered(nest: Nest, last: Callable[[Lowering], None] = LOWERING[-1]) -> Lowering:
+    """Run the passes that follow the schedule, up to the `last`."""
+    for finish in FINISHING:
+        finish(nest)
+    lowering = Lowering(nest, [nest.body])
+    for lower in LOWERING[: LOWERING.index(last) + 1]:
+        lower(lowering)
+    return lowering
+
+
 def _run_passes(nest: Nest, target: Target, placing: Callable[[Nest], None] = schedule) -> Compilation:
     placing(nest)
     if nest.handwritten:
         return Compilation(nest, handwritten_variant(nest, target, nest.handwritten))
     with nest.blaming_recipes():
-        for finish in FINISHING:
-            finish(nest)
-        lowering = Lowering(nest, [nest.body])
-        for lower in LOWERING:
-            lower(lowering)
+        lowering = lowered(nest)
         journal = journal_plan(nest.kernel, lowering.scratch) if nest.kernel.messages else None
         return Compilation(nest, replace(emit(lowering, target), journal=journal))

@@ -17,7 +17,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nomp.annotations.language import checking
+from nomp.annotations.language import bundling, checking
 from nomp.annotations.language.following import follow_annotations
 from nomp.annotations.language.interpreter import Restriction
 from nomp.annotations.language.lookup import environment_path
@@ -203,6 +203,7 @@ def refusals(kernel: ir.Kernel, files: set[Path], *, is_lenient: bool) -> list[D
             isinstance(each.refusal, Restriction) and each.refusal.is_of_kind for each in trials
         )
         fits_one_tile = any(each.needs_one_tile for each in trials)
+        may_run |= any(each.rule == "script-failure" for each in faults)  # the run may name its folder
         may_run |= fits_one_tile or (not (always and faults) and not is_excluded)
         if faults:
             kinds.setdefault((faults[0], always), []).append(kind)
@@ -269,8 +270,9 @@ def _tried(kernel: ir.Kernel, launch: Launch) -> _Trial:
         is_shared = has_caches and nest.features.has_work_groups
         if is_shared and not (is_placed and not nest.handwritten and _fits_a_group(nest)):
             pipeline.compile_variant(kernel, trial.launch)
-    except ReachedScript:
-        pass
+    except ReachedScript as reached:
+        if reached.call.home:  # a `transform` clause often leaves the scripts directory to the run
+            trial.refusal = bundling.absence(kernel, reached.call, trial.launch.files)
     except NompError as error:
         trial.refusal = error
     except Exception:  # a fault of nomp's at made-up sizes must not stop a build; a launch would report it
@@ -283,11 +285,7 @@ def _fits_a_group(nest: Nest) -> bool:
     """Lay it out as a launch would. The later passes refuse no recipe, and take longer than these."""
     nest.as_scheduled = nest.body
     try:
-        for finish in pipeline.FINISHING:
-            finish(nest)
-        lowering = passes.Lowering(nest, [nest.body])
-        for lower in pipeline.LOWERING[: pipeline.LOWERING.index(passes.lay_out_threads) + 1]:
-            lower(lowering)
+        pipeline.lowered(nest, last=passes.lay_out_threads)
     except NompError:
         return False
     return True

@@ -31,15 +31,19 @@ _RULE = "reduce-target"
 
 @dataclass(frozen=True, slots=True)
 class Accumulator:
-    """Without a `root`, the locals of that name. `implicit` is set for an array that was given no range."""
+    """Without a `root`, the locals of that name. `implicit` is set for an array that was given no range.
+
+    A parameter that `may_act_as_local` may also be set and read, since the kernel is its whole function.
+    """
 
     reduction: reducing.Reduction
     root: Root | None
     implicit: bool = False
     elements: tuple[ir.Expr, ir.Expr] | None = None
+    may_act_as_local: bool = False
 
 
-def find(ctx: Context, clause: Reduce) -> Accumulator:
+def find(ctx: Context, clause: Reduce, is_callable: bool = False) -> Accumulator:
     fragment, bounds = clause.section.array, clause.section.bounds
     reduction = reducing.Reduction(clause.op, fragment.text.strip(), clause.span)
     node = ctx.unit.expression(fragment.text, fragment.start)
@@ -94,7 +98,9 @@ def find(ctx: Context, clause: Reduce) -> Accumulator:
                 raise Refusal(
                     "a reduced range cannot depend on an array", "copy its ends into variables", _RULE
                 )
-    return Accumulator(reduction, root, is_array and not bounds, root.elements)
+    # Without a value to return, a reduced number can only be an output, which the caller passes as an array.
+    may_act_as_local = is_callable and not root.parent and bool(ctx.frame.result or not root.by_value)
+    return Accumulator(reduction, root, is_array and not bounds, root.elements, may_act_as_local)
 
 
 @contextmanager
@@ -165,7 +171,15 @@ def _apply(ctx: Context, block: ir.Block, target: Accumulator) -> ir.Block:
     reduction, root = target.reduction, target.root
     named = [root.var] if root else [var for var in walk.declared(block) if str(var) == reduction.label]
     for var in named:
-        block = reducing.reduce(block, var, reduction, is_local=not root)
+        try:
+            block = reducing.reduce(block, var, reduction, is_local=not root)
+        except NompError as error:
+            if not root or not target.may_act_as_local:
+                raise
+            root.residence, root.elements = "value" if root.by_value else "mapped", None
+            if (freed := reducing.reduce(block, var, reduction, is_local=True)) == block:
+                raise error from None
+            return freed
     found = [
         stmt for stmt in walk.statements(block) if isinstance(stmt, ir.Update) and stmt.target.var in named
     ]

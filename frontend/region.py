@@ -72,7 +72,7 @@ def read_region(
         ctx = Context(unit, function, node, known, outer)
         signature = [] if has_host else _signature(ctx, function)
         signature += interface.returned_value(ctx) if is_callable else []
-        targets = [reductions.find(ctx, each) for each in request.reductions]
+        targets = [reductions.find(ctx, each, is_callable) for each in request.reductions]
         _lower(ctx, node, request)
         if not known.is_stale:
             break

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import re
 from collections import defaultdict
@@ -38,6 +39,19 @@ class CachedKernel:
 
 def directory() -> Path:
     return Path(os.fsdecode(taken(libnomp().nomp_cache_folder())))
+
+
+def read(path: Path, *, is_frozen: bool = False) -> bytes | None:
+    """An entry that Python wrote, unless it is stale. Its name is its key too, so make that of digests."""
+    name, size = path.name.encode(), ctypes.c_size_t()
+    address = libnomp().nomp_cache_read(bytes(path.parent), is_frozen, name, name, size)
+    return taken(address, size.value) if address else None
+
+
+def write(path: Path, entry: bytes) -> bool:
+    """`entry` starts with `stamps.entry_head`. Returns whether the folder took it."""
+    name = path.name.encode()
+    return bool(libnomp().nomp_cache_write(bytes(path.parent), name, name, entry, len(entry)))
 
 
 def provide_user_caches() -> None:

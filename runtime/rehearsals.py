@@ -23,16 +23,14 @@ from nomp.runtime.library import libnomp, taken
 
 
 def refusals(kernel: ir.Kernel, is_lenient: bool) -> list[Diagnostic]:
-    folder, name = bytes(cache.directory()), f"{_digest(kernel)}.rehearsal".encode()
-    if address := libnomp().nomp_cache_read(folder, False, name, name, ctypes.c_size_t()):
-        taken(address, 0)
+    path = cache.directory() / f"{_digest(kernel)}.rehearsal"
+    if cache.read(path) is not None:
         return []
     stamps.own_sources()  # before they are imported, so that an edit meanwhile makes the entry stale
     files: set[Path] = set()
     began = time.time_ns()
     if not (found := rehearsed(kernel, is_lenient, files)) and not _is_frozen():
-        entry = stamps.entry_head(stamps.stamps(files, range(began, time.time_ns())))
-        libnomp().nomp_cache_write(folder, name, name, entry, len(entry))
+        cache.write(path, stamps.entry_head(stamps.stamps(files, range(began, time.time_ns()))))
     return found
 
 

@@ -12,12 +12,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.machinery import PathFinder, SourceFileLoader
-from importlib.util import resolve_name
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from nomp.annotations.language import clauses, signatures
 from nomp.annotations.language.lookup import SHIPPED, library_for
-from nomp.annotations.loopy.script_loading import is_installed
+from nomp.annotations.loopy.script_loading import ScriptCall, is_installed
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.domain import syntax
 from nomp.kernels import ir
@@ -47,6 +47,18 @@ def with_files(kernel: ir.Kernel) -> ir.Kernel:
         files += _scripts(_passed(domain, "python", "module", strings), _script_folders(kernel, home), home)
     newest = {(each.folder, each.name): each for each in (*kernel.files, *files)}
     return replace(kernel, files=tuple(newest.values()))
+
+
+def absence(kernel: ir.Kernel, call: ScriptCall, files: set[Path]) -> NompError | None:
+    """What a run here would say, if it could not find the script. `files` gains the one that it would."""
+    name, folders = call.module.removesuffix(".py"), _script_folders(kernel, str(Path(call.home).parent))
+    files.update(Path(each.folder, each.name) for each in _module(name, folders))
+    top = name.partition(".")[0]
+    is_carried = any(Path(each.name).parts[0].removesuffix(".py") == top for each in kernel.files)
+    if is_carried or top in sys.modules or (top and (PathFinder.find_spec(top, folders) or find_spec(top))):
+        return None
+    advice = f"put {name}.py beside the domain file, or set NOMP_SCRIPTS_DIR to its folder"
+    return NompError("script-failure", f"there is no Python module `{name}`", call.span, advice)
 
 
 def _read(folder: str, name: str) -> list[ir.File]:

@@ -50,6 +50,9 @@ class Following:
 class ReachedScript(Exception):
     """In a try that runs none."""
 
+    def __init__(self, call: ScriptCall) -> None:
+        self.call = call
+
 
 class WantsWidening(Exception):
     """A step would do better with the loop's assumed extent."""
@@ -182,7 +185,7 @@ class _Running:
 
     def run_scripts(self, calls: list[ScriptCall]) -> None:
         if not self.following.runs_scripts:
-            raise ReachedScript
+            raise ReachedScript(calls[0])
         from nomp.annotations.loopy.scripts import run_scripts  # loopy takes most of a second to import
 
         self._widen()

@@ -11,6 +11,7 @@ import gc
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -91,6 +92,11 @@ def _compile(line: CommandLine) -> int:
         item.is_input and item.name[-2:] not in (".o", ".a", ".i", ".s") for item in line.items
     )
     own = ["-D_NOMP", *line.dialect_macros, "-isystem", str(include_dir())]
+    if line.has("-M", "-MM") and any((used := _files_used(line, own)).values()):
+        from nomp.cli.cc_dependencies import write_rules
+
+        write_rules(line, own, used)
+        return 0
     is_query = line.has(*_QUERIES) or (line.has("-E") and line.has("-P", "-C", "-CC", "-dM", "-dD"))
     sources = [] if is_query else [item for item in line.items if item.kind in ("c", "cpp-output")]
     preprocessed = {item: _preprocess(line, item, own) for item in sources}
@@ -212,6 +218,19 @@ def _preprocess(line: CommandLine, source: Word, own: list[str]) -> bytes:
     return done.stdout
 
 
+def _files_used(line: CommandLine, own: list[str]) -> dict[Word, list[Path]]:
+    """Each source's domains and scripts. Its faults are for the compiler, or the build, to report."""
+    found = {}
+    for source in (item for item in line.items if item.kind == "c" and item.name != "-"):
+        with suppress(CompilerError):
+            text = run_preprocessor(["-dD", *own, *line.preprocessor_flags(), "-x", "c", source.name]).stdout
+            if has_pragmas(text):
+                from nomp.linking.carried import paths_used
+
+                found[source] = paths_used(text, source.name)
+    return found
+
+
 def _is_replaced(line: CommandLine, source: Word, text: bytes) -> bool:
     """Whether it has pragmas, or came from standard input and cannot be read again."""
     return source.name == "-" or has_pragmas(text, bool(line.dialect_macros))
@@ -259,9 +278,7 @@ def _translate(line: CommandLine, texts: dict[Word, bytes]) -> dict[Word, Transl
     if any(each.text is None for each in found.values()):
         raise _Refused
     for item, each in found.items():
-        if rules := CommandLine(line.dependency_flags(item.name)).last("-MF"):
-            used = (Path(folder, name) for folder, name, _ in each.files)
-            add_prerequisites(Path(rules), used, as_phony_targets=line.has("-MP"))
+        add_prerequisites(line, item, [Path(folder, name) for folder, name, _ in each.files])
     return found
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from nomp.frontend.automatic.apportion import is_annotation
 from nomp.frontend.types.literals import string_value
 from nomp.grammar.c import tokens
+from nomp.grammar.c.preprocess import read_preprocessed
 from nomp.grammar.c.source import Source
 from nomp.grammar.diagnostics import NompError
 from nomp.grammar.directives.lines import ADOPTED
@@ -25,6 +26,12 @@ def files_used(source: Source) -> list[ir.File]:
     from nomp.annotations.language.bundling import with_files  # most builds never need the domain reader
 
     return list(dict.fromkeys(file for each in uses for file in with_files(each).files))
+
+
+def paths_used(preprocessed: bytes, name: str) -> list[Path]:
+    with suppress(NompError):  # the build reports it
+        return [Path(each.folder, each.name) for each in files_used(read_preprocessed(preprocessed, name))]
+    return []
 
 
 def _uses(source: Source) -> Iterator[ir.Kernel]:

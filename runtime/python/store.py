@@ -7,7 +7,6 @@ executors run plans as objects, so here a plan is a pickle.
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import fcntl
 import hashlib
 import itertools
@@ -133,15 +132,12 @@ class Store:
             yield
 
     def _read(self, path: Path) -> tuple[str, Any] | None:
-        """The name is also the entry's key, since it is made of digests of all that the entry is for."""
-        name, size = path.name.encode(), ctypes.c_size_t()
-        address = libnomp().nomp_cache_read(bytes(self._folder), self._frozen, name, name, size)
-        return pickle.loads(taken(address, size.value)) if address else None
+        entry = cache.read(path, is_frozen=self._frozen)
+        return pickle.loads(entry) if entry else None
 
     def _write(self, path: Path, entry: bytes) -> None:
         """What cannot be written is only compiled again."""
-        name = path.name.encode()
-        if libnomp().nomp_cache_write(bytes(self._folder), name, name, entry, len(entry)):
+        if cache.write(path, entry):
             with contextlib.suppress(OSError):
                 cache.trim(self._folder, cache.capacity())
         elif self._folder not in _unwritable:

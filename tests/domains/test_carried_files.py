@@ -91,6 +91,12 @@ def test_make_knows_the_files_and_a_library_keeps_them_for_the_link(tmp_path):
     support.run("make", "CC=nomp-cc", "CFLAGS=-MMD -MP", cwd=old)
     support.run("make", "-q", "main.o", cwd=old)
     support.run("make", "-q", "main.o", "-W", old / "grid.nomp", cwd=old, status=1)
+    rules = support.run("nomp-cc", "-MM", "-MP", "main.c", "twice.c", cwd=old).stdout
+    assert rules == (old / "main.d").read_text() + (old / "twice.d").read_text() and "grid.nomp" in rules
+    support.run("nomp-cc", "-M", "-MT", "all", "-MF", "all.d", "main.c", cwd=old)
+    assert (old / "all.d").read_text().startswith("all: main.c") and "team.nomp" in (
+        old / "all.d"
+    ).read_text()
 
     new = old.rename(tmp_path / "renamed")
     support.run("make", "-q", "main.o", cwd=new, status=1)  # and not 2, for a file that it cannot make

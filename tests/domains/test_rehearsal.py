@@ -99,7 +99,7 @@ def test_a_refusal_names_its_kinds_of_device(
         IN_TILES,
         f'require extent(k) == 13; require device.vendor == "ours"; {SPREAD}',
         f'specialize(k); {SPREAD}; cache(array("a"), local, at=i)',
-        'python("absent", "script"); map(i, group[0]); map(k, group[0])',
+        'python("json", "not_run"); map(i, group[0]); map(k, group[0])',
     ],
 )
 def test_a_recipe_that_some_launch_may_pass_draws_nothing(tmp_path, recipe):
@@ -136,3 +136,16 @@ def test_a_rebuild_rehearses_only_what_has_changed(tmp_path, monkeypatch):
     monkeypatch.setenv("NOMP_CACHE_FROZEN", "1")
     file.write_text(source.replace(CARRIED, ROWS))
     assert built() == built() == (True, False)
+
+
+def test_a_recipe_needs_its_script(tmp_path, monkeypatch):
+    file = written(tmp_path, ROWS, 'python("far_away", "schedule")')
+    assert findings(file, is_lenient=False) == [("error", "script-failure", ALL)]
+    assert findings(file, is_lenient=True) == [("warning", "script-failure", ALL)]
+    (scripts := tmp_path / "scripts").mkdir()
+    (scripts / "far_away.py").write_text("raise SystemExit('a build runs no script')")
+    with monkeypatch.context() as changed:
+        changed.setenv("NOMP_SCRIPTS_DIR", str(scripts))
+        assert findings(file, is_lenient=False) == []
+    (scripts / "far_away.py").rename(tmp_path / "far_away.py")
+    assert findings(file, is_lenient=False) == []

@@ -63,3 +63,24 @@ def test_a_value_is_converted_if_nothing_is_lost(changes, expected):
 def test_a_value_that_would_change_is_refused(changes, error, message):
     with pytest.raises(error, match=re.escape(message)):
         summing()(**DEFAULTS | changes)
+
+
+def test_a_reduced_parameter_may_be_set_and_read(backend):
+    function = nomp.kernel(
+        """
+        double mean(int n, const double x[n], double sum, long bins[4]) {
+          for (int k = 0; k < 4; k++) bins[k] = 0;
+        #pragma nomp for reduce("sum", "+") reduce(bins[0, 4], "+")
+          for (int i = 0; i < n; i++) sum += x[i], bins[i % 4] += i;
+          return sum / n + bins[0];
+        }""",
+        backend,
+    )
+    x, bins = np.arange(50000.0), np.ones(4, np.int64)
+    assert function(x, 50000.0, bins) == x.mean() + 1 + x[::4].sum()
+    assert list(bins) == list(x.reshape(-1, 4).sum(axis=0))
+    with pytest.raises(nomp.KernelError, match="reduce-mismatch"):
+        nomp.kernel(
+            'int f(int s) {\n#pragma nomp for reduce("s", "+")\nfor (int i = 1; i < 9; i++) s *= i;'
+            "return s; }"
+        )

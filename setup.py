@@ -52,8 +52,11 @@ def write_archives(compiling: list[str], whole: Path, library: Path) -> None:
     )
     folder = library.parent
     renamed, static, member = (whole.with_name(name) for name in ("renamed.o", "static.o", "member.o"))
-    exported = subprocess.check_output([nm, "-PD", "--defined-only", library], text=True).splitlines()
-    wrapped = [line.split()[0] for line in exported if not line.startswith(("nomp_", "_"))]
+    exported, archived = (
+        {line.split()[0] for line in subprocess.check_output(command, text=True).splitlines()}
+        for command in ([nm, "-PD", "--defined-only", library], [nm, "-P", "--defined-only", whole])
+    )
+    wrapped = sorted(name for name in exported & archived if not name.startswith(("nomp_", "_")))
     (folder / "libnomp-static.wrapped").write_text("\n".join(wrapped))
     renaming = [f"--redefine-sym={name}=__wrap_{name}" for name in wrapped]
     renaming += [f"--redefine-sym={name}=static_{name}" for name in ("dlopen", "dlsym", "dlerror", "dladdr")]
@@ -88,7 +91,9 @@ class BuildLibrary(build_ext):
         run(*compiling, "-r", "-nostdlib", *self.extensions[0].sources, "-o", whole)
         # Exit handlers and OpenMP's threads outlive a `dlclose`.
         naming = "-Wl,-soname,libnomp.so,-z,nodelete"
-        run(*compiler, "-shared", "-pthread", naming, *flags, whole, "-o", draft, "-ldl", "-lm")
+        clocks = generated / "clocks.o"
+        run(*compiling, "-c", SOURCES / "shared/clocks.c", "-o", clocks)
+        run(*compiler, "-shared", "-pthread", naming, *flags, whole, clocks, "-o", draft, "-ldl", "-lm")
         write_archives(compiling, whole, draft)
         draft.replace(folder / "libnomp.so")  # running programs keep the old one
         if in_checkout:  # elsewhere, the library finds Python from its own place

@@ -69,12 +69,16 @@ def size_class(count: int) -> int:
     return int(_CLASS_RATIO ** ((max(count, 1).bit_length() - 1) // 3))
 
 
-def values_for(kernel: ir.Kernel, count: Formula, launch: Launch) -> dict[str, int]:
+def entries_for(launch: Launch) -> list[Entry]:
     if not launch.settings.tuning_file:
-        return {}
+        return []
     path = Path(launch.settings.tuning_file)
     launch.files.add(path)
-    entries = read(path)
+    return read(path)
+
+
+def values_for(kernel: ir.Kernel, count: Formula, launch: Launch) -> dict[str, int]:
+    entries = entries_for(launch)
     wanted = (kernel_key(kernel), device_key(launch.device)) if entries else None
     for entry in entries:
         within = [

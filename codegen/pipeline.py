@@ -75,19 +75,19 @@ def compile_in_order(kernel: ir.Kernel, launch: Launch) -> Compilation:
 
     plain = replace(kernel, annotations=(), body=walk.transform(kernel.body, unclaimed))
     target = target_for(launch.device)
-    return _run_passes(Nest(plain, launch, target), target, placing=lambda nest: None)
+    return run_passes(Nest(plain, launch, target), target, placing=lambda nest: None)
 
 
 def _for_device(kernel: ir.Kernel, launch: Launch) -> Compilation:
     """Whether a work group can hold a schedule shows only once it is laid out. If not, try a frugal one."""
     target = target_for(launch.device)
     try:
-        return _run_passes(Nest(kernel, launch, target), target)
+        return run_passes(Nest(kernel, launch, target), target)
     except NompError as error:
         curable = ("local-memory",) if kernel.annotations else ("local-memory", "divergent-barrier")
         if error.diagnostic.rule not in curable:
             raise
-    return _run_passes(Nest(kernel, launch, target, is_frugal=True), target)
+    return run_passes(Nest(kernel, launch, target, is_frugal=True), target)
 
 
 def _for_host(kernel: ir.Kernel, on_device: Compilation) -> Compilation | None:
@@ -102,9 +102,7 @@ def _for_host(kernel: ir.Kernel, on_device: Compilation) -> Compilation | None:
     if not launch.branch_on(formula.every(each.derived for each in nest.footprints.values())):
         return None
     target = target_for(HOST)
-    hosted = _run_passes(
-        Nest(kernel, replace(launch, device=HOST), target), target, placing=lambda nest: None
-    )
+    hosted = run_passes(Nest(kernel, replace(launch, device=HOST), target), target, placing=lambda nest: None)
     if hosted.variant.scratch or hosted.nest.checked:
         return None
     nest.decisions.append("the kernel has too little parallel work for a GPU, so it runs on the host")
@@ -145,7 +143,7 @@ def lowered(nest: Nest, last: Callable[[Lowering], None] = LOWERING[-1]) -> Lowe
     return lowering
 
 
-def _run_passes(nest: Nest, target: Target, placing: Callable[[Nest], None] = schedule) -> Compilation:
+def run_passes(nest: Nest, target: Target, placing: Callable[[Nest], None] = schedule) -> Compilation:
     placing(nest)
     if nest.handwritten:
         return Compilation(nest, handwritten_variant(nest, target, nest.handwritten))

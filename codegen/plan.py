@@ -72,8 +72,11 @@ class Parameter:
 
 @dataclass(frozen=True, slots=True)
 class Signature:
+    """The launches of a kernel that `is_sweep` may wait, to be fused with those that follow."""
+
     name: str
     parameters: tuple[Parameter, ...]
+    is_sweep: bool = False
 
 
 @dataclass(frozen=True, slots=True)

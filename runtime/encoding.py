@@ -81,7 +81,12 @@ def encode_signature(signature: plan.Signature, *, annotated: bool) -> bytes:
     )
     parameters = [_parameter(parameter, signature, ranges) for parameter in signature.parameters]
     return pack(
-        "signature", name=signature.name, annotated=annotated, ranges=ranges.encode(), parameters=parameters
+        "signature",
+        name=signature.name,
+        annotated=annotated,
+        is_sweep=signature.is_sweep,
+        ranges=ranges.encode(),
+        parameters=parameters,
     )
 
 

@@ -164,6 +164,7 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
     "signature": [
         BlobField("name"),
         WordField("annotated"),
+        WordField("is_sweep"),
         RecordField("ranges", "program"),
         RecordField("parameters", "parameter", "count"),
     ],

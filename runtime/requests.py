@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import re
+import time
 import traceback
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -25,6 +26,7 @@ from nomp.grammar.render import render
 from nomp.kernels import ir
 from nomp.kernels.ir import serial
 from nomp.kernels.launch import HOST, Device, Launch
+from nomp.kernels.passes.concatenation import concatenated
 from nomp.kernels.passes.normalise import normalise
 from nomp.runtime import drafts, paths, settings, stamps, toolchain
 from nomp.runtime.encoding import encode_signature, encode_variant, input_order
@@ -142,8 +144,33 @@ def _variant_reply(
     )
 
 
+def _sequence_reply(request: Request) -> bytes:
+    """Where a sequence cannot be compiled, its variant says so, and later runs need not ask again."""
+    from nomp.codegen.sequences import compile_sequence, declined
+
+    members = [_analysed(text, is_function=False)[0] for text in request["function"]["members"]]
+    repeats = bool(request["function"]["repeats"])
+    signature = signature_of(concatenated(members, repeats=repeats))
+    head = words(0, False) + blob("")
+    if request["want"] == "signature":
+        return head + stamps.entry_head([]) + encode_signature(signature, annotated=False)
+    launch, began = launch_of(request, signature), time.time_ns()
+    try:
+        variant = compile_sequence(members, launch, repeats=repeats)
+    except Exception:
+        if os.environ.get("NOMP_TRACEBACK"):
+            traceback.print_exc()
+        variant = declined(1)
+    files = stamps.stamps(launch.files, range(began, time.time_ns()))
+    code, tools = toolchain.build(variant, launch.device) if variant.steps else (b"", [])
+    head += stamps.entry_head([*stamps.of_compilers(tools), *files])
+    return head + blob(request["paths"]) + encode_variant(variant, signature, code)
+
+
 def answer(request: Request, others: Speculation) -> bytes:
     try:
+        if "members" in request.get("function", ()):
+            return _sequence_reply(request)
         is_function = "function" in request
         text = json.dumps(request["function"]) if is_function else "".join(request["kernel"])
         kernel, signature = _analysed(text, is_function=is_function)

@@ -86,7 +86,7 @@ def fuse_step(nest: Nest, first: LoopName, second: LoopName) -> tuple[LoopName]:
 
     nest.update(collapsed, first)
     while pair := _neighbours(nest.body, {first, name}, second):
-        _join(nest, *pair, name)
+        join(nest, *pair, name)
     if nest.body == before:
         message = f"loops `{first}` and `{second}` are neither neighbours nor directly nested"
         raise NompError("bad-step", message, nest.kernel.span, "`reorder` or `distribute` them first")
@@ -101,7 +101,7 @@ def _neighbours(body: ir.Block, firsts: set[str], second: str) -> tuple[ir.Loop,
     return None
 
 
-def _join(nest: Nest, a: ir.Loop, b: ir.Loop, name: str) -> None:
+def join(nest: Nest, a: ir.Loop, b: ir.Loop, name: str) -> None:
     title = f"loops `{a.name}` and `{b.name}` cannot be fused"
     same = linear.expand(a.start) == linear.expand(b.start) and linear.extent(a) == linear.extent(b)
     steady = not walk.variables(b.start, b.stop) & walk.written([a, b])

@@ -366,7 +366,7 @@ static int make_private(struct nomp_region *region, const struct nomp_item *item
   TRY(mapping_create(item->label, copy->range, !(item->action & nomp_to), &mapping));
   mapping_link(mapping, *base);
   mapping->exposed = true; /* it has no history for NOMP_CHECK to follow */
-  return item->action & nomp_to ? backend->write(mapping->first, (const void *)source.start, size, true) : 0;
+  return item->action & nomp_to ? device_write(mapping->first, (const void *)source.start, size, true) : 0;
 }
 
 void *nomp_data_private(struct nomp_region *region, const struct nomp_item *item) {

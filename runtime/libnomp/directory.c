@@ -77,7 +77,7 @@ int directory_make(const struct kernel *kernel, const struct survey *survey, str
   if (status)
     directory->buffer = NULL;
   else
-    status = backend->write((struct place){directory->buffer, 0}, entries, size, true);
+    status = device_write((struct place){directory->buffer, 0}, entries, size, true);
   directory->spare = (int64_t)((backend->retain ? 0 : (uintptr_t)directory->buffer) + spare);
   free(entries);
   return status;

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "rows.h"
+#include "sequences.h"
 
 enum { FAULT_BITS = 31 };
 
@@ -136,12 +137,29 @@ static int check_words(void) {
   return 0;
 }
 
+void device_release(void *buffer) {
+  sequence_end_quietly();
+  backend->release(buffer);
+}
+
+int device_write(struct place to, const void *from, size_t size, bool wait) {
+  TRY(sequence_end());
+  return backend->write(to, from, size, wait);
+}
+
+int device_copy(struct place to, struct place from, size_t size) {
+  TRY(sequence_end());
+  return backend->copy(to, from, size);
+}
+
 int device_read(void *to, struct place from, size_t size) {
+  TRY(sequence_end());
   TRY(backend->read(to, from, size));
   return check_words();
 }
 
 int device_sync(void) {
+  TRY(sequence_end());
   TRY(backend->sync());
   return check_words();
 }

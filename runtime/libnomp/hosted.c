@@ -193,7 +193,7 @@ static int swap_out(const struct swap *swap) {
   struct range changed = differing(swap->bytes, swap->before, size);
   if (mapping && !is_empty(changed)) {
     double start = now();
-    TRY(backend->write(place_of(mapping, swap->range.start + changed.start), swap->bytes + changed.start,
+    TRY(device_write(place_of(mapping, swap->range.start + changed.start), swap->bytes + changed.start,
                        size_of(changed), true));
     profile_transfer(true, size_of(changed), start);
   }

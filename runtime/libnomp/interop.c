@@ -1,5 +1,5 @@
 /* Share device memory and the queue with code that the program wrote itself. */
-#include "mappings.h"
+#include "sequences.h"
 #include "session.h"
 
 void *nomp_device_buffer(const void *host, ptrdiff_t *offset) {
@@ -13,6 +13,7 @@ void *nomp_device_buffer(const void *host, ptrdiff_t *offset) {
   if (!mapping)
     mapping = mapping_for(pointer, (struct range){0, 0}, &ambiguous);
   if (mapping && !ambiguous && mapping->first.buffer != LOST_BUFFER) {
+    sequence_end_quietly();
     mapping->exposed = true;
     place = place_of(mapping, pointer);
   }
@@ -49,6 +50,7 @@ const char *nomp_backend(void) {
 static void *queue_of(const struct backend *wanted) {
   session_lock();
   int status = session_require();
+  sequences_stop(); /* the program may wait for the queue, or time it */
   void *queue = !status && backend == wanted ? backend->queue() : NULL;
   backend_is_exposed = true;
   api_leave(status);

@@ -96,7 +96,7 @@ static void forget(struct copy **place) {
   struct copy *copy = *place;
   *place = copy->next;
   if (!copy->is_borrowed) {
-    backend->release(copy->first.buffer);
+    device_release(copy->first.buffer);
     kept_bytes -= size_of(copy->host);
     kept_count--;
   }

@@ -12,6 +12,7 @@
 #include "progress.h"
 #include "recovery.h"
 #include "rows.h"
+#include "sequences.h"
 #include "settings.h"
 #include "worker.h"
 
@@ -123,6 +124,9 @@ static int load_signature(struct kernel *kernel) {
     kernel->bindings[k].stores = allocate(signature->parameters[k].store_count, sizeof(struct reach));
     kernel->has_rows |= signature->parameters[k].is_directory;
   }
+  bool may_fuse = signature->is_sweep && kernel->site && !kernel->built_in;
+  for (const char *const *piece = may_fuse ? kernel->site->kernel : NULL; piece && *piece; piece++)
+    text_append(&kernel->stored, *piece, strlen(*piece));
   kernel->record =
       profile_record(kernel->owner, signature->name, kernel->site ? kernel->site->file : "", kernel->line);
   return 0;
@@ -149,6 +153,7 @@ static void kernel_unload(struct kernel *kernel) {
 }
 
 void kernels_unload(void) {
+  sequences_forget();
   for (size_t k = 0; k < COUNT(table); k++)
     for (struct kernel *kernel = table[k]; kernel; kernel = kernel->next)
       kernel_unload(kernel);
@@ -164,6 +169,7 @@ static void kernel_free(struct kernel *kernel) {
   signature_free(&kernel->signature);
   built_in_free(kernel);
   text_free(&kernel->function);
+  text_free(&kernel->stored);
   text_free(&kernel->key);
   free(kernel->bindings);
   free(kernel->inputs);
@@ -220,6 +226,7 @@ void kernel_end_lookup(struct kernel *kernel) {
 }
 
 void kernels_free(void) {
+  sequences_forget();
   for (size_t k = 0; k < COUNT(table); k++)
     for (struct kernel *kernel; (kernel = table[k]);) {
       table[k] = kernel->next;
@@ -392,15 +399,18 @@ static int find_variant(struct search *search, struct variant **variant) {
 }
 
 static int load_code(const struct kernel *kernel, struct variant *variant) {
-  if (variant->is_loaded)
+  if (variant->is_loaded || (!variant->step_count && !variant->code.size))
     return 0;
   variant->code.owner = variant->is_built_in ? NULL : kernel->owner.hex;
   void *module;
   TRY(runner_of(variant)->load(&variant->code, &module));
   variant->module = module;
   for (struct step *step = variant->steps; step < variant->steps + variant->step_count; step++)
-    if (step->kind == STEP_RUN)
+    if (step->kind == STEP_RUN) {
       TRY(runner_of(variant)->function(module, step->function, &step->call.function));
+      for (size_t k = 0; k < step->call.count; k++)
+        variant->tests_subscripts |= step->operands[k].source == FROM_FAULT;
+    }
   variant->is_loaded = true;
   return 0;
 }

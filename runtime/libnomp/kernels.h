@@ -28,9 +28,12 @@ struct binding {
 };
 
 struct kernel {
-  /* Where it comes from: a pragma, whose site is valid only during a launch, or JSON from `nomp_jit`. */
+  /* Where it comes from: a pragma, whose site is valid only during a launch, or JSON from `nomp_jit`
+     or `fused.c`. */
   const struct nomp_site *site;
   struct text function;
+  struct text stored; /* its IR, if it may be fused */
+  struct pattern *patterns; /* those that start with it; see sequences.h */
   struct text key;
   struct hash owner;
 
@@ -85,6 +88,9 @@ struct reach reach_of(const struct kernel *kernel, size_t k, const struct use *u
 /* Bring `copy` of a parameter's host bytes up to date with what kernels have written. */
 int follow_device(const struct kernel *kernel, size_t k, struct range range, char *copy, bool *found);
 int kernel_launch(struct kernel *kernel, const void *const *arguments);
+/* The two halves of a launch that is bound: choose its variant and work out its sizes, and start it. */
+int kernel_prepare(struct kernel *kernel);
+int kernel_run(struct kernel *kernel);
 void workspace_free(void);
 /* Run a step of a variant that has visits, once its arguments are filled in. */
 int visit_host(const struct kernel *kernel, struct step *step);

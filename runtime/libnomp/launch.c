@@ -6,6 +6,7 @@
 #include "floating.h"
 #include "journal.h"
 #include "rows.h"
+#include "sequences.h"
 #include "settings.h"
 
 enum { SLOT_ALIGNMENT = 256, LARGEST_DIRECT = 1024 };
@@ -54,7 +55,7 @@ static bool is_staged(const struct kernel *kernel, size_t k, enum residence resi
   return kernel->signature.parameters[k].residence == residence && !kernel->bindings[k].mapping;
 }
 
-static int prepare(struct kernel *kernel) {
+int kernel_prepare(struct kernel *kernel) {
   TRY(kernel_choose_variant(kernel));
   const struct variant *variant = kernel->variant;
   evaluate(&variant->sizes, 0, kernel->inputs, variant->counters);
@@ -283,13 +284,12 @@ static void note_not_parallel(struct record *record, const struct variant *varia
     }
 }
 
-static double begin_profiled(const struct kernel *kernel) {
+static void note_in_profile(const struct kernel *kernel) {
   const struct variant *variant = kernel->variant;
   struct record *record = kernel->record;
   record->bytes += (double)MIN((uint64_t)variant->sizes.registers[variant->accessed_bytes], kernel->bytes_touched);
   if (*variant->advice && !record->advice && (variant->waits_for_sum || !variant->sizes.registers[variant->parallel]))
     record->advice = formatted("%s", variant->advice);
-  return now();
 }
 
 /* A trace shows when the launch ended, so it waits for that. */
@@ -299,11 +299,8 @@ static int end_profiled(const struct kernel *kernel, double start) {
   return 0;
 }
 
-static int launch(struct kernel *kernel) {
+static inline int lay_out_memory(struct kernel *kernel) {
   const struct variant *variant = kernel->variant;
-  bool is_rerun = false;
-  if (variant->rerun_start < variant->step_count)
-    TRY(recall_launch(kernel, &is_rerun));
   if (kernel->workspace > workspace.capacity)
     TRY(grow_workspace(kernel));
   size_t used = 0;
@@ -311,8 +308,12 @@ static int launch(struct kernel *kernel) {
     variant->scratch[k] = (struct place){workspace.buffer, (int64_t)used};
     used += slot_size(variant->sizes.registers[variant->scratch_sizes[k]]);
   }
-  if (kernel->stages)
-    TRY(stage(kernel, used));
+  return kernel->stages ? stage(kernel, used) : 0;
+}
+
+/* From here on the launch counts as made, even if it waits. */
+static inline void note_launch(struct kernel *kernel) {
+  const struct variant *variant = kernel->variant;
   for (size_t k = 0; k < kernel->signature.count; k++) {
     const struct parameter *parameter = &kernel->signature.parameters[k];
     struct mapping *mapping = kernel->bindings[k].mapping;
@@ -327,9 +328,15 @@ static int launch(struct kernel *kernel) {
     rows_note_writes(kernel);
   kernel->has_started = true;
   kernel->record->launches++;
-  double start = profiling ? begin_profiled(kernel) : 0;
+  if (profiling)
+    note_in_profile(kernel);
   if (!variant->sizes.registers[variant->parallel])
     note_not_parallel(kernel->record, variant);
+}
+
+static inline int run_steps(struct kernel *kernel, bool is_rerun) {
+  const struct variant *variant = kernel->variant;
+  double start = profiling ? now() : 0;
   size_t first = is_rerun ? variant->rerun_start : 0, end = is_rerun ? variant->step_count : variant->rerun_start;
   if (variant->message_count)
     TRY(journal_open(variant));
@@ -343,10 +350,29 @@ static int launch(struct kernel *kernel) {
   return backend->on_host ? device_sync() : kernel->stages ? collect_results(kernel) : 0;
 }
 
+int kernel_run(struct kernel *kernel) {
+  TRY(lay_out_memory(kernel));
+  return run_steps(kernel, false);
+}
+
+static int launch(struct kernel *kernel) {
+  if (may_join_sequence(kernel)) {
+    note_launch(kernel);
+    return sequence_add(kernel);
+  }
+  TRY(sequence_end());
+  bool is_rerun = false;
+  if (kernel->variant->rerun_start < kernel->variant->step_count)
+    TRY(recall_launch(kernel, &is_rerun));
+  TRY(lay_out_memory(kernel));
+  note_launch(kernel);
+  return run_steps(kernel, is_rerun);
+}
+
 static int bind_and_launch(struct kernel *kernel, const void *const *arguments) {
   int status = kernel_bind(kernel, arguments);
   if (!kernel->variant) {
-    status = status ? status : prepare(kernel);
+    status = status ? status : kernel_prepare(kernel);
     kernel_end_lookup(kernel);
   }
   TRY(status);

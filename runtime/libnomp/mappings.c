@@ -225,7 +225,7 @@ void mapping_drop(struct mapping *mapping) {
   tdelete(mapping, &mappings, compare);
   writes_forget(mapping, mapping->host);
   if (!mapping->adopted)
-    backend->release(mapping->first.buffer);
+    device_release(mapping->first.buffer);
   mapped_bytes -= mapping->capacity;
   if (mapping->reserved)
     munmap((void *)mapping->host.start, mapping->reserved);
@@ -249,7 +249,7 @@ static struct range merged_range(struct range range, uintptr_t pointer) {
 
 static int absorb(struct mapping *into, struct range range) {
   for (struct mapping *part; (part = mapping_overlapping(range));) {
-    TRY(backend->copy(place_of(into, part->host.start), part->first, part->host.end - part->host.start));
+    TRY(device_copy(place_of(into, part->host.start), part->first, part->host.end - part->host.start));
     if (settings.check)
       check_merge(into, part);
     for (const struct link *link = part->links; link; link = link->next_of_mapping)
@@ -305,7 +305,7 @@ int timed_transfer(struct place place, void *host, size_t size, bool upload) {
     TRY(device_sync());
   double start = profiling ? now() : 0;
   count_transfer(size);
-  TRY(upload ? backend->write(place, host, size, true) : device_read(host, place, size));
+  TRY(upload ? device_write(place, host, size, true) : device_read(host, place, size));
   if (profiling)
     profile_transfer(upload, size, start);
   return 0;
@@ -394,7 +394,7 @@ static int replace_expired(struct range range, int direction) {
   mapping->expired = false;
   mapping->version++;
   mappings_epoch++;
-  return direction == NOMP_ALLOC ? backend->write(mapping->first, zeros, size, false) : 0;
+  return direction == NOMP_ALLOC ? device_write(mapping->first, zeros, size, false) : 0;
 }
 
 int mappings_update(const char *label, uintptr_t base, int64_t start, int64_t end, uint64_t size,

@@ -21,7 +21,7 @@ static int gather(struct mapping *block, const struct hidden *parts) {
   TRY(mapping_transfer(block, block->host, NOMP_TO));
   for (; parts; parts = parts->next) {
     const struct mapping *part = parts->mapping;
-    TRY(backend->copy(place_of(block, part->host.start), part->first, part->host.end - part->host.start));
+    TRY(device_copy(place_of(block, part->host.start), part->first, part->host.end - part->host.start));
   }
   return 0;
 }
@@ -33,7 +33,7 @@ static int scatter(const struct mapping *block, const struct hidden *parts) {
   for (; parts && !status; parts = parts->next) {
     struct mapping *part = parts->mapping;
     size_t at = part->host.start - block->host.start, bytes = part->host.end - part->host.start;
-    status = backend->write(part->first, after + at, bytes, true);
+    status = device_write(part->first, after + at, bytes, true);
     part->version++;
     memcpy(after + at, host + at, bytes);
   }

@@ -66,7 +66,7 @@ static int map_declared(const struct declared *variable) {
   mapping->openmp.declared = variable;
   mapping->openmp.agreed = ++mapping->version;
   forgo_checks(mapping);
-  return variable->initial ? backend->write(mapping->first, variable->initial, item->size, true) : 0;
+  return variable->initial ? device_write(mapping->first, variable->initial, item->size, true) : 0;
 }
 
 static int prepare_device(void) {

@@ -115,7 +115,7 @@ int pack_flush(void) {
     return 0;
   int status = fetch_all();
   if (pack->buffer)
-    backend->release(pack->buffer);
+    device_release(pack->buffer);
   free(pack->pieces);
   free(pack->exchanged);
   free(pack);
@@ -239,9 +239,9 @@ static int extend(const struct range *ranges, size_t count) {
   }
   if (pack->buffer) {
     qsort(pieces, (size_t)(next - pieces), sizeof *pieces, by_place);
-    status = backend->copy((struct place){buffer, 0}, (struct place){pack->buffer, 0}, old_size);
+    status = device_copy((struct place){buffer, 0}, (struct place){pack->buffer, 0}, old_size);
     status = status ? status : device_sync();
-    backend->release(pack->buffer);
+    device_release(pack->buffer);
   }
   free(pack->pieces);
   pack->pieces = pieces, pack->count = (size_t)(next - pieces), pack->size = size, pack->buffer = buffer;

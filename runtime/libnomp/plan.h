@@ -58,7 +58,7 @@ struct parameter {
 struct signature {
   struct text entry;
   const char *name;
-  bool annotated;
+  bool annotated, is_sweep;
   struct program ranges;
   struct parameter *parameters;
   size_t count;
@@ -116,7 +116,7 @@ struct variant {
   } cleared[16];
   struct code code;
   void *module;
-  bool is_built_in, is_loaded;
+  bool is_built_in, is_loaded, tests_subscripts;
   /* Under NOMP_CHECK: the loop for the host to run, encoded and then loaded. */
   struct reader replay_plan;
   struct variant *replay;

@@ -72,6 +72,43 @@ struct record *profile_record(struct hash kernel, const char *name, const char *
   return profile.last = record;
 }
 
+struct share {
+  struct record *member;
+  double bytes;
+  struct share *next;
+};
+
+void profile_share(struct record *fused, struct record *member, uint64_t launches, size_t bytes) {
+  struct share **share = &fused->shares;
+  while (*share && (*share)->member != member)
+    share = &(*share)->next;
+  if (!*share)
+    (*share = allocate(1, sizeof **share))->member = member;
+  (*share)->bytes += (double)launches * (double)MAX(bytes, 1);
+  member->fused_launches += launches;
+}
+
+/* Its members get its time by their bytes, and the first of them its launches on the device. */
+static void divide_among_members(const struct record *fused) {
+  double bytes = 0;
+  for (const struct share *share = fused->shares; share; share = share->next)
+    bytes += share->bytes;
+  for (const struct share *share = fused->shares; share; share = share->next)
+    share->member->seconds += fused->seconds * share->bytes / bytes;
+  if (fused->shares)
+    fused->shares->member->device_launches += fused->device_launches;
+}
+
+static void remove_fused_records(void) {
+  for (struct record **place = &profile.first, *record; (record = *place);)
+    if (record->is_fused) {
+      divide_among_members(record);
+      *place = record->next;
+    } else {
+      place = &record->next;
+    }
+}
+
 void profile_transfer(bool to_device, size_t bytes, double start) {
   struct transfers *total = to_device ? &profile.to : &profile.from;
   double seconds = now() - start;
@@ -110,6 +147,7 @@ static void describe_record(struct text *json, const struct record *record) {
               record->line, record->launches, 1e9 * record->seconds,
               is_parallel(record) ? "true" : "false");
   text_printf(json, "\"device_launches\": %" PRIu64 ", ", record->device_launches);
+  text_printf(json, "\"fused_launches\": %" PRIu64 ", ", record->fused_launches);
   text_printf(json, "\"groups\": [%ld, %ld, %ld], \"local\": [%ld, %ld, %ld]}", record->groups[0],
               record->groups[1], record->groups[2], record->local[0], record->local[1], record->local[2]);
 }
@@ -223,6 +261,7 @@ static void print_table(void) {
 
 void profile_report(void) {
   trace_end();
+  remove_fused_records();
   if (profile.json_path)
     write_json();
   if (profile.table)

@@ -9,8 +9,11 @@ struct record {
   int line;
   uint64_t launches, device_launches;
   double seconds, bytes;
-  bool ran_in_order, was_called_slow;
+  bool ran_in_order, was_called_slow, is_fused;
   long groups[3], local[3];
+  /* Of `launches`, those that ran as part of a fused kernel. Only such a kernel has `shares`. */
+  uint64_t fused_launches;
+  struct share *shares;
   struct record *next;
 };
 
@@ -19,6 +22,8 @@ extern bool profiling;
 
 int profile_begin_session(void);
 struct record *profile_record(struct hash kernel, const char *name, const char *file, int line);
+/* A fused kernel is about to do the work of some launches, each of that many bytes. The reports divide its time. */
+void profile_share(struct record *fused, struct record *member, uint64_t launches, size_t bytes);
 void profile_transfer(bool to_device, size_t bytes, double start);
 /* The transfers since the last call were for this pragma. `line` is 0 for a routine, or a region's host code. */
 void profile_end_pragma(const char *file, int line);

@@ -27,7 +27,7 @@ static void drop(struct kept_survey **place) {
   struct kept_survey *kept = *place;
   *place = kept->next;
   if (kept->directory.buffer)
-    backend->release(kept->directory.buffer);
+    device_release(kept->directory.buffer);
   survey_free(&kept->survey);
   free(kept);
 }
@@ -123,9 +123,9 @@ static size_t slot_in_pool(const struct mapping *mapping) {
 static int move_to_pool(struct mapping *mapping, struct place *next) {
   struct place place = {next->buffer, next->offset + mapping->first.offset % POOL_ALIGNMENT};
   next->offset += (int64_t)slot_in_pool(mapping);
-  TRY(backend->copy(place, mapping->first, mapping->host.end - mapping->host.start));
+  TRY(device_copy(place, mapping->first, mapping->host.end - mapping->host.start));
   if (!mapping->adopted)
-    backend->release(mapping->first.buffer);
+    device_release(mapping->first.buffer);
   backend->retain(place.buffer);
   mapping->first = place;
   mapping->adopted = false;
@@ -159,7 +159,7 @@ static int pool_mappings(const struct kernel *kernel, const struct survey *surve
     if (!status && row->mapping->first.buffer != next.buffer)
       status = move_to_pool(row->mapping, &next);
   }
-  backend->release(next.buffer);
+  device_release(next.buffer);
   mappings_epoch++;
   return status;
 }

@@ -5,7 +5,7 @@
 
 #include "check.h"
 #include "floating.h"
-#include "kernels.h"
+#include "sequences.h"
 #include "settings.h"
 #include "worker.h"
 
@@ -14,7 +14,14 @@ static bool forked, forked_with_driver;
 
 void session_lock(void) { pthread_mutex_lock(&lock); }
 
+bool session_try_lock(void) { return !pthread_mutex_trylock(&lock); }
+
 void session_unlock(void) { pthread_mutex_unlock(&lock); }
+
+static void prepare_to_fork(void) {
+  session_lock();
+  sequence_end_quietly();
+}
 
 /* The child has none of the parent's threads: OpenMP would wait for them for ever, and so would a driver. */
 static void continue_in_child(void) {
@@ -56,7 +63,7 @@ __attribute__((destructor)) static void report_at_exit(void) {
 
 /* At load, because a program may use OpenMP itself and then fork, all before its first pragma. */
 __attribute__((constructor)) static void watch_forks(void) {
-  pthread_atfork(session_lock, session_unlock, continue_in_child);
+  pthread_atfork(prepare_to_fork, session_unlock, continue_in_child);
 }
 
 static int report_forked(void) {
@@ -67,7 +74,7 @@ static int report_forked(void) {
 }
 
 int session_begin(int argc, const char *const *argv) {
-  static bool drains_at_exit;
+  static bool drains_at_exit[2]; /* for a driver, and for the host */
   if (forked_with_driver)
     return report_forked();
   TRY(settings_read(argc, argv));
@@ -77,8 +84,8 @@ int session_begin(int argc, const char *const *argv) {
   IN_DEFAULT_MODE(status = device_open());
   TRY(status);
   TRY(profile_begin_session());
-  if (!backend->on_host && !drains_at_exit)
-    drains_at_exit = !atexit(drain_at_exit);
+  if (!drains_at_exit[backend->on_host])
+    drains_at_exit[backend->on_host] = !atexit(drain_at_exit);
   return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "recovery.h"
 
 void session_lock(void);
+bool session_try_lock(void);
 void session_unlock(void);
 
 int session_begin(int argc, const char *const *argv);

@@ -34,6 +34,7 @@ static const struct option {
     {NULL, "NOMP_TRACE", PATH, AT(trace)},
     {NULL, "NOMP_CACHE_DIR", PATH, AT(cache_dir)},
     {NULL, "NOMP_CACHE_FROZEN", NUMBER, AT(frozen)},
+    {NULL, "NOMP_FUSE", NUMBER, AT(fuse)},
 };
 
 static const char *variable(const char *name) {
@@ -225,7 +226,7 @@ static struct settings unset(void) {
   char *directory = getcwd(NULL, 0);
   if (!directory) /* it was deleted */
     directory = formatted("/");
-  return (struct settings){.platform = -1, .device = -1, .verbose = WARNINGS, .directory = directory};
+  return (struct settings){.platform = -1, .device = -1, .verbose = WARNINGS, .fuse = 1, .directory = directory};
 }
 
 static void set_default_paths(struct settings *into) {

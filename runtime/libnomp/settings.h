@@ -6,7 +6,7 @@
 /* Paths are absolute, so that a later `chdir` changes nothing. What is not set is NULL or -1. */
 extern struct settings {
   char *backend;
-  int platform, device, verbose, profile, check, frozen;
+  int platform, device, verbose, profile, check, frozen, fuse;
   int threads, local_rank;
   char *directory, *cache_dir, *profile_json, *trace, *tuning_file, *capture_dir;
   char *install_dir, *scripts_dir, *annotations_script, *domain_path;

@@ -287,8 +287,8 @@ static int copy(void *to, bool to_device, const void *from, bool from_device, si
   if (from_device)
     TRY(find_place(from, bytes, &source));
   if (to_device && from_device)
-    return to == from ? 0 : backend->copy(target, source, bytes);
-  return to_device ? backend->write(target, from, bytes, true) : device_read(to, source, bytes);
+    return to == from ? 0 : device_copy(target, source, bytes);
+  return to_device ? device_write(target, from, bytes, true) : device_read(to, source, bytes);
 }
 
 #define COPY_ROUTINE(name, to_device, from_device)                                                           \

@@ -25,8 +25,8 @@ from generated.families import FAMILIES, generate, share_out
 
 HARNESS, DRIVER = (Path(__file__).with_name(name).read_text() for name in ("harness.h", "driver.h"))
 SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
-# What oclgrind and compute-sanitizer print when they find something.
-FINDING = re.compile(r"Invalid (read|write|__)|data race|divergence|Race reported|Barrier error")
+# What oclgrind and compute-sanitizer print when they find something, and what a crashed compile prints.
+FINDING = re.compile(r"Invalid (read|write|__)|data race|divergence|Race reported|Barrier error|Traceback")
 NO_REFUSAL = re.compile(r"Traceback|internal|fault in nomp|cannot compile the kernel")
 DIAGNOSTIC = re.compile(r"^(?=\S+:\d+(?::\d+)?: (?:error|warning))", re.MULTILINE)
 LOCATED_ERROR = re.compile(r"\S*programs\.c:(\d+)(?::\d+)?: error")
@@ -40,6 +40,7 @@ class Verdict:
     kind: str
     detail: str = ""
     parallel: bool = False
+    fused: bool = False
 
 
 def write_source(programs, folder):
@@ -104,27 +105,35 @@ def build(family, programs, folder):
     return verdicts
 
 
-def judge(wanted, found, messages, is_parallel):
+def judge(wanted, found, messages, kernels):
     if found == wanted and not FINDING.search(messages):
-        return Verdict("right", parallel=is_parallel)
+        return Verdict(
+            "right",
+            parallel=any(each["parallel"] for each in kernels),
+            fused=any(each["fused_launches"] for each in kernels),
+        )
     pairs = zip_longest(wanted.split(), found.split())
     return Verdict("failed", "".join(f"cc {a}, nomp {b}\n" for a, b in pairs if a != b) + messages[-3000:])
 
 
 def run_from(first, folder, backend, wrapper):
-    """Run the binary's programs from an index on. Returns the process, and the parallel programs' numbers."""
+    """Run the binary's programs from an index on. Returns the process, and each program's kernels."""
     report = folder / "profile.json"
     report.unlink(missing_ok=True)
     env = {
         "NOMP_BACKEND": backend,
         "NOMP_PROFILE_JSON": report,
+        "NOMP_FUSE": 2,  # however little it gains
+        "NOMP_TRACEBACK": 1,  # or a crash in fusing would go unseen
         "NOMP_CACHE_DIR": folder / "cache",
         "POCL_CACHE_DIR": folder / "pocl",
         "OMP_WAIT_POLICY": "passive",  # idle threads would spin on the cores that compile
     }
     done = support.run_preloaded(*wrapper, folder / "nomp", first, env=env, status=None, timeout=None)
-    kernels = json.loads(report.read_text())["kernels"] if report.exists() else []
-    return done, {int(kernel["name"].split("_")[1]) for kernel in kernels if kernel["parallel"]}
+    kernels = defaultdict(list)
+    for kernel in json.loads(report.read_text())["kernels"] if report.exists() else []:
+        kernels[int(kernel["name"].split("_")[1])].append(kernel)
+    return done, kernels
 
 
 def compare(family, programs, folder, backend, wrapper=(), checks=()):
@@ -133,11 +142,11 @@ def compare(family, programs, folder, backend, wrapper=(), checks=()):
     verdicts = build(family, programs, folder)
     built = [number for number in programs if number not in verdicts]
     while pending := [number for number in built if number not in verdicts]:
-        done, parallel = run_from(built.index(pending[0]), folder, backend, wrapper)
+        done, kernels = run_from(built.index(pending[0]), folder, backend, wrapper)
         status, ended = done.returncode, results(done.stdout)
         *said, rest = f"{done.stderr}exit status {status}".split("end of program\n")
         for number, found, messages in zip(pending, ended, said, strict=False):
-            verdicts[number] = judge(wanted[number], found, messages, number in parallel)
+            verdicts[number] = judge(wanted[number], found, messages, kernels[number])
         if len(ended) < len(pending):
             number = pending[len(ended)]
             is_clean = status == 1 and wanted[number].startswith(done.stdout.rpartition("program")[2])
@@ -177,7 +186,7 @@ def run_batch(options, name, programs):
 
 
 def print_totals(totals):
-    columns = ("programs", "right", "parallel", "refused", "failed")
+    columns = ("programs", "right", "parallel", "fused", "refused", "failed")
     print(f"{'family':10}", *(f"{column:>9}" for column in columns), " seconds each")
     for name, counts in (*totals.items(), ("all", sum(totals.values(), Counter()))):
         each = counts["seconds"] / max(counts["programs"], 1)
@@ -207,7 +216,9 @@ def main():
             name, programs, verdicts, seconds = job.result()
             totals[name]["seconds"] += seconds
             for number, verdict in sorted(verdicts.items()):
-                totals[name].update(["programs", verdict.kind, *["parallel"] * verdict.parallel])
+                totals[name].update(
+                    ["programs", verdict.kind, *["parallel"] * verdict.parallel, *["fused"] * verdict.fused]
+                )
                 if verdict.kind == "failed":
                     folder = options.failures / f"{options.backend}-{name}-{options.seed}-{number}"
                     source = save(FAMILIES[name], number, programs[number], verdict, folder)

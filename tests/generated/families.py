@@ -4,7 +4,7 @@ import itertools
 import random
 from dataclasses import dataclass
 
-from generated import c_aliases, c_integers, c_orders, c_pipelines, c_reductions
+from generated import c_aliases, c_integers, c_orders, c_pipelines, c_reductions, c_sequences
 from generated.c_loopy import Reordered, Transformed
 from generated.c_mappings import Mappings
 from generated.c_nests import NestWriter
@@ -45,6 +45,17 @@ FAMILIES = {
     "transfers": Family(5, (c_pipelines.Native,)),
     "openacc": Family(4, (c_pipelines.OpenACC,), dialect=("-fopenacc",)),
     "openmp": Family(5, (c_pipelines.OpenMP,), dialect=("-fnomp-openmp",)),
+    "sequences": Family(
+        4,
+        (
+            c_sequences.Native,
+            c_sequences.OpenACC,
+            c_sequences.OpenMP,
+            c_sequences.Native,
+            c_sequences.KeptByOpenMP,
+        ),
+        dialect=("-fopenacc", "-fnomp-openmp"),
+    ),
 }
 
 

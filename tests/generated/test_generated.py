@@ -11,6 +11,7 @@ SLICES = [
     pytest.param(PLAIN, "cpu", 40, id="cpu"),
     pytest.param(PLAIN, "opencl", 20, id="opencl"),
     *(pytest.param([name], "cpu", 6, id=name) for name in FAMILIES if name not in PLAIN),
+    pytest.param(["sequences"], "opencl", 5, id="sequences-opencl"),
 ]
 FILL = """static void program_@(void) {
   int *a = make(4, sizeof(int), INTEGER);
@@ -44,6 +45,7 @@ def test_generated_programs_match_cc(tmp_path, names, backend, count):
     ]
     assert not failures, "\n".join(failures)
     assert any(verdict.parallel for verdict in verdicts.values())
+    assert names != ["sequences"] or sum(verdict.fused for verdict in verdicts.values()) > 1
 
 
 def test_a_wrong_answer_fails_and_so_does_a_refusal_that_the_program_does_not_allow(tmp_path):

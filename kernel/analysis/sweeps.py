@@ -1,0 +1,67 @@
+"""Recognise the kernels that are worth fusing with their neighbours: one light pass over arrays."""
+
+from __future__ import annotations
+
+from nomp.kernels import ir
+from nomp.kernels.ir import build, walk
+
+_CHEAP_MATH = ("fabs", "fmin", "fmax", "copysign", "sqrt")
+_MOST_EXPRESSIONS = 600
+_LONGEST_SHORT_LOOP = 8
+
+
+def is_sweep(kernel: ir.Kernel) -> bool:
+    """Whether a normalised kernel is one perfect nest, in which each point stores elements of its own.
+
+    It may also add to sums for the host. Whether its loops are parallel is for a launch to tell.
+    """
+    if kernel.annotations or kernel.carried or kernel.messages or kernel.has_rows:
+        return False
+    results = {param.var for param in kernel.params if param.residence == "result"}
+    nest = band(kernel.body)
+    if not nest or kernel.semantics.tests_exceptions or any(map(walk.extents, results)):
+        return False
+    inner = nest[-1].body
+    expressions = list(walk.expressions(inner))
+    if len(expressions) > _MOST_EXPRESSIONS or any(map(_is_costly, expressions)):
+        return False
+    moving = [walk.derived(kernel.body, {loop.counter}) for loop in nest]
+    own = walk.declared(inner)
+
+    def is_plain(stmt: ir.Stmt) -> bool:
+        if isinstance(stmt, ir.While | ir.Exchange) or (isinstance(stmt, ir.Update) and stmt.atomic):
+            return False
+        if isinstance(stmt, ir.Loop):
+            return _is_short(stmt)
+        if not (target := walk.target(stmt)) or target.var in own:
+            return True
+        if target.var in results:
+            return isinstance(stmt, ir.Update)
+        return isinstance(stmt, ir.Assign) and all(walk.variables(*target.indices) & each for each in moving)
+
+    return all(map(is_plain, walk.statements(inner)))
+
+
+def band(block: ir.Block) -> list[ir.Loop]:
+    """The loops of a perfect nest, from the outside in. Scalars may be declared before each."""
+    *before, last = block or (None,)
+    if not isinstance(last, ir.Loop) or not all(each and is_definition(each) for each in before):
+        return []
+    inner = band(last.body)
+    return [last, *([] if inner and _is_short(inner[0]) else inner)]
+
+
+def is_definition(stmt: ir.Stmt) -> bool:
+    """A scalar's declaration that loads no element."""
+    if not isinstance(stmt, ir.Declare) or not isinstance(stmt.var.type, ir.Scalar):
+        return False
+    return not any(map(walk.extents, walk.read([stmt])))
+
+
+def _is_short(loop: ir.Loop) -> bool:
+    start, stop = build.constant(loop.start), build.constant(loop.stop)
+    return start is not None and stop is not None and stop - start <= _LONGEST_SHORT_LOOP
+
+
+def _is_costly(expr: ir.Expr) -> bool:
+    return isinstance(expr, ir.Call) and expr.function not in _CHEAP_MATH

@@ -117,6 +117,7 @@ def test_the_profile_counts_launches_and_bytes(scenario, backend):
         "line": 6,
         "launches": 2,
         "device_launches": 2,
+        "fused_launches": 0,
         "parallel": True,
         **sizes,
     }

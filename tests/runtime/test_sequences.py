@@ -1,0 +1,79 @@
+"""Launches wait and are fused, and nothing that the program can see tells."""
+
+from pathlib import Path
+
+import pytest
+from support import assert_same_output, build, execute, run
+
+SOURCE = Path(__file__).with_name("sequences.c")
+EAGER, OFF = {"NOMP_FUSE": 2}, {"NOMP_FUSE": 0}
+LARGE = 1 << 19
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return build(SOURCE, tmp_path_factory.mktemp("plain") / "plain", "-w", "-pthread", compiler="cc")
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return build(SOURCE, tmp_path_factory.mktemp("sequences") / "program", "-pthread")
+
+
+def fused(outcome):
+    return {name for name, kernel in outcome.kernels.items() if kernel["fused_launches"]}
+
+
+@pytest.mark.parametrize("between", ["fork", "reader", "launcher", "exit", "pointer", "field"])
+def test_a_launch_that_waits_is_not_passed(plain, program, between):
+    outcome = execute(program, "cpu", between, env=EAGER)
+    assert_same_output(run(plain, between).stdout, outcome.stdout, 1e-12)
+    assert {"scale", "add"} <= fused(outcome)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "opencl"])
+def test_a_sum_for_the_host_ends_a_fused_sequence(plain, program, backend):
+    outcome = execute(program, backend, "sum", env=EAGER)
+    assert_same_output(run(plain, "sum").stdout, outcome.stdout, 1e-12)
+    assert [each["fused_launches"] for each in outcome.kernels.values()] == [39] * 3
+
+
+def test_a_launch_keeps_the_rounding_mode_that_it_was_made_in(program):
+    upward, nearest = (execute(program, "cpu", each, env=EAGER) for each in ("rounding", "exit"))
+    assert upward.stdout == nearest.stdout
+
+
+def test_large_launches_are_fused_by_default_and_the_cache_changes_no_bit(plain, program, tmp_path):
+    cold, warm = (execute(program, "cpu", "sum", LARGE, env={"NOMP_CACHE_DIR": tmp_path}) for _ in range(2))
+    assert (cold.profile["compiled"], warm.profile["compiled"]) == (4, 0)
+    assert cold.stdout == warm.stdout
+    assert_same_output(run(plain, "sum", LARGE).stdout, warm.stdout, 1e-9)
+    assert list(warm.kernels) == ["scale", "add", "total"]
+    for name, kernel in warm.kernels.items():
+        assert 0 < kernel["fused_launches"] == cold.kernels[name]["fused_launches"] < kernel["launches"] == 40
+        assert kernel["seconds"] > 0
+
+
+@pytest.mark.parametrize(("arguments", "env"), [(["sum"], {}), (["sum", LARGE], OFF), (["clocks"], EAGER)])
+def test_small_launches_timed_ones_and_the_setting_fuse_nothing(program, arguments, env):
+    assert not fused(execute(program, "cpu", *arguments, env=env))
+
+
+def test_launches_run_one_by_one_where_nothing_can_be_compiled(program, tmp_path):
+    apart = execute(program, "cpu", "sum", env={"NOMP_CACHE_DIR": tmp_path, **OFF})
+    for unable in ({"NOMP_CACHE_FROZEN": 1}, {"NOMP_PYTHON": tmp_path / "absent"}):
+        outcome = execute(program, "cpu", "sum", env={"NOMP_CACHE_DIR": tmp_path, **EAGER, **unable})
+        assert (outcome.stdout, outcome.stderr, fused(outcome)) == (apart.stdout, "", set())
+
+
+def test_an_error_names_its_own_pragma(program):
+    line = SOURCE.read_text().splitlines().index('#pragma nomp for name("add")') + 1
+    outcome = execute(program, "cpu", "unmapped", env=EAGER, status=1)
+    assert f"sequences.c:{line}: error: kernel `add` uses `from`" in outcome.stderr
+
+
+def test_tiny_launches_that_repeat_share_a_launch(plain, program):
+    outcome = execute(program, "opencl", "tiny", 32)
+    assert outcome.stdout == run(plain, "tiny", 32).stdout
+    assert outcome.kernels["add"]["launches"] == 2000
+    assert outcome.kernels["add"]["device_launches"] < 500

@@ -21,11 +21,12 @@ def fuse_sweeps(nest: Nest, around: ir.Loop | None) -> bool:
     """Those of the whole body, or of the loop `around` them. Returns whether any were fused."""
     nest.body = _definitions_first(nest.body, walk.written(nest.body))
     written = nest.body
-    first, *others = _loops_in(nest.current(around).body if around else nest.body) or [None]
-    for second in others:
+    first = None
+    for second in _loops_in(nest.current(around).body if around else nest.body):
         before = nest.body
-        with nest.attempt():
-            _fuse_nests(nest, nest.current(first), second, around)
+        if first:
+            with nest.attempt():
+                _fuse_nests(nest, nest.current(first), second, around)
         first = second if nest.body is before else first
     if nest.body is written:
         return False

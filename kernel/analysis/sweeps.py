@@ -44,8 +44,8 @@ def is_sweep(kernel: ir.Kernel) -> bool:
 
 def band(block: ir.Block) -> list[ir.Loop]:
     """The loops of a perfect nest, from the outside in. Scalars may be declared before each."""
-    *before, last = block or (None,)
-    if not isinstance(last, ir.Loop) or not all(each and is_definition(each) for each in before):
+    last = block[-1] if block else None
+    if not isinstance(last, ir.Loop) or not all(map(is_definition, block[:-1])):
         return []
     inner = band(last.body)
     return [last, *([] if inner and _is_short(inner[0]) else inner)]

@@ -77,7 +77,7 @@ def _with_inputs_renamed(body: ir.Block, names: Mapping[str, str]) -> ir.Block:
 
 
 def unified(kernel: ir.Kernel, launch: Launch) -> ir.Kernel:
-    """The parameters stay, though some are no longer used. Sizes come first, since arrays' types hold them."""
+    """Parameters that fall out of use stay. Sizes come first, since arrays' types hold them."""
     placing = _placing(kernel)
     sizes = [param.var for param in kernel.params if param.var in placing and is_integer(param.var.type)]
     kernel = _renamed(kernel, _twins(sizes, ("value",), launch))
@@ -86,7 +86,7 @@ def unified(kernel: ir.Kernel, launch: Launch) -> ir.Kernel:
 
 
 def _placing(kernel: ir.Kernel) -> set[ir.Var]:
-    """The values that bounds and subscripts come from. Others, such as a step's number, are equal by chance."""
+    """The values that bounds and subscripts come from. Others are equal only by chance."""
     loops = [loop for loop in walk.loops(kernel.body) if loop.name != PERIOD or loop is not kernel.body[0]]
     found = walk.variables(*(end for loop in loops for end in (loop.start, loop.stop)))
     found |= walk.variables(*(index for ref in walk.references(kernel.body) for index in ref.indices))

@@ -37,7 +37,8 @@ class Sequences(Writer):
         return heading, lambda array, shift=0: f"{array}[i + {shift}]"
 
     def square_nest(self, reach):
-        heading = f"for (int j = {reach}; j < rows - {reach}; j++) for (int i = {reach}; i < columns - {reach}; i++)"
+        heading = f"for (int j = {reach}; j < rows - {reach}; j++) "
+        heading += f"for (int i = {reach}; i < columns - {reach}; i++)"
         if self.one_in(2):
             return heading, lambda array, shift=0: f"{array}[(j + {shift}) * columns + i]"
         return heading, lambda array, shift=0: f"{array}[j * columns + i + {shift}]"

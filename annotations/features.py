@@ -19,6 +19,9 @@ class Features:
     # The bytes of further local memory that asynchronous copies may fill, or 0 if it has no such copies.
     ring_memory = 0
 
+    # A host loop whose trips make the same launches costs less than making them.
+    replays_launches = False
+
     # Work items that share local memory and meet at barriers. Without them: threads, and SIMD lanes.
     has_work_groups: bool
     # The work items of a group are only a loop that the device's compiler writes, as on PoCL.

@@ -72,11 +72,11 @@ class Parameter:
 
 @dataclass(frozen=True, slots=True)
 class Signature:
-    """The launches of a kernel that `is_sweep` may wait, to be fused with those that follow."""
+    """Unless `sweep_kind` is 0, a launch may wait, to be fused with those of that kind which follow it."""
 
     name: str
     parameters: tuple[Parameter, ...]
-    is_sweep: bool = False
+    sweep_kind: int = 0
 
 
 @dataclass(frozen=True, slots=True)

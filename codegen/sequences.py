@@ -14,9 +14,14 @@ from nomp.codegen import pipeline, plan
 from nomp.codegen.targets.registry import target_for
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
+from nomp.kernels.analysis.sweeps import manner
 from nomp.kernels.ir import formula
 from nomp.kernels.launch import Launch
 from nomp.kernels.passes.concatenation import PERIOD, concatenated, unified
+from nomp.kernels.passes.normalise import normalise
+
+# Operations in a period, beyond which the time to launch it no longer shows.
+_MOST_REPLAYED_WORK = 1 << 25
 
 
 class _NoGain(Exception):
@@ -36,13 +41,14 @@ def declined(guard: formula.Formula) -> plan.Variant:
 
 
 def _fused(members: Sequence[ir.Kernel], launch: Launch, repeats: bool) -> plan.Variant:
-    if len({member.semantics for member in members}) > 1 or _any_is_tuned(members, launch):
+    first, *others = (manner(normalise(member)) for member in members)
+    if any(each != first for each in others) or _any_is_tuned(members, launch):
         raise _NoGain
     target = target_for(launch.device)
     nest = Nest(unified(concatenated(members, repeats=repeats), launch), launch, target)
     variant = pipeline.run_passes(nest, target, _place_periods if repeats else _place_once).variant
-    runs_in_one_launch = not any(isinstance(step, plan.Repeat) for step in variant.steps)
-    if nest.checked or (repeats and not runs_in_one_launch):
+    has_host_loop = any(isinstance(step, plan.Repeat) for step in variant.steps)
+    if nest.checked or (has_host_loop and not target.replays_launches):
         raise _NoGain
     return replace(variant, slowdowns=())
 
@@ -56,16 +62,26 @@ def _place_once(nest: Nest) -> None:
     """Arrays that overlap would lose their `restrict`, and may keep a member's own loop in order."""
     if nest.aliases.overlapping or not fuse_sweeps(nest, None):
         raise _NoGain
-    schedule(nest)
+    _schedule(nest)
 
 
 def _place_periods(nest: Nest) -> None:
-    """Tiny launches share one work group."""
+    """Tiny launches share one work group, and brief ones are replayed as a graph."""
     periods = nest.body[-1] if nest.body else None
     if not isinstance(periods, ir.Loop) or periods.name != PERIOD:
         raise _NoGain
-    work = cost.work(periods.body, {})
-    if not nest.features.has_work_groups or not nest.launch.prefers(formula.less(work, cost.GROUP_GRAIN)):
+    most = _MOST_REPLAYED_WORK if nest.features.replays_launches else cost.GROUP_GRAIN
+    is_brief = formula.less(cost.work(periods.body, {}), most)
+    if not nest.features.has_work_groups or not nest.launch.prefers(is_brief):
         raise _NoGain
     fuse_sweeps(nest, periods)
+    if not all(each.parallel for each in nest.current(periods).body if isinstance(each, ir.Loop)):
+        raise _NoGain
+    _schedule(nest)
+
+
+def _schedule(nest: Nest) -> None:
+    """What a domain takes on trust, or does by hand, holds for each member and not for them all."""
     schedule(nest)
+    if nest.handwritten or nest.promises or nest.is_scripted:
+        raise _NoGain

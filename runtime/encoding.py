@@ -84,7 +84,7 @@ def encode_signature(signature: plan.Signature, *, annotated: bool) -> bytes:
         "signature",
         name=signature.name,
         annotated=annotated,
-        is_sweep=signature.is_sweep,
+        sweep_kind=signature.sweep_kind,
         ranges=ranges.encode(),
         parameters=parameters,
     )

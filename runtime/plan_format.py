@@ -164,7 +164,7 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
     "signature": [
         BlobField("name"),
         WordField("annotated"),
-        WordField("is_sweep"),
+        WordField("sweep_kind"),
         RecordField("ranges", "program"),
         RecordField("parameters", "parameter", "count"),
     ],

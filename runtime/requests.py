@@ -153,7 +153,9 @@ def _sequence_reply(request: Request) -> bytes:
     signature = signature_of(concatenated(members, repeats=repeats))
     head = words(0, False) + blob("")
     if request["want"] == "signature":
-        return head + stamps.entry_head([]) + encode_signature(signature, annotated=False)
+        return (
+            head + stamps.entry_head([]) + encode_signature(signature, annotated=bool(members[0].annotations))
+        )
     launch, began = launch_of(request, signature), time.time_ns()
     try:
         variant = compile_sequence(members, launch, repeats=repeats)

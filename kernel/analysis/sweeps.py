@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+
 from nomp.kernels import ir
 from nomp.kernels.ir import build, walk
 
@@ -10,16 +12,40 @@ _MOST_EXPRESSIONS = 600
 _LONGEST_SHORT_LOOP = 8
 
 
-def is_sweep(kernel: ir.Kernel) -> bool:
+def sweep_kind(kernel: ir.Kernel) -> int:
+    """A number that sweeps share if they can be fused under one schedule, or 0 for any other kernel."""
+    return 1 + zlib.crc32(repr(manner(kernel)).encode()) if _is_sweep(kernel) else 0
+
+
+def manner(kernel: ir.Kernel) -> tuple[object, ...]:
+    """How a sweep computes and is scheduled, whatever it calls its loops."""
+    levels = {loop.name: f"level {level}" for level, loop in enumerate(band(kernel.body))}
+    clauses = [
+        (clause.name, [(each.keyword, levels.get(str(each.value), each.value)) for each in clause.arguments])
+        for clause in kernel.annotations
+    ]
+    return kernel.semantics, clauses, (kernel.directory, kernel.files) if clauses else ()
+
+
+def _is_sweep(kernel: ir.Kernel) -> bool:
     """Whether a normalised kernel is one perfect nest, in which each point stores elements of its own.
 
-    It may also add to sums for the host. Whether its loops are parallel is for a launch to tell.
+    It may also add to sums for the host, and have annotations that name only those loops. Whether they are
+    parallel is for a launch to tell.
     """
-    if kernel.annotations or kernel.carried or kernel.messages or kernel.has_rows:
+    if kernel.has_script or kernel.carried or kernel.messages or kernel.has_rows:
         return False
     results = {param.var for param in kernel.params if param.residence == "result"}
     nest = band(kernel.body)
     if not nest or kernel.semantics.tests_exceptions or any(map(walk.extents, results)):
+        return False
+    words = {
+        each.value
+        for clause in kernel.annotations
+        for each in clause.arguments
+        if isinstance(each.value, str)
+    }
+    if not words <= {loop.name for loop in nest}:
         return False
     inner = nest[-1].body
     expressions = list(walk.expressions(inner))

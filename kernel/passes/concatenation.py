@@ -22,12 +22,12 @@ PERIOD = "period"
 
 
 def concatenated(members: Sequence[ir.Kernel], *, repeats: bool) -> ir.Kernel:
-    """Each array of the members must be mapped. The result has the first one's semantics."""
+    """Each array of the members must be mapped. The result has the first one's semantics and annotations."""
     names = Names((), ())
-    parts = [_with_own_names(member, names) for member in members]
+    first = members[0]
+    parts = [_with_own_names(_with_loop_names_of(first, member), names) for member in members]
     params = tuple(param for own, _ in parts for param in own)
     body = tuple(stmt for _, own in parts for stmt in own)
-    first = members[0]
     if repeats:
         count = names.var("periods", ir.INT)
         params += (ir.Param(count, "value"),)
@@ -35,7 +35,25 @@ def concatenated(members: Sequence[ir.Kernel], *, repeats: bool) -> ir.Kernel:
             ir.Loop(names.var(PERIOD), build.index(0), build.index(count), body, PERIOD, span=first.span),
         )
     name = "+".join(member.name for member in members)
-    return ir.Kernel(name, params, body, span=first.span, semantics=first.semantics, dialect=first.dialect)
+    return replace(first, name=name, params=params, body=body, key="")
+
+
+def _with_loop_names_of(first: ir.Kernel, member: ir.Kernel) -> ir.Kernel:
+    """So that the first one's annotations find the same loops in each member as its own did."""
+    wanted, own = (
+        [each.value for clause in kernel.annotations for each in clause.arguments]
+        for kernel in (first, member)
+    )
+    names = {name: f"{name}_" for name in (*wanted, PERIOD)} | dict(zip(own, map(str, wanted), strict=False))
+
+    def renamed(stmt: ir.Stmt) -> list[ir.Stmt]:
+        return [
+            replace(stmt, name=names.get(stmt.name, stmt.name), names=())
+            if isinstance(stmt, ir.Loop)
+            else stmt
+        ]
+
+    return replace(member, body=walk.transform(member.body, renamed))
 
 
 def _with_own_names(member: ir.Kernel, names: Names) -> tuple[tuple[ir.Param, ...], ir.Block]:
@@ -87,7 +105,7 @@ def unified(kernel: ir.Kernel, launch: Launch) -> ir.Kernel:
 
 def _placing(kernel: ir.Kernel) -> set[ir.Var]:
     """The values that bounds and subscripts come from. Others are equal only by chance."""
-    loops = [loop for loop in walk.loops(kernel.body) if loop.name != PERIOD or loop is not kernel.body[0]]
+    loops = [loop for loop in walk.loops(kernel.body) if loop.name != PERIOD]
     found = walk.variables(*(end for loop in loops for end in (loop.start, loop.stop)))
     found |= walk.variables(*(index for ref in walk.references(kernel.body) for index in ref.indices))
     found |= walk.in_extents(param.var for param in kernel.params)

@@ -71,11 +71,15 @@ struct backend {
   int (*run)(const struct call *call);
   /* Optional: follows the last call of a launch, so that its calls may be timed as one. */
   int (*end_series)(void);
+  /* Optional: make a graph of what `launches` passes to `run`, without running it. It may be discarded while it runs. */
+  int (*record)(int (*launches)(const void *), const void *argument, void **graph);
+  int (*replay)(void *graph);
+  void (*discard)(void *graph);
   int (*sync)(void);
   void *(*queue)(void);
 
   /* Optional: whether the program has destroyed all that the back end held. From then until the next
-     `open`, `release`, `unload` and `close` do nothing. */
+     `open`, `release`, `unload`, `discard` and `close` do nothing. */
   bool (*was_reset)(void);
   /* Optional: the block of device memory that the program allocated around an address. `size` is 0 if
      there is none. */

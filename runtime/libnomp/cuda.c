@@ -18,11 +18,16 @@ static struct {
 static struct {
   CUDA_12_FUNCTIONS(AS_MEMBER)
 } newer;
+static struct {
+  CUDA_GRAPH_FUNCTIONS(AS_MEMBER)
+} graphs;
+static bool has_graphs;
 static const char DRIVER[] = "libcuda.so.1";
 
 static struct {
   int device;
   void *context, *stream, *shared, *chunk_copied[STAGING_SLOTS];
+  void *recording; /* the stream that launches go to while a graph is made */
   device_address shared_address;
   unsigned long long context_id; /* a reset changes it, but not the context's handle */
   struct staging staging;
@@ -82,6 +87,7 @@ static int cuda_count(int *devices) {
   if (missing)
     return fail(NOMP_CUDA_FAILURE, "the NVIDIA driver is too old: it lacks %s", missing);
   bind_symbols(library, CUDA_12_FUNCTIONS(AS_NAME), &newer);
+  has_graphs = !bind_symbols(library, CUDA_GRAPH_FUNCTIONS(AS_NAME), &graphs);
   CALL(cuInit, 0);
   CALL(cuDeviceGetCount, devices);
   return 0;
@@ -349,12 +355,48 @@ static int cuda_run(const struct call *call) {
   ENTER();
   if (call->local_bytes) /* beyond 48 KB a kernel must ask */
     CALL(cuFuncSetAttribute, call->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)call->local_bytes);
-  if (call->seconds && !cuda.is_timing)
+  if (call->seconds && !cuda.is_timing && !cuda.recording)
     TRY(start_timer(call->seconds));
   CALL(cuLaunchKernel, call->function, (unsigned)groups[0], (unsigned)groups[1], (unsigned)groups[2],
-       (unsigned)local[0], (unsigned)local[1], (unsigned)local[2], (unsigned)call->local_bytes, cuda.stream,
-       call->pointers, NULL);
+       (unsigned)local[0], (unsigned)local[1], (unsigned)local[2], (unsigned)call->local_bytes,
+       cuda.recording ? cuda.recording : cuda.stream, call->pointers, NULL);
   return 0;
+}
+
+static int capture(int (*launches)(const void *), const void *argument, void **graph) {
+  TRY(check(graphs.cuStreamBeginCapture_v2(cuda.recording, CU_STREAM_CAPTURE_MODE_RELAXED), "cuStreamBeginCapture"));
+  int status = launches(argument), ended = graphs.cuStreamEndCapture(cuda.recording, graph);
+  return status ? status : check(ended, "cuStreamEndCapture");
+}
+
+/* On a stream of its own, which the program's work on the default one cannot disturb. */
+static int cuda_record(int (*launches)(const void *), const void *argument, void **graph) {
+  if (!has_graphs)
+    return fail(NOMP_CUDA_FAILURE, "the NVIDIA driver has no graphs");
+  ENTER();
+  void *stream, *captured = NULL, *made = NULL;
+  CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  cuda.recording = stream;
+  int status = capture(launches, argument, &captured);
+  cuda.recording = NULL;
+  status = status ? status : check(graphs.cuGraphInstantiateWithFlags(&made, captured, 0), "cuGraphInstantiate");
+  if (captured)
+    graphs.cuGraphDestroy(captured);
+  driver.cuStreamDestroy_v2(stream);
+  *graph = status ? NULL : made;
+  return status;
+}
+
+static int cuda_replay(void *graph) {
+  ENTER();
+  return check(graphs.cuGraphLaunch(graph, cuda.stream), "cuGraphLaunch");
+}
+
+static void cuda_discard(void *graph) {
+  if (!cuda.context)
+    return;
+  ENTER();
+  graphs.cuGraphExecDestroy(graph);
 }
 
 /* The caller is about to work on the stream, and so needs its context. */
@@ -381,6 +423,9 @@ const struct backend cuda_backend = {
     .unload = cuda_unload,
     .run = cuda_run,
     .end_series = cuda_end_series,
+    .record = cuda_record,
+    .replay = cuda_replay,
+    .discard = cuda_discard,
     .sync = cuda_sync,
     .queue = cuda_queue,
     .was_reset = cuda_was_reset,

@@ -47,6 +47,15 @@ typedef unsigned long long device_address;
 /* Drivers for CUDA 11 lack these. */
 #define CUDA_12_FUNCTIONS(X) X(cuCtxGetId, void *, unsigned long long *)
 
+/* Without these, a loop's launches are made one by one. */
+#define CUDA_GRAPH_FUNCTIONS(X)                                                                              \
+  X(cuStreamBeginCapture_v2, void *, int)                                                                    \
+  X(cuStreamEndCapture, void *, void **)                                                                     \
+  X(cuGraphInstantiateWithFlags, void **, void *, unsigned long long)                                        \
+  X(cuGraphDestroy, void *)                                                                                  \
+  X(cuGraphLaunch, void *, void *)                                                                           \
+  X(cuGraphExecDestroy, void *)
+
 #define CUDA_CONSTANTS(X)                                                                                    \
   X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)                                                            \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                               \
@@ -63,6 +72,8 @@ typedef unsigned long long device_address;
   X(CU_MEMORYTYPE_DEVICE, 2)                                                                                 \
   X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709)                                                                    \
   X(CU_STREAM_DEFAULT, 0)                                                                                    \
+  X(CU_STREAM_NON_BLOCKING, 1)                                                                               \
+  X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                                       \
   X(CU_EVENT_DEFAULT, 0)                                                                                     \
   X(CU_EVENT_DISABLE_TIMING, 2)                                                                              \
   X(CU_MEMHOSTALLOC_DEVICEMAP, 2)

@@ -92,6 +92,10 @@ int kernel_launch(struct kernel *kernel, const void *const *arguments);
 int kernel_prepare(struct kernel *kernel);
 int kernel_run(struct kernel *kernel);
 void workspace_free(void);
+/* Whether the trips of a repeat are all alike, and the back end can replay them. */
+bool may_replay(const struct variant *variant, const struct step *loop, int64_t trips);
+/* Once such a repeat has made a trip: make some or none of those from `turn` on, and count their launches. */
+int replay_trips(struct step *loop, int64_t *turn, int64_t stop, uint64_t *launches);
 /* Run a step of a variant that has visits, once its arguments are filled in. */
 int visit_host(const struct kernel *kernel, struct step *step);
 void visit_free(void);

@@ -260,7 +260,13 @@ static int perform(struct kernel *kernel, struct step *steps, size_t count) {
     }
     TRY(check_size(kernel, step->start));
     TRY(check_size(kernel, step->stop));
-    for (int64_t turn = registers[step->start], stop = registers[step->stop]; turn < stop; turn++) {
+    int64_t turn = registers[step->start], stop = registers[step->stop], trips;
+    if (!__builtin_sub_overflow(stop, turn, &trips) && may_replay(variant, step, trips)) {
+      TRY(perform(kernel, step + 1, step->length));
+      turn++;
+      TRY(replay_trips(step, &turn, stop, &kernel->record->device_launches));
+    }
+    for (; turn < stop; turn++) {
       int64_t goes_on = 1;
       if (step->has_flag)
         TRY(device_read(&goes_on, variant->scratch[step->flag], sizeof goes_on));

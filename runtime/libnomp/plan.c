@@ -301,6 +301,8 @@ bool variant_decode(struct variant *variant, struct reader reader) {
 void variant_free(struct variant *variant) {
   if (variant->replay)
     variant_free(variant->replay);
+  for (size_t k = 0; k < variant->step_count; k++)
+    graph_free(&variant->steps[k].graph);
   if (variant->module)
     runner_of(variant)->unload(variant->module);
   for (size_t k = 0; k < variant->step_count; k++) {

@@ -58,11 +58,21 @@ struct parameter {
 struct signature {
   struct text entry;
   const char *name;
-  bool annotated, is_sweep;
+  bool annotated;
+  int64_t sweep_kind;
   struct program ranges;
   struct parameter *parameters;
   size_t count;
 };
+
+/* Some trips of a repeat, recorded. `calls` has their arguments, with which so many `launches` have been made. */
+struct graph {
+  void *handle;
+  struct text calls;
+  double launches;
+  bool has_failed;
+};
+void graph_free(struct graph *graph);
 
 struct step {
   enum step_kind kind;
@@ -70,6 +80,7 @@ struct step {
      `flag` is a scratch buffer. */
   size_t counter, start, stop, length, flag;
   bool has_flag;
+  struct graph graph;
   /* A run. An operand's `index` is a parameter, a register or a scratch buffer. */
   const char *function;
   bool auxiliary;

@@ -9,8 +9,10 @@
 #include "floating.h"
 #include "settings.h"
 
-/* Below `LEAST_CPU_BYTES` a CPU's launch works in its cache. Up to `TINY_BYTES` a GPU's is nearly all overhead. */
-enum { LEAST_CPU_BYTES = 1 << 20, TINY_BYTES = 1 << 17, MOST_PERIODS = 32, MOST_TINY_PERIODS = 256 };
+/* Below `LEAST_CPU_BYTES` a CPU's launch works in its cache. One work group of a GPU can do up to `TINY_BYTES`, and up to
+   `BRIEF_BYTES` a launch takes no longer to run than to make. */
+enum { LEAST_CPU_BYTES = 1 << 20, TINY_BYTES = 1 << 17, BRIEF_BYTES = 1 << 24 };
+enum { MOST_PERIODS = 32, MOST_BRIEF_PERIODS = 257 }; /* one trip is made before a graph is replayed */
 /* In seconds. */
 static const double PER_LAUNCH = 3e-6, PER_CPU_BYTE = 1 / 30e9, PER_GPU_BYTE = 1 / 2e12;
 
@@ -260,7 +262,8 @@ static void relate_array(struct relation *relation, const struct kernel *kernel,
 
 static struct relation relate(const struct kernel *kernel) {
   struct relation relation = {.shape = (uint64_t)__builtin_clzll(kernel->bytes_touched | TINY_BYTES) / 3};
-  relation.fits = length() < MOST_MEMBERS && kernel->inputs[THREADS] == members->inputs[THREADS];
+  relation.fits = sequence.pattern && length() < MOST_MEMBERS && kernel->inputs[THREADS] == members->inputs[THREADS] &&
+                  kernel->signature.sweep_kind == members->kernel->signature.sweep_kind;
   for (size_t k = 0; k < kernel->signature.count; k++)
     if (is_array(&kernel->signature.parameters[k]))
       relate_array(&relation, kernel, k);
@@ -271,13 +274,15 @@ static double seconds_for(size_t bytes) {
   return (double)bytes * (strcmp(device.type, "cpu") ? PER_GPU_BYTE : PER_CPU_BYTE);
 }
 
-static bool is_tiny(void) { return !backend->on_host && sequence.bytes <= TINY_BYTES * length(); }
+static bool is_brief(void) {
+  return !backend->on_host && sequence.bytes <= (backend->record ? BRIEF_BYTES : TINY_BYTES) * length();
+}
 
-/* Tiny launches gain by sharing one launch, and the sweeps of a stencil by sharing one pass over memory. */
+/* Brief launches gain by sharing one launch or a graph, and the sweeps of a stencil by sharing one pass over memory. */
 static int begin_next_period(void) {
   struct pattern *pattern = sequence.pattern;
   size_t count = length();
-  if (sequence.echo == count && (is_tiny() || count > 1))
+  if (sequence.echo == count && (is_brief() || count > 1))
     pattern_credit(pattern, &pattern->repeated, PER_LAUNCH * (double)count + seconds_for(sequence.bytes) / 2);
   TRY(close_sequence());
   sequence.echo = count;
@@ -288,7 +293,7 @@ static int count_repeat(void) {
   if (++sequence.extra < length())
     return 0;
   sequence.extra = 0;
-  return ++sequence.periods < (is_tiny() ? MOST_TINY_PERIODS : MOST_PERIODS) ? 0 : close_sequence();
+  return ++sequence.periods < (is_brief() ? MOST_BRIEF_PERIODS : MOST_PERIODS) ? 0 : close_sequence();
 }
 
 static bool comes_again(const struct kernel *kernel) {

@@ -36,11 +36,28 @@ int cuModuleLoadData(void **module, const char *image) {
   return *module = &context, 0;
 }
 
+/* A graph is the number of its launches. With MOCK_COUNTS, a wait prints how many have run, and how. */
+static long direct, replayed, captured;
+static void *capturing;
+
+int cuStreamCreate(void **stream, unsigned flags) { return *stream = malloc(1), 0; }
+int cuStreamBeginCapture_v2(void *stream, int mode) { return capturing = stream, captured = 0, 0; }
+int cuStreamEndCapture(void *stream, long *graph) { return capturing = NULL, *graph = captured, 0; }
+int cuGraphInstantiateWithFlags(long *made, long graph) { return *made = graph, !!getenv("MOCK_NO_GRAPHS"); }
+int cuGraphLaunch(long graph, void *stream) { return replayed += graph, 0; }
+
+int cuStreamSynchronize(void *stream) {
+  if (getenv("MOCK_COUNTS") && direct + replayed)
+    printf("%ld %ld\n", direct, replayed);
+  return direct = replayed = 0;
+}
+
 /* With MOCK_LAUNCHES, it prints its sizes and the double that its first parameter points at. */
 int cuLaunchKernel(void *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                    unsigned bz, unsigned shared, void *stream, double ***parameters, void **extra) {
   if (getenv("MOCK_LAUNCHES"))
     fprintf(stderr, "launched %u %u %u on %g\n", gx * bx, gy * by, gz * bz, **parameters[0]);
+  ++*(capturing && stream == capturing ? &captured : &direct);
   return !current || extra;
 }
 
@@ -52,8 +69,8 @@ int cuLaunchKernel(void *function, unsigned gx, unsigned gy, unsigned gz, unsign
 SUCCEEDS(cuInit)
 SUCCEEDS(cuGetErrorString)
 SUCCEEDS(cuDevicePrimaryCtxRelease_v2)
-SUCCEEDS(cuStreamCreate)
-SUCCEEDS(cuStreamSynchronize)
+SUCCEEDS(cuGraphDestroy)
+SUCCEEDS(cuGraphExecDestroy)
 SUCCEEDS(cuStreamDestroy_v2)
 SUCCEEDS(cuEventCreate)
 SUCCEEDS(cuEventRecord)

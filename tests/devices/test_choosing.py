@@ -175,3 +175,16 @@ def test_python_kernels_skip_a_back_end_that_cannot_compile_them(monkeypatch):
     with pytest.warns(UserWarning, match="skipping the opencl back end"):
         kernel(values := np.ones(9))
     assert (values == 0.5).all()
+
+
+def test_a_time_loop_of_like_launches_is_replayed_as_a_graph(built, run):
+    support.build(HERE / "time_loops.c", built / "time_loops")
+
+    def counts(**settings):
+        lines = run("time_loops", MOCK_COUNTS=1, NOMP_PROFILE_JSON="", **settings).stdout.splitlines()
+        return [tuple(map(int, line.split())) for line in lines[:-1]]
+
+    found = counts()
+    assert [direct + replayed for direct, replayed in found] == [2002] * 4
+    assert [replayed > direct for direct, replayed in found] == [True, True, False, True]
+    assert counts(NOMP_FUSE=0) == counts(MOCK_NO_GRAPHS=1) == [(2002, 0)] * 4

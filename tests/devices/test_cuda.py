@@ -39,3 +39,8 @@ def test_data_that_a_reset_destroyed_is_an_error(program):
     done = support.run(program, "lost", env={"NOMP_BACKEND": "cuda"}, status=1)
     assert "was lost when the program reset" in done.stderr
     assert done.stderr.count("error") == 1
+
+
+def test_time_loops_that_are_replayed_as_graphs_match_cc(tmp_path):
+    outcome = support.check_against_cc(Path(__file__).with_name("time_loops.c"), tmp_path, "cuda")
+    assert outcome.kernels["sweep"]["fused_launches"]

@@ -32,7 +32,8 @@ def test_cuda_declarations_match_the_toolkits(tmp_path):
     check(
         tmp_path,
         headers,
-        "CUDA_CONSTANTS(CONSTANT) CUDA_FUNCTIONS(FUNCTION) CUDA_12_FUNCTIONS(FUNCTION)",
+        "CUDA_CONSTANTS(CONSTANT) CUDA_FUNCTIONS(FUNCTION) CUDA_12_FUNCTIONS(FUNCTION) "
+        "CUDA_GRAPH_FUNCTIONS(FUNCTION)",
         "-I/usr/local/cuda/include",
     )
 

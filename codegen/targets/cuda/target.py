@@ -27,6 +27,7 @@ class CudaTarget(Target):
     has_work_groups = True
     finishes_reductions = "last group"
     stages_results = True
+    replays_launches = True
 
     infinity, nan = "__int_as_float(0x7f800000)", "__int_as_float(0x7fc00000)"
     constant_table = "static __device__ const"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from unittest import mock
 
 import roofline
 from harness import EXAMPLES, HERE, Bench, Result, Row, versus
@@ -110,6 +112,20 @@ def sequences(bench: Bench, backend: str) -> Iterator[Row]:
     copies = ours.number("steps") * _copy_seconds(bench, backend, int(ours.number("points")))
     for name, work, target in (("jacobi_2d", "Jacobi in 2-D", 2), ("jacobi_3d", "Jacobi in 3-D", 1.3)):
         yield versus(work, "a copy for each step", copies, seconds[name], target)
+
+
+def steps(bench: Bench, backend: str) -> Iterator[Row]:
+    binary, size = bench.nomp(HERE / "steps.c"), "cpu" if backend == "cpu" else "gpu"
+    with mock.patch.dict(os.environ, NOMP_FUSE="0"):
+        apart = bench.run(binary, size, backend=backend)
+    ours = bench.run(binary, size, backend=backend).check(apart)
+    works = {
+        "gradients": "The vector work of conjugate gradients",
+        "short_sweeps": "2,000 short sweeps",
+        "short_sweeps_in_one_kernel": "A kernel of 2,000 short sweeps",
+    }
+    for name, work in works.items():
+        yield versus(work, "`NOMP_FUSE=0`", apart.seconds[name], ours.seconds[name])
 
 
 def openblas(bench: Bench) -> Iterator[Row]:
@@ -247,7 +263,7 @@ def hand_cuda(bench: Bench) -> Iterator[Row]:
         HERE / "overheads.c",
         [],
         [1 << 27],
-        ("launch", "2,000 tiny launches", hand, 1 / 1.15),
+        ("launch", "2,000 tiny launches", hand, 2),
         ("reduction", "2,000 small reductions to the host", hand, 1 / 1.15),
         ("to_device", "update(to), 1 GiB", pageable, 3),
         ("to_host", "update(from), 1 GiB", pageable, 3),

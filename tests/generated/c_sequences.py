@@ -46,7 +46,9 @@ class Sequences(Writer):
     def define(self, number, sums):
         name, type = f"sweep{number}_@", self.type
         reads = self.pick(*["same"] * 4, "neighbours", "behind", "reversed")
-        nest = self.usual_nest if not self.one_in(6) else self.pick(self.flat_nest, self.square_nest)
+        self.nest = nest = (
+            self.usual_nest if not self.one_in(6) else self.pick(self.flat_nest, self.square_nest)
+        )
         heading, at = nest(int(reads in ("neighbours", "behind")))
         values = {
             "same": [at("p"), at("q")],
@@ -140,10 +142,15 @@ class Sequences(Writer):
 
 
 class Native(Sequences):
-    SUM, MAY_RACE = 'reduce("sum", "+")', True
+    SUM = 'reduce("sum", "+")'
+
+    def write(self):
+        self.is_annotated = self.one_in(3)
+        self.MAY_RACE = not self.is_annotated  # `grid_loop` refuses a loop that is not parallel
+        super().write()
 
     def launch(self, clause):
-        self.kernel(clause)
+        self.kernel(clause, "grid_loop(i)" * (self.is_annotated and self.nest == self.flat_nest))
 
     def move(self, direction, array):
         for each in {"enter": ["to"], "exit": ["from", "free"]}.get(direction, [direction]):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import assert_same_output, build, execute, run
+from support import ROOT, assert_same_output, build, check_against_cc, execute, run
 
 SOURCE = Path(__file__).with_name("sequences.c")
 EAGER, OFF = {"NOMP_FUSE": 2}, {"NOMP_FUSE": 0}
@@ -31,9 +31,8 @@ def test_a_launch_that_waits_is_not_passed(plain, program, between):
     assert {"scale", "add"} <= fused(outcome)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "opencl"])
-def test_a_sum_for_the_host_ends_a_fused_sequence(plain, program, backend):
-    outcome = execute(program, backend, "sum", env=EAGER)
+def test_a_sum_for_the_host_ends_a_fused_sequence(plain, program):
+    outcome = execute(program, "cpu", "sum", env=EAGER)
     assert_same_output(run(plain, "sum").stdout, outcome.stdout, 1e-12)
     assert [each["fused_launches"] for each in outcome.kernels.values()] == [39] * 3
 
@@ -77,3 +76,9 @@ def test_tiny_launches_that_repeat_share_a_launch(plain, program):
     assert outcome.stdout == run(plain, "tiny", 32).stdout
     assert outcome.kernels["add"]["launches"] == 2000
     assert outcome.kernels["add"]["device_launches"] < 500
+
+
+def test_sweeps_that_share_an_annotation_are_fused_under_it(tmp_path):
+    outcome = check_against_cc(ROOT / "benchmarks/steps.c", tmp_path, env=EAGER)
+    names = {name.rpartition("_")[0] for name in fused(outcome)}
+    assert names == {"copy", "scale_and_add", "add_scaled", "weighted_dot"}

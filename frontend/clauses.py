@@ -13,6 +13,7 @@ from nomp.frontend.lower import expressions, operators
 from nomp.frontend.lower.context import Context
 from nomp.frontend.types import literals
 from nomp.grammar.c.scopes import Declaration
+from nomp.grammar.c.syntax import Node
 from nomp.grammar.c.unit import Unit
 from nomp.grammar.diagnostics import NompError, Span, nearest
 from nomp.grammar.pragma import pragmas
@@ -48,10 +49,15 @@ class Reduce:
 
 @dataclass(frozen=True, slots=True)
 class Callback:
-    """The host's `variable` is taken to point at this function of the file."""
+    """The host's `variable` is taken to point at this function of the file.
+
+    With `calls`, it is a global, or leads to the pointer by the `members`, such as `->eos` and `.pressure`.
+    """
 
     variable: Declaration
     function: str
+    members: tuple[str, ...] = ()
+    calls: tuple[Node, ...] = ()
 
 
 @dataclass(slots=True)

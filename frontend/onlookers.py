@@ -13,6 +13,7 @@ from nomp.grammar.c.unit import Unit
 
 # The arguments whose product is the size.
 _ALLOCATORS = {"malloc": slice(0, 1), "calloc": slice(0, 2), "aligned_alloc": slice(1, 2)}
+_THREAD_PRIVATE = re.compile(r"#pragma nomp omp\s+threadprivate\b")
 
 
 def may_look(unit: Unit, variable: Declaration, region: Node, is_pointer: bool, has_own_memory: bool) -> bool:
@@ -27,10 +28,17 @@ def may_look(unit: Unit, variable: Declaration, region: Node, is_pointer: bool, 
     for function, use in uses:
         if _is_within(use, region) or (has_own_memory and _is_in_plain_kernel(function, use)):
             continue
-        if not _is_blind(function, use, is_pointer) and not _serves_only(unit, function, region, set()):
+        if not _is_blind(function, use, is_pointer) and not _serves_only(unit, function, [region], set()):
             return True
     functions = {function for function, _ in uses}
     return any(liveness.is_named_in(unit, each, variable.name) for f in functions for each in f.directives)
+
+
+def is_only_used_in(unit: Unit, variable: Declaration, kernels: list[Node]) -> bool:
+    uses = all_uses(unit, variable)
+    return uses is not None and all(
+        _is_within(use, *kernels) or _serves_only(unit, function, kernels, set()) for function, use in uses
+    )
 
 
 def allocated_bytes(unit: Unit, function: Function, pointer: Declaration) -> list[Node]:
@@ -56,8 +64,8 @@ def _callee(node: Node | None) -> str:
     return getattr(node.name, "name", "") if isinstance(node, c_ast.FuncCall) else ""
 
 
-def _is_within(node: Node, region: Node) -> bool:
-    return extent(region)[0] <= extent(node)[0] < extent(region)[1]
+def _is_within(node: Node, *regions: Node) -> bool:
+    return any(start <= extent(node)[0] < end for start, end in map(extent, regions))
 
 
 def all_uses(unit: Unit, declared: Declaration) -> list[tuple[Function, Node]] | None:
@@ -74,6 +82,8 @@ def all_uses(unit: Unit, declared: Declaration) -> list[tuple[Function, Node]] |
         unit.source.text, own[0].start
     )
     offsets = {each.start() for each in words} - {each.start for each in own}
+    text = unit.source.text
+    offsets = {each for each in offsets if not _THREAD_PRIVATE.match(text, text.rfind("\n", 0, each) + 1)}
     functions = {unit.function_at(offset) for offset in offsets}
     if None in functions:
         return None
@@ -86,13 +96,13 @@ def all_uses(unit: Unit, declared: Declaration) -> list[tuple[Function, Node]] |
     ]
 
 
-def _serves_only(unit: Unit, function: Function, region: Node, seen: set[Function]) -> bool:
-    """Whether the function runs only as a part of the kernel."""
-    if function in seen or _is_within(region, function.node.body):
+def _serves_only(unit: Unit, function: Function, kernels: list[Node], seen: set[Function]) -> bool:
+    """Whether the function runs only as a part of these."""
+    if function in seen or any(_is_within(each, function.node.body) for each in kernels):
         return False
     calls = all_uses(unit, unit.file_scope(function.name)[0])
     return bool(calls) and all(
-        _is_within(use, region) or _serves_only(unit, caller, region, seen | {function})
+        _is_within(use, *kernels) or _serves_only(unit, caller, kernels, seen | {function})
         for caller, use in calls or ()
     )
 

@@ -41,7 +41,8 @@ class Rejected(NompError):
 class Region:
     """`roots` matches `kernel.params`. `records` and `variables` are the host's that it uses.
 
-    With a `callback`, the kernel may run only while that holds. Only a callable has `shapes`.
+    With a `callback`, the kernel may run only while that holds, and likewise each of the `conditions`, which
+    are C. Only a callable has `shapes`.
     """
 
     kernel: ir.Kernel
@@ -50,6 +51,7 @@ class Region:
     variables: tuple[Declaration, ...]
     callback: Callback | None = None
     shapes: tuple[interface.Shape, ...] = ()
+    conditions: tuple[str, ...] = ()
 
 
 def read_region(
@@ -163,6 +165,9 @@ def _signature(ctx: Context, function: Function) -> list[Root]:
 
 
 def _bind_callback(ctx: Context, callback: Callback) -> None:
+    if callback.calls:
+        ctx.guesses = dict.fromkeys(map(id, callback.calls), callback.function)
+        return
     variable, ctype = callback.variable, types.Pointer(types.FUNCTION)
     var, ctx.frame.variables[id(variable.node)] = memory.new_local(
         ctx, variable.name, ctype, id(variable.node)

@@ -55,7 +55,8 @@ def edits(program: Program, templates: Any, site: Site) -> Iterator[Edit]:
             arguments(found.region, templates, site),
             found.work or 0,
             0 if found.is_marked else WORTH_A_LAUNCH,
-            callback and callback.variable.name,
+            found.region.conditions,
+            callback,
             callback and _target(source, callback.function),
         )
         wrappings.append(((start, end), 1, _apart(source, start, one_line(code)), " } }"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from nomp.annotations.nest import Nest
@@ -77,31 +77,32 @@ class PrivateHistogram:
     merge: ir.Loop
 
 
-def privatise_histograms(
-    nest: Nest, body: ir.Block, most_bytes: int, *, atomic: bool
-) -> tuple[ir.Block, list[PrivateHistogram]]:
-    found = []
+def histograms(nest: Nest, body: ir.Block) -> Iterator[tuple[ir.Var, str, Formula, Formula]]:
+    """The arrays that could have private copies: each with its operator, first element and length."""
     params = {param.var: param for param in nest.params}
     for var, updates in _only_updated(body).items():
-        element = var.element
         plain = all(
             len(each.target.indices) == 1 and not (each.target.members or each.target.view)
             for each in updates
         )
-        if var not in params or nest.may_overlap(var) or not plain or not isinstance(element, ir.Scalar):
-            continue
-        first, count = _elements(nest, params[var])
+        if var in params and not nest.may_overlap(var) and plain and isinstance(var.element, ir.Scalar):
+            yield var, updates[0].op, *_elements(nest, params[var])
+
+
+def privatise_histograms(
+    nest: Nest, body: ir.Block, most_bytes: int, *, atomic: bool
+) -> tuple[ir.Block, list[PrivateHistogram]]:
+    found = []
+    for var, op, first, count in histograms(nest, body):
+        element = var.element
+        assert isinstance(element, ir.Scalar)
         size = 1 << max(nest.launch.peek(count) - 1, 15).bit_length()
         if not nest.launch.proves(formula.at_most(count, most_bytes // element.size)):
             continue
         size = min(size, most_bytes // element.size)
         nest.launch.add_guard(formula.at_most(count, size))
         most_bytes -= size * element.size
-        bins, counter, op = (
-            nest.names.var("bins", ir.Array(element, (build.index(size),))),
-            nest.names.var("bin"),
-            updates[0].op,
-        )
+        bins, counter = nest.names.var("bins", ir.Array(element, (build.index(size),))), nest.names.var("bin")
         offset, nothing = linear.computed(first), combining.identity(combining.partial(op, element), element)
 
         def binned(update: ir.Update, bins: ir.Var = bins, offset: ir.Expr = offset) -> ir.Stmt:

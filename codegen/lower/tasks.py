@@ -12,6 +12,7 @@ from functools import partial
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.vectors import rolled_loops
+from nomp.codegen.lower.counting import counting
 from nomp.codegen.lower.function import Function
 from nomp.codegen.lower.grid import linearised
 from nomp.codegen.lower.phases import Phase
@@ -25,23 +26,24 @@ from nomp.kernels.ir.formula import Formula, Input
 from nomp.kernels.passes.canonical import flattened
 
 _TASKS_PER_THREAD = 32
-_BIN_BYTES = 1 << 18
 
 
 def as_tasks(nest: Nest, phase: Phase, name: str, outside: set[ir.Var]) -> Function:
     function = Function(name, (), phase.known)
     body, groups = walk.transform(phase.body, _without_local_axis), phase.groups
+    bin_bytes, is_alone = counting(nest, phase)
+    is_shared = bool(groups) and not is_alone
     if groups:
-        body = _chunk(nest, replace(phase, body=body), function)
+        body = _chunk(nest, replace(phase, body=body), function, is_alone)
     body, function.reductions = privatise_reductions(nest, body, outside)
-    body, bins = privatise_histograms(nest, body, _BIN_BYTES, atomic=False) if groups else (body, [])
+    body, bins = privatise_histograms(nest, body, bin_bytes, atomic=False) if is_shared else (body, [])
     body = spread_sums(
         nest, body, _lanes, walk.declared(body) | {reduction.own for reduction in function.reductions}
     )
     clear = (stmt for each in bins for stmt in (ir.Declare(each.var), each.clear))
     body = (*phase.prologue, *clear, *body, *(each.merge for each in bins))
     body = walk.transform(body, partial(_safe_style, nest))
-    function.body = make_atomic(body, outside if groups else set())
+    function.body = make_atomic(body, outside if is_shared else set())
     spill(nest, function, too_large(nest, function.body))
     return function
 
@@ -92,14 +94,14 @@ def _has_interleaved_alias(nest: Nest, loop: ir.Loop) -> bool:
     return any(array is None or len(offsets[array]) > 1 for array in grouped)
 
 
-def _chunk(nest: Nest, phase: Phase, function: Function) -> ir.Block:
+def _chunk(nest: Nest, phase: Phase, function: Function, is_alone: bool) -> ir.Block:
     groups = phase.groups
     whole = linearised(nest, groups, phase.known)
     count = cost.trips(whole, phase.known)
     threads: Formula = Input("threads")
     function.is_dynamic = cost.is_irregular(groups[0]) and bool(rolled_loops(whole.body))
     most = threads * _TASKS_PER_THREAD if function.is_dynamic else threads
-    tasks = formula.select(formula.less(1, threads), most, 1)
+    tasks = 1 if is_alone else formula.select(formula.less(1, threads), most, 1)
     if spilled := too_large(nest, phase.body):
         most = formula.minimum(most, most_slices(nest, spilled))
         tasks = formula.minimum(tasks, most)

@@ -192,17 +192,20 @@ class Search:
         given: list[Clause],
         span: Span,
         callback: clauses.Callback | None = None,
+        *,
+        is_marked: bool = False,
     ) -> Region:
         request = replace(clauses.request(self.unit, given), callback=callback)
         construct = Construct(
             syntax.Line(syntax.Clause("kernels", None, span), ()), "compute", shares_scalars=True
         )
-        request.sharing = Sharing(construct, set(), set())
+        request.sharing = Sharing(construct, set(), set(), conditions=None if is_marked else [])
         region = read_region(self.unit, function, statement, request, span)
         if lost := request.sharing.warnings:
             message = "the host uses a pointer that the loop changes"
             raise NompError("unsupported", message, lost[0].span, "give the loop a pointer of its own")
-        return replace(region, kernel=tallies.with_atomic_tallies(replace(region.kernel, dialect="nomp")))
+        kernel = tallies.with_atomic_tallies(replace(region.kernel, dialect="nomp"))
+        return replace(region, kernel=kernel, conditions=tuple(request.sharing.conditions or ()))
 
     def _fitting(self, given: list[Clause], loop: Node) -> list[Clause]:
         plain = (each for each in given if each.name != "name" and not apportion.is_annotation(each))
@@ -219,7 +222,7 @@ class Search:
         self._used |= set(map(apportion.identity, inherited))
         try:
             added = [each for each in inherited if apportion.identity(each) not in own]
-            region = self._read(function, loop, [*added, *pragma.clauses], pragma.span)
+            region = self._read(function, loop, [*added, *pragma.clauses], pragma.span, is_marked=True)
             self.diagnostics += [*check_annotations(region.kernel), *parallelism(region.kernel)]
         except NompError as error:
             self.diagnostics += error.diagnostics if isinstance(error, Rejected) else [error.diagnostic]
@@ -273,7 +276,8 @@ class Search:
         found = []
         for callback in callbacks.possible(self.unit, function, loop):
             with suppress(NompError):
-                found.append(self._read(function, loop, given, self._span(loop), callback))
+                region = self._read(function, loop, given, self._span(loop), callback)
+                found += [region] if callbacks.keeps_pointer(region) else []
         self._pending += callees.called(self.unit, loop) if found else ()  # the host runs any other
         return found or [self._read(function, loop, given, self._span(loop))]
 

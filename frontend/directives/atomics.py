@@ -1,7 +1,8 @@
-"""The four forms of `atomic`. Reading, writing and capturing are each one Exchange."""
+"""The four forms of `atomic`, and GCC's functions for it. All but an update are one Exchange."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from pycparser import c_ast
@@ -9,10 +10,10 @@ from pycparser import c_ast
 from nomp.frontend.lower import expressions, memory, operators
 from nomp.frontend.lower.atomic import make_atomic
 from nomp.frontend.lower.context import Context
-from nomp.frontend.lower.values import Number
+from nomp.frontend.lower.values import Address, Nothing, Number, Place, Value
 from nomp.frontend.types.types import Arithmetic
-from nomp.grammar.c.syntax import Node, descendants
-from nomp.grammar.diagnostics import NompError
+from nomp.grammar.c.syntax import LOOPS, Directive, Node, descendants
+from nomp.grammar.diagnostics import NompError, Span
 from nomp.grammar.directives.openacc import ATOMIC_CLAUSES
 from nomp.grammar.directives.syntax import Line
 from nomp.kernels import ir
@@ -24,6 +25,8 @@ _EXAMPLES = {
     "update": "`x += value;`, `x++;` or `x = x * value;`",
     "capture": "`v = x++;`, `v = x += value;` or `{ v = x; x += value; }`",
 }
+_OPERATORS = {"add": "+", "sub": "-", "and": "&", "or": "|", "xor": "^"}
+_BUILT_IN = re.compile(r"__(?:sync_fetch_and|atomic_fetch)_(\w+)|__sync_(\w+)_and_fetch|__atomic_(\w+)_fetch")
 
 
 def _form(line: Line) -> str:
@@ -108,9 +111,17 @@ def lower(ctx: Context, line: Line, node: Node) -> None:
     if _form(line) == "update":
         ctx.emit(*make_atomic(ctx, tuple(block), line.span))
         return
+    old, new = _exchange(ctx, block, ctype, line.span)
+    if captor:
+        place = expressions.place(ctx, captor)
+        memory.store(ctx, place, operators.convert(ctx, old if gets_old else new, place.type))
+
+
+def _exchange(ctx: Context, block: list[ir.Stmt], ctype: Arithmetic, span: Span) -> tuple[Number, Number]:
+    """Emit the block with its last store atomic. Returns the values before and after."""
     if not block or not isinstance(last := block.pop(), ir.Assign) or last.target.type != ctype.scalar:
         message = "nomp cannot access a bit-field atomically, nor choose between arrays while doing so"
-        raise NompError("unsupported", message, line.span, "use one element of one array")
+        raise NompError("unsupported", message, span, "use one element of one array")
     ctx.emit(*block)
     ctx.atomics.add(last.target.var)
     old = ctx.variable("old", ctype.scalar)
@@ -118,10 +129,42 @@ def lower(ctx: Context, line: Line, node: Node) -> None:
     value = _from_old(ctx, last.value, last.target, old)
     target = walk.with_subscripts(last.target, ctx.pin)
     ctx.emit(ir.Declare(old, None, last.span), ir.Exchange(target, old, value, last.span))
-    if captor:
-        place = expressions.place(ctx, captor)
-        seen = Number(replace(ctype, const=False), ir.Ref(old) if gets_old else value)
-        memory.store(ctx, place, operators.convert(ctx, seen, place.type))
+    ctype = replace(ctype, const=False)
+    return Number(ctype, ir.Ref(old)), Number(ctype, value)
+
+
+def built_in(ctx: Context, name: str, call: Node) -> Value | None:
+    """As `__sync_fetch_and_add`. Only under a directive are the threads that it is meant for the kernel's."""
+    found, arguments = _BUILT_IN.fullmatch(name), call.args.exprs if call.args else []
+    op = found and _OPERATORS.get(found[found.lastindex or 0])
+    is_directed = isinstance(ctx.region, Directive) and ctx.region.word in ("omp", "acc")
+    if not found or not op or not is_directed or len(arguments) < 2:
+        return None
+    address, operand, *_ = expressions.in_order(ctx, arguments)
+    if not isinstance(address, Address) or not isinstance(ctype := address.type.target, Arithmetic):
+        return None
+    if ctx.unevaluated:
+        return memory.placeholder(ctx, ctype)
+    place, operand = Place(ctype, address.choices), operators.convert(ctx, operand, ctype)
+    with ctx.capture() as block:
+        changed = operators.binary(ctx, op, memory.load(ctx, place), operand)
+        memory.store(ctx, place, operators.convert(ctx, changed, ctype))
+    if _is_statement(ctx, call):
+        ctx.emit(*make_atomic(ctx, tuple(block), ctx.span))
+        return Nothing()
+    old, new = _exchange(ctx, block, ctype, ctx.span)
+    return old if found[1] else new
+
+
+def _is_statement(ctx: Context, node: Node) -> bool:
+    """The last statement of `({ ... })` gives its value."""
+    parents = ctx.frame.function.parents
+    parent = parents.get(id(node))
+    if isinstance(parent, c_ast.Compound):
+        return parent.block_items[-1] is not node or _is_statement(ctx, parent)
+    if isinstance(parent, (c_ast.If, *LOOPS)):
+        return any(getattr(parent, part, None) is node for part in ("iftrue", "iffalse", "stmt"))
+    return isinstance(parent, c_ast.FuncDef | c_ast.Case | c_ast.Default | Directive)
 
 
 def _from_old(ctx: Context, expr: ir.Expr, target: ir.Ref, old: ir.Var) -> ir.Expr:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from nomp.frontend import onlookers
 from nomp.frontend.directives import declared, host_uses, hosting, targets
 from nomp.frontend.directives.constructs import Construct, from_openmp
 from nomp.frontend.directives.parallel_regions import ParallelRegions
@@ -117,6 +118,24 @@ class Directives(Sites):
             message = "it changes a pointer that the thread uses afterwards"
             raise NompError("unsupported", message, lost[0].span)
 
+    def _settle_scratch(self) -> None:
+        """A `threadprivate` array may be each iteration's own only if all its uses are such."""
+        users: dict[Declaration, list[Placed]] = {}
+        for placed in self.placed:
+            for variable in placed.region.variables if placed.region else ():
+                if targets.is_thread_private(self.unit, variable):
+                    users.setdefault(variable, []).append(placed)
+        for variable, loops in users.items():
+            if onlookers.is_only_used_in(self.unit, variable, [each.directive for each in loops]):
+                continue
+            for placed in (each for each in loops if each.region):
+                span = self.unit.source.span(placed.directive.start, placed.directive.end)
+                message = f"each thread has its own `{variable.name}`, which other code may read"
+                self.diagnostics.append(self._stays(placed, Diagnostic("unsupported", message, span)))
+                if placed.construct and not placed.construct.is_worksharing:
+                    placed.host_pointers = host_uses.pointers_used(self._context(placed), placed.directive)
+                placed.construct = placed.region = None
+
     def _settle_teams(self) -> None:
         teams = ParallelRegions(self.unit, self._by_start)
         for placed, cause in teams.settle():
@@ -158,6 +177,7 @@ class Directives(Sites):
 
     def finish(self) -> None:
         """After the last directive."""
+        self._settle_scratch()
         self._settle_teams()
         for placed in self.placed:
             construct = placed.construct

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from nomp.frontend import liveness, temporaries
+from nomp.frontend import extremes, liveness, temporaries
 from nomp.frontend.directives import claims, trust
 from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.liveness import Fate
@@ -25,6 +25,7 @@ class Sharing:
 
     `implicit` are the scalars and pointers that OpenMP makes firstprivate without a clause.
     `doubted` are the loops that need a proof after all, since they may share a thread's data or a lock.
+    `conditions` are C for the host to test before a launch. With None, it must launch.
     """
 
     construct: Construct
@@ -33,6 +34,7 @@ class Sharing:
     implicit: set[Declaration] = field(default_factory=set)
     warnings: list[Diagnostic] = field(default_factory=list)
     doubted: set[Span] = field(default_factory=set)
+    conditions: list[str] | None = None
 
     def settle(self, ctx: Context, body: ir.Block) -> None:
         """Give each scalar and struct its residence."""
@@ -97,6 +99,8 @@ class Sharing:
         results = [root.var for root in roots if root.by_value and root.residence == "result"]
         if self.construct.line.name.startswith("serial"):
             body = walk.transform(body, _in_order)
+        if self.conditions is not None:
+            body = extremes.with_separate_tests(ctx, body, self.conditions)
         body = claims.with_exact_sums(ctx, body, results)
         if ctx.marks.has_one_thread or ctx.marks.has_critical:
             self.doubted = trust.outermost(body) or _shared_by_hand(ctx, body)

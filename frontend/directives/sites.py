@@ -201,6 +201,8 @@ class Sites:
         found = placed.environment or DataEnvironment()
         private = construct.region_private + found.firstprivate
         sharing = Sharing(construct, self._declared(private), self._declared(mapped), found.implicit)
+        if construct.may_stay_on_host:  # `Directives.finish` checks that no other code reads them
+            sharing.private |= targets.thread_private_arrays(self.unit, directive)
         if construct.is_target:
             hosting.check_offloadable(self._context(placed), construct, directive)
             sharing.mapped |= declared.of(self.unit).variables.keys()
@@ -210,7 +212,7 @@ class Sites:
         if default == "none" and not construct.is_openmp:
             self._check_default_none(placed, [each.line for each in visible])
         region = read_region(self.unit, function, directive, request, line.span)
-        self._refuse_thread_private(region)
+        self._refuse_thread_private(region, sharing)
         if construct.is_target:
             hosting.check_pointers(self.unit, construct, region)
         elif construct.is_openmp and not region.kernel.annotations:  # a clause may name the array
@@ -245,9 +247,12 @@ class Sites:
         ]
         return [clause for each in found if isinstance(each, pragmas.For) for clause in each.clauses]
 
-    def _refuse_thread_private(self, region: Region) -> None:
+    def _refuse_thread_private(self, region: Region, sharing: Sharing) -> None:
+        """Unless it was scratch space, of which each iteration now has its own."""
+        passed = {root.whole.declaration for root in region.roots}
         for variable in region.variables:
-            if targets.is_thread_private(self.unit, variable):
+            is_gone = variable in sharing.private and variable not in passed
+            if targets.is_thread_private(self.unit, variable) and not is_gone:
                 raise NompError(
                     "unsupported", f"each thread has its own `{variable.name}`", region.kernel.span
                 )

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pycparser import c_ast
 
+from nomp.frontend import callees
 from nomp.frontend.directives import declared
 from nomp.frontend.directives.constructs import Action, Construct, Item, map_action, private_variables
 from nomp.frontend.lower import expressions
@@ -279,6 +280,15 @@ def is_thread_private(unit: Unit, variable: Declaration) -> bool:
     return variable.is_variable and (
         variable.name in _thread_private(unit) or "_Thread_local" in variable.node.storage
     )
+
+
+def thread_private_arrays(unit: Unit, root: Node) -> set[Declaration]:
+    """Those that this code, or a function that it calls, names."""
+    roots = [root, *(each.node.body for each in callees.closure(unit, [root]))]
+    names = (node for each in roots for node in descendants(each) if isinstance(node, c_ast.ID))
+    found = {unit.resolve(each.name, extent(each)[0]) for each in names}
+    private = (each for each in found if each and is_thread_private(unit, each))
+    return {each for each in private if isinstance(each.node.type, c_ast.ArrayDecl)}
 
 
 @lru_cache(maxsize=1)

@@ -15,6 +15,7 @@ from functools import cached_property
 from pycparser import c_ast
 
 from nomp.frontend import callees, liveness
+from nomp.frontend.automatic import tallies
 from nomp.frontend.directives import trust
 from nomp.frontend.directives.sites import Placed
 from nomp.frontend.lower import reducing
@@ -65,7 +66,8 @@ class ThreadData:
             else:
                 is_trusted &= root.by_value
         if not is_trusted:
-            region = replace(region, kernel=replace(region.kernel, body=trust.withdrawn(region.kernel.body)))
+            doubted = replace(region.kernel, body=trust.withdrawn(region.kernel.body))
+            region = replace(region, kernel=tallies.with_atomic_tallies(doubted))
         trust.require_parallel(region.kernel)
         return region
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 from pycparser import c_ast
 
-from nomp.frontend.directives import routines
+from nomp.frontend.directives import atomics, routines
 from nomp.frontend.lower import builtins, expressions, jumps, linked, memory, operators, output, statements
 from nomp.frontend.lower.context import Context, Frame
 from nomp.frontend.lower.values import Address, Aggregate, Callee, Nothing, Number, Place, Value
@@ -25,11 +25,11 @@ _SMALL_ARGUMENT, _SMALL_RESULT = 16, 200
 
 def call(ctx: Context, node: Node) -> Value | Place:
     arguments = node.args.exprs if node.args else []
-    named_in, name = _callee(ctx, node.name)
+    named_in, name = (ctx.home, guess) if (guess := ctx.guesses.get(id(node))) else _callee(ctx, node.name)
     name = routines.bound_name(named_in, name)
     if name == "acc_on_device" and len(arguments) == 1 and ctx.outer.has_host:
         return routines.on_device(ctx, expressions.integer(ctx, arguments[0]))
-    if answer := routines.openmp_call(ctx, name):
+    if answer := routines.openmp_call(ctx, name) or atomics.built_in(ctx, name, node):
         return answer
     unit, function = linked.definition(ctx, named_in, name) or (named_in, None)
     is_own = function and not unit.source.origin(extent(function.node)[0]).is_system

@@ -141,6 +141,7 @@ class Context:
         self.copies: set[ir.Var] = set()
         self.counters: set[ir.Var] = set()
         self.atomics: set[ir.Var] = set()
+        self.guesses: dict[int, str] = {}  # the function that each of these calls through a pointer runs
         self.marks = Marks()
         self.node = region
         self.unevaluated = 0

@@ -45,6 +45,14 @@ def test_loops_that_only_look_sequential(tmp_path, backend):
     }
 
 
+def test_kernels_that_hold_under_a_condition(tmp_path, backend):
+    outcome = support.check_against_cc(
+        HERE / "choosing.c", tmp_path, backend, flags=["-Wall", "-Wextra", "-Werror"]
+    )
+    launches = {name.rpartition("_")[0]: outcome.kernels[name]["launches"] for name in outcome.parallel}
+    assert launches == {"main": 1, "range": 2, "member_scaled": 1, "member_shifted": 1, "global_shifted": 1}
+
+
 def test_loops_that_the_device_cannot_hold_stay_on_the_host(tmp_path, backend):
     source = """
         #include <stdio.h>

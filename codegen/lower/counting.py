@@ -19,7 +19,7 @@ from nomp.kernels.ir.formula import Input
 _SMALL_BYTES, _POOLED_BYTES = 1 << 18, 1 << 24
 _UPDATES_PER_BIN = 8
 # In the operations of `cost.work`.
-_ATOMIC_COST = 24
+_ATOMIC_COST = 64
 
 
 class Counting(NamedTuple):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from pycparser import c_ast
 
 from nomp.frontend import callees, liveness
@@ -91,7 +93,24 @@ def _of_local(unit: Unit, function: Function, nodes: list[Node]) -> list[Callbac
         for each in callees.pointed_at(unit)
         if _signature(each.node.decl.type) == _signature(declarator) and _has_address(each)
     ]
+    targets += (
+        each.name for each in _mathematical(unit) if _signature(each.node.type) == _signature(declarator)
+    )
     return [Callback(variable, each) for each in targets]
+
+
+@lru_cache(maxsize=1)
+def _mathematical(unit: Unit) -> list[Declaration]:
+    """The functions of <math.h> whose addresses the file's functions take."""
+    found: dict[str, Declaration] = {}
+    for function in callees.readable_functions(unit):
+        for node in (each for each in function.nodes if isinstance(each, c_ast.ID)):
+            is_named = getattr(function.parents.get(id(node)), "name", None) is node
+            is_member = getattr(function.parents.get(id(node)), "field", None) is node
+            declared = None if is_named or is_member else unit.resolve(node.name, extent(node)[0])
+            if declared and declared.is_function and callees.header(unit, node.name).startswith("math"):
+                found[node.name] = declared
+    return list(found.values())
 
 
 def _pointee(unit: Unit, variable: Declaration) -> Node | None:

@@ -30,8 +30,12 @@ def with_atomic_tallies(kernel: ir.Kernel) -> ir.Kernel:
     if not _is_in_order(judged):
         return kernel
     counted = replace(kernel, body=body)
-    helps = not _is_in_order(verdicts.outer_verdicts(counted)[1]) and slowness(kernel, normalised, judged)
-    return counted if helps else kernel
+    if _is_in_order(verdicts.outer_verdicts(counted)[1]):
+        return kernel
+    # A fixed element, as in `*hits += 1`, costs no more than a scalar, and the host would steer such a nest.
+    places = (stmt.target for stmt in walk.statements(body) if isinstance(stmt, ir.Update) and stmt.atomic)
+    are_totals = len(judged) > 1 and not any(walk.variables(*each.indices) for each in places)
+    return counted if are_totals or slowness(kernel, normalised, judged) else kernel
 
 
 def _is_in_order(judged: list[verdicts.Verdict]) -> bool:

@@ -74,7 +74,7 @@ static void nested(double *row) {
 
 static void kept_tally(int *tally) {
 #pragma omp for
-  for (int i = 0; i < N; i++) tally[place[i] % BINS] = tally[place[i] % BINS] * 1 + (place[i] > 9 ? 1 : 2);
+  for (int i = 0; i < N; i++) tally[place[i] % BINS] = tally[place[i] % BINS] + 1 + (tally[place[i] % BINS] < 0);
 }
 
 static void kept_own_memory(void) {

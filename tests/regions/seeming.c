@@ -59,6 +59,17 @@ static void tie_by_index(const float *cost) {
   printf("%d\n", at);
 }
 
+static int halvings(int x) {
+  int count = 0;
+  while (x % 2 == 0) x /= 2, count++;
+  return count;
+}
+
+static void walks(long *total) {
+  for (int i = 1; i < N; i++)
+    if (halvings(i) > 2) *total += 1;
+}
+
 typedef float (*curve)(float);
 
 // The parameter has a function's name.
@@ -85,7 +96,7 @@ int main(void) {
   table[3] = -0.0f;
 #pragma nomp region
   {
-    histogram(bins), classes(counts), weights(sums), look_up(table, out);
+    histogram(bins), walks(bins + 3), classes(counts), weights(sums), look_up(table, out);
     tie_break(out), tie_by_index(first), ranks(seen);
     out[0] = 0, tie_break(out);
     wrap_around(first, second), wrap_around(second, first), look_up_in_place(second, second + 4);

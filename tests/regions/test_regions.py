@@ -40,6 +40,8 @@ def test_loops_that_only_look_sequential(tmp_path, backend):
         "tie_by_index",
         "map_halved",
         "map_raised",
+        "map_sqrtf",
+        "walks",
         "slopes_halved",
         "slopes_raised",
     }

@@ -17,7 +17,7 @@ for n in (2_000_000, 200_000):
     bins = np.ones(200_000, np.int32)
     count(keys, bins)
     is_right = (bins == 1 + 3 * np.bincount(keys, minlength=200_000)).all()
-    print(is_right, "__atomic" in count.source, "bins_1" in count.source)
+    print(is_right, "__atomic" in count.source, "v_bin " in count.source)
 """
 
 

@@ -22,6 +22,7 @@ from nomp.kernels.passes.normalise import normalise
 
 # Operations in a period, beyond which the time to launch it no longer shows.
 _MOST_REPLAYED_WORK = 1 << 25
+_FEWEST_PERIODS = 16
 
 
 class _NoGain(Exception):
@@ -72,7 +73,8 @@ def _place_periods(nest: Nest) -> None:
         raise _NoGain
     most = _MOST_REPLAYED_WORK if nest.features.replays_launches else cost.GROUP_GRAIN
     is_brief = formula.less(cost.work(periods.body, {}), most)
-    if not nest.features.has_work_groups or not nest.launch.prefers(is_brief):
+    is_frequent = formula.at_most(_FEWEST_PERIODS, cost.trips(periods) or 0)
+    if not nest.features.has_work_groups or not nest.launch.prefers(formula.every([is_brief, is_frequent])):
         raise _NoGain
     fuse_sweeps(nest, periods)
     if not all(each.parallel for each in nest.current(periods).body if isinstance(each, ir.Loop)):

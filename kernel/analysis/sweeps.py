@@ -47,6 +47,8 @@ def _is_sweep(kernel: ir.Kernel) -> bool:
     }
     if not words <= {loop.name for loop in nest}:
         return False
+    if any(map(walk.extents, walk.variables(*(end for loop in nest for end in (loop.start, loop.stop))))):
+        return False
     inner = nest[-1].body
     expressions = list(walk.expressions(inner))
     if len(expressions) > _MOST_EXPRESSIONS or any(map(_is_costly, expressions)):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 
 from nomp.kernels import ir
 from nomp.kernels.ir import build, walk
 
 _CHEAP_MATH = ("fabs", "fmin", "fmax", "copysign", "sqrt")
-_MOST_EXPRESSIONS = 600
+_LARGEST_POINT = 1500
 _LONGEST_SHORT_LOOP = 8
 
 
@@ -50,8 +51,7 @@ def _is_sweep(kernel: ir.Kernel) -> bool:
     if any(map(walk.extents, walk.variables(*(end for loop in nest for end in (loop.start, loop.stop))))):
         return False
     inner = nest[-1].body
-    expressions = list(walk.expressions(inner))
-    if len(expressions) > _MOST_EXPRESSIONS or any(map(_is_costly, expressions)):
+    if _size(inner) > _LARGEST_POINT or any(map(_is_costly, walk.expressions(inner))):
         return False
     moving = [walk.derived(kernel.body, {loop.counter}) for loop in nest]
     own = walk.declared(inner)
@@ -59,8 +59,6 @@ def _is_sweep(kernel: ir.Kernel) -> bool:
     def is_plain(stmt: ir.Stmt) -> bool:
         if isinstance(stmt, ir.While | ir.Exchange) or (isinstance(stmt, ir.Update) and stmt.atomic):
             return False
-        if isinstance(stmt, ir.Loop):
-            return _is_short(stmt)
         if not (target := walk.target(stmt)) or target.var in own:
             return True
         if target.var in results:
@@ -76,7 +74,7 @@ def band(block: ir.Block) -> list[ir.Loop]:
     if not isinstance(last, ir.Loop) or not all(map(is_definition, block[:-1])):
         return []
     inner = band(last.body)
-    return [last, *([] if inner and _is_short(inner[0]) else inner)]
+    return [last, *([] if inner and _trips(inner[0]) <= _LONGEST_SHORT_LOOP else inner)]
 
 
 def is_definition(stmt: ir.Stmt) -> bool:
@@ -86,9 +84,18 @@ def is_definition(stmt: ir.Stmt) -> bool:
     return not any(map(walk.extents, walk.read([stmt])))
 
 
-def _is_short(loop: ir.Loop) -> bool:
+def _trips(loop: ir.Loop) -> float:
     start, stop = build.constant(loop.start), build.constant(loop.stop)
-    return start is not None and stop is not None and stop - start <= _LONGEST_SHORT_LOOP
+    return math.inf if start is None or stop is None else max(stop - start, 1)
+
+
+def _size(block: ir.Block) -> float:
+    """How many expressions running it evaluates, at most."""
+    return sum(
+        len(list(walk.subexpressions(*walk.evaluated(stmt))))
+        + (_trips(stmt) if isinstance(stmt, ir.Loop) else 1) * (1 + sum(map(_size, walk.blocks(stmt))))
+        for stmt in block
+    )
 
 
 def _is_costly(expr: ir.Expr) -> bool:

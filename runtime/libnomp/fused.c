@@ -4,7 +4,6 @@
    are the same is for its variants' guards to say. A variant with no steps says that fusing gains nothing. */
 #include "recovery.h"
 #include "sequences.h"
-#include "settings.h"
 
 enum { MOST_VARIANTS = 6 };
 

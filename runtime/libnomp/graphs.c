@@ -1,6 +1,5 @@
 /* Replay the trips of a plan's host loop as a graph, where every trip makes the very same launches. */
 #include "sequences.h"
-#include "settings.h"
 
 /* Making a graph costs what it saves in a few hundred launches. */
 enum { LAUNCHES_PER_GRAPH = 32, LEAST_LAUNCHES = 512 };

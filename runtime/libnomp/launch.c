@@ -250,32 +250,33 @@ static int run(struct kernel *kernel, struct step *step) {
   return backend->run(call);
 }
 
-static int perform(struct kernel *kernel, struct step *steps, size_t count) {
+static int repeat(struct kernel *kernel, struct step *loop);
+
+static inline int perform(struct kernel *kernel, struct step *steps, size_t count) {
+  for (struct step *step = steps; step < steps + count; step += 1 + step->length)
+    TRY(step->kind == STEP_RUN ? run(kernel, step) : repeat(kernel, step));
+  return 0;
+}
+
+static int repeat(struct kernel *kernel, struct step *loop) {
   const struct variant *variant = kernel->variant;
-  const int64_t *registers = variant->sizes.registers;
-  for (struct step *step = steps; step < steps + count; step += 1 + step->length) {
-    if (step->kind == STEP_RUN) {
-      TRY(run(kernel, step));
-      continue;
-    }
-    TRY(check_size(kernel, step->start));
-    TRY(check_size(kernel, step->stop));
-    int64_t turn = registers[step->start], stop = registers[step->stop], trips;
-    if (!__builtin_sub_overflow(stop, turn, &trips) && may_replay(variant, step, trips)) {
-      TRY(perform(kernel, step + 1, step->length));
-      turn++;
-      TRY(replay_trips(step, &turn, stop, &kernel->record->device_launches));
-    }
-    for (; turn < stop; turn++) {
-      int64_t goes_on = 1;
-      if (step->has_flag)
-        TRY(device_read(&goes_on, variant->scratch[step->flag], sizeof goes_on));
-      if (!goes_on)
-        break;
-      variant->counters[step->counter] = turn;
-      evaluate(&variant->sizes, variant->sizes.steady, kernel->inputs, variant->counters);
-      TRY(perform(kernel, step + 1, step->length));
-    }
+  TRY(check_size(kernel, loop->start));
+  TRY(check_size(kernel, loop->stop));
+  int64_t turn = variant->sizes.registers[loop->start], stop = variant->sizes.registers[loop->stop], trips;
+  if (!__builtin_sub_overflow(stop, turn, &trips) && may_replay(variant, loop, trips)) {
+    TRY(perform(kernel, loop + 1, loop->length));
+    turn++;
+    TRY(replay_trips(loop, &turn, stop, &kernel->record->device_launches));
+  }
+  for (; turn < stop; turn++) {
+    int64_t goes_on = 1;
+    if (loop->has_flag)
+      TRY(device_read(&goes_on, variant->scratch[loop->flag], sizeof goes_on));
+    if (!goes_on)
+      break;
+    variant->counters[loop->counter] = turn;
+    evaluate(&variant->sizes, variant->sizes.steady, kernel->inputs, variant->counters);
+    TRY(perform(kernel, loop + 1, loop->length));
   }
   return 0;
 }

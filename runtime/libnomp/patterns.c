@@ -1,6 +1,5 @@
 /* Learn which sequences of launches come again, and would run faster as one. */
 #include "sequences.h"
-#include "settings.h"
 
 enum { MOST_PATTERNS = 2048, MOST_MISSES = 4 };
 /* In seconds. A compile costs far more, but only the first run pays for it. Each raises the price of the next. */

@@ -7,11 +7,9 @@
 #include <pthread.h>
 
 #include "floating.h"
-#include "settings.h"
 
-/* Below `LEAST_CPU_BYTES` a CPU's launch works in its cache. One work group of a GPU can do up to `TINY_BYTES`, and up to
-   `BRIEF_BYTES` a launch takes no longer to run than to make. */
-enum { LEAST_CPU_BYTES = 1 << 20, TINY_BYTES = 1 << 17, BRIEF_BYTES = 1 << 24 };
+/* One work group of a GPU can do `TINY_BYTES`, and `BRIEF_BYTES` take no longer to run than to launch. */
+enum { TINY_BYTES = 1 << 17, BRIEF_BYTES = 1 << 24 };
 enum { MOST_PERIODS = 32, MOST_BRIEF_PERIODS = 257 }; /* one trip is made before a graph is replayed */
 /* In seconds. */
 static const double PER_LAUNCH = 3e-6, PER_CPU_BYTE = 1 / 30e9, PER_GPU_BYTE = 1 / 2e12;
@@ -30,7 +28,7 @@ static struct {
 
 /* `launcher` is the first thread to launch. How several threads take turns is chance, so a second stops it all. */
 static _Atomic pthread_t launcher;
-static _Atomic bool is_open;
+_Atomic bool sequence_is_open; /* or a failure of the last one is `unreported` */
 static bool is_stopped, is_starting;
 static struct {
   int status;
@@ -50,11 +48,10 @@ static bool is_private(const struct mapping *mapping) {
   return !mapping->exposed && !mapping->adopted && !mapping->window && !is_window(mapping);
 }
 
-bool may_join_sequence(const struct kernel *kernel) {
+bool suits_sequence(const struct kernel *kernel) {
   const struct signature *signature = &kernel->signature;
   const struct variant *variant = kernel->variant;
-  bool is_slight = backend->on_host && kernel->bytes_touched < LEAST_CPU_BYTES && settings.fuse < FUSE_EAGERLY;
-  if (is_slight || !kernel->stored.size || kernel->is_in_place || signature->count > MOST_PARAMETERS)
+  if (!kernel->stored.size || kernel->is_in_place || signature->count > MOST_PARAMETERS)
     return false;
   if (is_stopped || settings.fuse == FUSE_NEVER || settings.check || settings.capture_dir)
     return false;
@@ -187,11 +184,11 @@ static int close_sequence(void) {
   if (pattern->parent)
     pattern_credit(pattern, &pattern->once, sequence.saving);
   memset(&sequence, 0, sizeof sequence);
-  is_open = false;
+  sequence_is_open = false;
   return status;
 }
 
-int sequence_end(void) {
+int end_open_sequence(void) {
   if (is_starting)
     return 0;
   if (!unreported.status)
@@ -199,6 +196,7 @@ int sequence_end(void) {
   int status = fail(unreported.status, "%s", unreported.message);
   free(unreported.message);
   unreported.status = 0;
+  sequence_is_open = false;
   return status;
 }
 
@@ -210,6 +208,7 @@ void sequence_end_quietly(void) {
   int status = close_sequence();
   if (status) {
     unreported.status = status;
+    sequence_is_open = true;
     unreported.message = formatted("%s", failure.message.data);
   }
 }
@@ -219,11 +218,11 @@ void sequences_stop(void) {
   is_stopped = true;
 }
 
-bool is_in_sequence(void) { return is_open && pthread_equal(launcher, pthread_self()); }
+bool is_in_sequence(void) { return sequence_is_open && pthread_equal(launcher, pthread_self()); }
 
 void sequences_forget(void) {
   memset(&sequence, 0, sizeof sequence);
-  is_open = false;
+  sequence_is_open = unreported.status;
   patterns_forget();
 }
 
@@ -324,7 +323,7 @@ static int append(struct kernel *kernel, struct relation relation) {
   sequence.bytes += kernel->bytes_touched;
   if (at)
     sequence.saving += PER_LAUNCH + seconds_for(kernel->bytes_touched * relation.shared_arrays / MAX(relation.arrays, 1));
-  is_open = true;
+  sequence_is_open = true;
   bool waits = pattern->wanted_below || pattern->repeated.state == WANTED;
   if (sequence.started || (!at && !waits)) {
     sequence.started++;

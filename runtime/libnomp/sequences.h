@@ -6,8 +6,11 @@
 #pragma once
 
 #include "kernels.h"
+#include "settings.h"
 
 enum { MOST_MEMBERS = 12, MOST_PARAMETERS = 32, LARGEST_VALUE = 64 };
+/* Below this, a CPU's launch works in its cache. */
+enum { LEAST_CPU_BYTES = 1 << 20 };
 /* The values of NOMP_FUSE. */
 enum { FUSE_NEVER, FUSE_WHERE_IT_PAYS, FUSE_EAGERLY };
 
@@ -53,12 +56,20 @@ void patterns_forget(void);
    form that runs them once. */
 struct kernel *fused_bind(struct form *form, const struct member *members, size_t length, int64_t periods);
 
+/* These are behind the two quick tests below, which are all that a small launch on a CPU pays for. */
+extern _Atomic bool sequence_is_open;
+bool suits_sequence(const struct kernel *kernel);
+int end_open_sequence(void);
+
 /* Whether the bound launch can be part of a sequence. */
-bool may_join_sequence(const struct kernel *kernel);
+static inline bool may_join_sequence(const struct kernel *kernel) {
+  bool is_slight = kernel->bytes_touched < LEAST_CPU_BYTES && backend->on_host && settings.fuse < FUSE_EAGERLY;
+  return !is_slight && suits_sequence(kernel);
+}
 /* Such a launch runs now or later. */
 int sequence_add(struct kernel *kernel);
 /* Start the launches that wait. It comes before anything else that is done to the device's memory. */
-int sequence_end(void);
+static inline int sequence_end(void) { return sequence_is_open ? end_open_sequence() : 0; }
 /* The same where a failure cannot be returned. The next `sequence_end` returns it. */
 void sequence_end_quietly(void);
 /* No launch waits from now on. */

@@ -64,7 +64,7 @@ static int prepare(struct form *form, const struct member *members, size_t lengt
   int status = kernel_prepare(form->fused);
   kernel_end_lookup(form->fused);
   form->variants += count_variants(form->fused) - before;
-  return status;
+  return status ? status : workspace_reserve(form->fused); /* the members may need less */
 }
 
 struct kernel *fused_bind(struct form *form, const struct member *members, size_t length, int64_t periods) {

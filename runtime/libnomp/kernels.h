@@ -91,6 +91,7 @@ int kernel_launch(struct kernel *kernel, const void *const *arguments);
 /* The two halves of a launch that is bound: choose its variant and work out its sizes, and start it. */
 int kernel_prepare(struct kernel *kernel);
 int kernel_run(struct kernel *kernel);
+int workspace_reserve(const struct kernel *kernel);
 void workspace_free(void);
 /* Whether the trips of a repeat are all alike, and the back end can replay them. */
 bool may_replay(const struct variant *variant, const struct step *loop, int64_t trips);

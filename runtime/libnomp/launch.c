@@ -26,7 +26,9 @@ void workspace_free(void) {
   memset(&workspace, 0, sizeof workspace);
 }
 
-static int grow_workspace(const struct kernel *kernel) {
+int workspace_reserve(const struct kernel *kernel) {
+  if (kernel->workspace <= workspace.capacity)
+    return 0;
   if (workspace.buffer)
     backend->release(workspace.buffer);
   workspace.buffer = NULL;
@@ -308,8 +310,7 @@ static int end_profiled(const struct kernel *kernel, double start) {
 
 static inline int lay_out_memory(struct kernel *kernel) {
   const struct variant *variant = kernel->variant;
-  if (kernel->workspace > workspace.capacity)
-    TRY(grow_workspace(kernel));
+  TRY(kernel->workspace ? workspace_reserve(kernel) : 0);
   size_t used = 0;
   for (size_t k = 0; k < variant->scratch_count; k++) {
     variant->scratch[k] = (struct place){workspace.buffer, (int64_t)used};

@@ -41,8 +41,16 @@ def refs(*roots: ir.Expr) -> Iterator[ir.Ref]:
 
 def variables(*roots: ir.Expr) -> set[ir.Var]:
     """Every variable that evaluating these reads, those in the row lengths of arrays included."""
-    found = {ref.var for ref in refs(*roots)}
-    return found.union(*(variables(*extents(var)[1:]) for var in found if isinstance(var.type, ir.Array)))
+    found: set[ir.Var] = set()
+    pending = list(roots)
+    while pending:
+        expr = pending.pop()
+        if isinstance(expr, ir.Ref) and expr.var not in found:
+            found.add(expr.var)
+            if isinstance(expr.var.type, ir.Array):
+                pending += filter(None, expr.var.type.shape[1:])
+        pending += operands(expr)
+    return found
 
 
 def extents(var: ir.Var) -> tuple[ir.Expr, ...]:

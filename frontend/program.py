@@ -67,7 +67,8 @@ class Program:
     @property
     def regions(self) -> list[Region]:
         """The kernels of every dialect."""
-        asked = [*(each.region for each in self.sites), *(each.region for each in self.directives.placed)]
+        directed = (one for each in self.directives.placed for one in (each.region, *each.versions[1:]))
+        asked = [*(each.region for each in self.sites), *directed]
         return [*filter(None, asked), *(each.region for each in self.search.found)]
 
     @property

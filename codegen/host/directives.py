@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from nomp.codegen.host import checks, copies, openmp
+from nomp.codegen.host import checks, copies, openmp, watch
 from nomp.codegen.host.edits import declared_size, marker, one_line
 from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.directives.sites import Placed
+from nomp.frontend.region import Region
 from nomp.grammar.c.preprocess import quote
 from nomp.grammar.c.source import Source
 from nomp.grammar.c.syntax import extent
@@ -77,14 +78,37 @@ def _threads_or_alone(
 def _compute(
     source: Source,
     placed: Placed,
-    construct: Construct,
+    place: str,
+    templates: Any,
+    site: Callable[[str, ir.Kernel], str],
+) -> str:
+    assert placed.region
+    if not placed.versions:
+        return _launch(source, placed, placed.region, place, templates, site)
+    versions = [
+        (
+            each.callback,
+            watch.target_name(source, each.callback.function),
+            _launch(source, placed, each, place, templates, site),
+        )
+        for each in placed.versions
+        if each.callback
+    ]
+    return str(templates.versions(versions, place, placed.host_pointers))
+
+
+def _launch(
+    source: Source,
+    placed: Placed,
+    region: Region,
     place: str,
     templates: Any,
     site: Callable[[str, ir.Kernel], str],
 ) -> str:
     """The call of the kernel, and of the one that stands in for it where OpenMP asks for one thread."""
-    region, line = placed.region, construct.line
-    assert region
+    construct = placed.construct
+    assert construct
+    line = construct.line
     copies = {root: templates.private_copy(item) for root, item in placed.copies}
     launching = _MOVES * placed.moves + _WAITS * (not line.first("async"))
     launching += _IS_TARGET * construct.is_target + _IS_HOST_LOOP * construct.may_stay_on_host
@@ -128,9 +152,7 @@ def _code(
             return str(
                 templates.compute(
                     place,
-                    launch=_compute(source, placed, construct, place, templates, site)
-                    if placed.region
-                    else "",
+                    launch=_compute(source, placed, place, templates, site) if placed.region else "",
                     items=items,
                     has_region=bool(items or placed.copies or placed.environment),
                     condition=condition,

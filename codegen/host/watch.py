@@ -57,7 +57,7 @@ def edits(program: Program, templates: Any, site: Site) -> Iterator[Edit]:
             0 if found.is_marked else WORTH_A_LAUNCH,
             found.region.conditions,
             callback,
-            callback and _target(source, callback.function),
+            callback and target_name(source, callback.function),
         )
         wrappings.append(((start, end), 1, _apart(source, start, one_line(code)), " } }"))
     for scope in program.watched:
@@ -74,7 +74,7 @@ def edits(program: Program, templates: Any, site: Site) -> Iterator[Edit]:
     yield from ((start, start, before) for (start, _), _, before, _ in outermost_first)
 
 
-def _target(source: Source, function: str) -> str:
+def target_name(source: Source, function: str) -> str:
     """A name for the function's address that no other file has."""
     return f"nomp_target_{function}_{hashlib.sha256(source.text.encode(errors='replace')).hexdigest()[:16]}"
 
@@ -150,6 +150,6 @@ def ending(program: Program, templates: Any) -> str:
         and each.name != "main"
         and "inline" not in each.node.decl.funcspec
     ]
-    targets = sorted({each.region.callback.function for each in program.search.found if each.region.callback})
-    text = "".join(templates.target(_target(unit.source, each), each) for each in targets)
+    targets = sorted({each.callback.function for each in program.regions if each.callback})
+    text = "".join(templates.target(target_name(unit.source, each), each) for each in targets)
     return text + (str(templates.registration(names)) if names else "")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from nomp.frontend import onlookers
+from nomp.frontend.automatic import callbacks
 from nomp.frontend.directives import declared, host_uses, hosting, targets
 from nomp.frontend.directives.constructs import Construct, from_openmp
 from nomp.frontend.directives.parallel_regions import ParallelRegions
@@ -87,7 +89,7 @@ class Directives(Sites):
                 placed.for_host = None if may_stay else ""
             elif name in openmp.OFFLOADED and not any(each.is_on_host for each in around):
                 self._read_construct(placed)
-                self._read_kernel(placed)
+                self._read_plain_loop(placed)
             elif name in openmp.WORKSHARING and self._may_share(around):
                 self._read_worksharing(placed)
             elif name.endswith(("for", "for simd")):
@@ -101,6 +103,30 @@ class Directives(Sites):
         starts_threads = name.startswith(("parallel", "teams")) and placed.directive.stmt
         is_covered = any(each.host_pointers or each.environment for each in around)
         if starts_threads and not placed.construct and not in_kernel and not is_covered:
+            placed.host_pointers = host_uses.pointers_used(self._context(placed), placed.directive)
+
+    def _read_plain_loop(self, placed: Placed) -> None:
+        try:
+            self._read_kernel(placed)
+        except NompError:
+            self._read_versions(placed)
+            if not placed.versions:
+                raise
+
+    def _read_versions(self, placed: Placed) -> None:
+        """The host runs the loop for any function that gets no kernel."""
+        assert placed.function
+        loop = placed.directive.stmt
+        for callback in callbacks.possible(self.unit, placed.function, loop) if loop else ():
+            with suppress(NompError):
+                self._read_kernel(placed, callback)
+                assert placed.region
+                used = callback.variable, *placed.region.variables
+                is_shared = not any(targets.is_thread_private(self.unit, each) for each in used)
+                if is_shared and callbacks.keeps_pointer(placed.region):
+                    placed.versions.append(placed.region)
+        placed.region = next(iter(placed.versions), None)
+        if placed.region:
             placed.host_pointers = host_uses.pointers_used(self._context(placed), placed.directive)
 
     def _may_share(self, around: list[Placed]) -> bool:

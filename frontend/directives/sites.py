@@ -55,6 +55,8 @@ class Placed:
 
     A `parallel` region has `alone` if one thread runs it, and launches its loops. An `omp for` in its
     text `is_in_team`. `work` is C for the size of a plain loop that the host may take back from a GPU.
+
+    A `parallel for` that calls through a pointer has `versions`, of which `region` is the first.
     """
 
     directive: Directive
@@ -74,6 +76,7 @@ class Placed:
     alone: Construct | None = None
     is_in_team: bool = False
     work: str = ""
+    versions: list[Region] = field(default_factory=list)
 
     @property
     def is_on_host(self) -> bool:
@@ -191,7 +194,7 @@ class Sites:
         found = (self.unit.resolve(each.name, each.base.start) for each in variables)
         return set(filter(None, found))
 
-    def _read_kernel(self, placed: Placed) -> None:
+    def _read_kernel(self, placed: Placed, callback: clauses.Callback | None = None) -> None:
         construct, directive, function = placed.construct, placed.directive, placed.function
         assert construct and function
         line = construct.line
@@ -207,7 +210,7 @@ class Sites:
             hosting.check_offloadable(self._context(placed), construct, directive)
             sharing.mapped |= declared.of(self.unit).variables.keys()
         request = clauses.request(self.unit, self._annotations(function, directive))
-        request.sharing = sharing
+        request.sharing, request.callback = sharing, callback
         default = next((clause.text for each in visible if (clause := each.line.first("default"))), "")
         if default == "none" and not construct.is_openmp:
             self._check_default_none(placed, [each.line for each in visible])

@@ -1,4 +1,4 @@
-/* Threads' own arrays, and GCC's atomic functions. */
+/* Threads' own arrays, GCC's atomic functions, and calls through a pointer. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -31,6 +31,33 @@ static int is_read_later(void) {
   return carried[7];
 }
 
+static int table[N] = {4, 5, 6}, handed[N];
+#pragma omp threadprivate(table, handed)
+
+/* Neither is filled by the iteration that reads it. */
+static void are_not_scratch(void) {
+#pragma omp parallel for
+  for (int j = 0; j < ROWS; j++) grid[j][1] += table[j % N];
+#pragma omp parallel for schedule(static)
+  for (int j = 0; j < ROWS; j++) {
+    for (int i = 0; i < N; i++) handed[i] = i;
+    grid[j][2] += handed[j % N];
+  }
+#pragma omp parallel for schedule(static)
+  for (int j = 0; j < ROWS; j++) handed[0] = j, grid[j][4] += handed[0] + handed[5];
+}
+
+static int twice(int x) { return 2 * x; }
+static int squared(int x) { return x * x; }
+static int nested(int x) { return x < 9 ? x : nested(x / 2); }
+
+static long integral(int (*f)(int)) {
+  long sum = 0;
+#pragma omp parallel for reduction(+ : sum)
+  for (int j = 0; j < ROWS; j++) sum += f(j);
+  return sum;
+}
+
 static void own_bins(void) {
 #pragma omp parallel
   {
@@ -61,6 +88,8 @@ static long built_ins(void) {
 int main(void) {
   scratch();
   printf("%d\n", is_read_later());
+  are_not_scratch();
+  printf("%ld %ld %ld %d %d %d\n", integral(twice), integral(squared), integral(nested), grid[1][1], grid[7][2], grid[9][4]);
   own_bins();
   printf("%ld\n", built_ins());
   for (int i = 0; i < N; i++) printf("%d %d\n", counts[i], grid[ROWS - i - 1][i]);

@@ -38,7 +38,7 @@ def test_threads_own_arrays_and_atomic_functions(tmp_path, backend):
     outcome = support.check_against_cc(SOURCE.with_name("own_memory.c"), tmp_path, backend, flags=FLAGS)
     assert outcome.parallel == outcome.kernels.keys()
     kernels = sorted(name.rpartition("_")[0] for name in outcome.kernels)
-    assert kernels == ["built_ins", "own_bins", "scratch", "scratch"]
+    assert kernels == ["built_ins", "integral_squared", "integral_twice", "own_bins", "scratch", "scratch"]
 
 
 def test_a_team_in_a_target_region_is_one_thread_with_parallel_loops(tmp_path, backend):

@@ -42,6 +42,7 @@ class Nest:
     normal form, `as_normalised`, may add `scratch` arrays in device memory, and `fallbacks`: loops that
     hardly ever run. The `packed` parallel loops share one launch, only because this launch is small.
     `stages` says how many buffers each cache would like, and `rings` names those that have got them.
+    The loops of `time_tiles` are placed already, whatever the default schedule does with the others.
 
     A nest that `is_frugal` is a second try, which asks as little of a work group as it can.
     """
@@ -69,6 +70,7 @@ class Nest:
         self.scratch: set[str] = set()
         self.fallbacks: set[ir.Var] = set()
         self.packed: set[ir.Var] = set()
+        self.time_tiles: set[ir.Var] = set()
         self.stages: dict[str, int] = {}
         self.rings: set[str] = set()
         self._is_in_call = False

@@ -46,6 +46,8 @@ def _default(nest: Nest, *, cooperative: bool) -> None:
         nest.record("the normal form")
     packed = launches.packed_loops(nest)
     for loop, launchable in list(cost.outermost_parallel(nest.body, {})):
+        if loop.counter in nest.time_tiles:
+            continue
         if loop.counter in packed and nest.launch.device.type == "cpu":
             if not nest.features.has_work_groups:
                 cpu.fill_lanes(nest, loop.name)

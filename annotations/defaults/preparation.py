@@ -27,7 +27,7 @@ _WORK_PER_TERM = 10
 
 
 def prepare(nest: Nest) -> None:
-    if not any(call.name == "normalize" for call in nest.calls):
+    if not nest.time_tiles and not any(call.name == "normalize" for call in nest.calls):
         _specialise_windows(nest)
         _specialise_blocks(nest)
         _free_sums(nest, is_normalised=False)

@@ -35,7 +35,8 @@ def _follow(nest: Nest, following: Following) -> bool:
     apply_annotations(nest, following)
     if nest.handwritten:
         return True
-    is_placed = nest.is_scripted or any(loop.axis or loop.style == "vector" for loop in walk.loops(nest.body))
+    loops = (loop for loop in walk.loops(nest.body) if loop.counter not in nest.time_tiles)
+    is_placed = nest.is_scripted or any(loop.axis or loop.style == "vector" for loop in loops)
     if nest.body is written or not is_placed:
         return False
     with nest.blaming_recipes():

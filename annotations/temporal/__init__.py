@@ -1,0 +1,1 @@
+"""Time tiles: several steps of a stencil in one pass over memory."""

@@ -1,0 +1,342 @@
+"""Time tiles for work groups. Tiles overlap, and each computes for itself what it needs of its neighbours.
+
+    for each tile, for each turn:
+        each item: move its planes down its registers, start to load the next, and show one of each level
+        each item: for each sweep, compute a plane from registers and from what others show; store the last
+
+A pass may not overwrite what other tiles still read. So passes come in pairs: the first stores each field in a
+twin, and the second brings it back. The twin is a field that is dead between periods, as the second buffer of
+a Jacobi iteration is, or else scratch memory. Dead fields are never stored, so the last period runs as written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from nomp.annotations.steps.hardware import ALL_ITEMS
+from nomp.annotations.temporal.fields import Field
+from nomp.annotations.temporal.levels import HERE, Level, Levels, Shift, Stage, spatial
+from nomp.annotations.temporal.sweeps import Cycle, Interval
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.linear import IndexPoly
+from nomp.kernels.ir import arithmetic, build, formula, walk
+from nomp.kernels.ir.formula import Formula
+from nomp.kernels.passes.canonical import spelled
+
+# Tiles start at multiples of this, so that their stores fill whole sectors of memory.
+_ALIGNMENT = 8
+Position = Sequence[IndexPoly]
+# A level in a column, which is given by its row and its column counted from a work item's first.
+Column = tuple[Level, int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """A group has `width` by `height` items, each with `rows` rows. It stores `planes` planes at most."""
+
+    width: int
+    height: int
+    rows: int
+    planes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """Where the positions of a field are kept."""
+
+    var: ir.Var
+    origin: IndexPoly
+    strides: tuple[IndexPoly, ...]
+
+    def element(self, position: Position) -> IndexPoly:
+        return sum((a * b for a, b in zip(position, self.strides, strict=True)), self.origin)
+
+    def at(self, position: Position) -> ir.Ref:
+        return ir.Ref(self.var, (linear.rebuild(self.element(position)),))
+
+
+class Layout:
+    """`ages` has the planes that an item holds of each column, counted in turns since they were computed.
+    Of some levels it shows the others one plane, whose age is in `shown`."""
+
+    def __init__(self, levels: Levels, shape: Shape) -> None:
+        self.levels, self.shape = levels, shape
+        made = [*levels.loads, *(each for stage in levels.stages for each in stage.outputs.values())]
+        oldest = {(level, row, 0): 0 for level in made for row in range(shape.rows)}
+        self.shown: dict[Level, int] = {}
+        for stage in levels.stages:
+            for level, shift in stage.reads():
+                age = stage.lag - shift[0] - level.lag
+                for row in range(shape.rows):
+                    column = level, row + shift[1], shift[2]
+                    oldest[column] = max(oldest.get(column, 0), age)
+                    if not self.is_own(column):
+                        self.shown[level] = min(self.shown.get(level, age), age)
+        for level, age in self.shown.items():
+            oldest |= {(level, row, 0): max(oldest[level, row, 0], age) for row in range(shape.rows)}
+        self.ages = {
+            column: range(0 if self.is_own(column) else self.shown[column[0]], age + 1)
+            for column, age in oldest.items()
+        }
+        reaches = (abs(row) * shape.width + abs(across) for _, row, across in oldest)
+        self.padding = max(reaches)
+        self.plane = shape.width * shape.height * shape.rows
+        self.stored = (shape.height * shape.rows - sum(levels.margins(1)), shape.width - sum(levels.margins(2)))
+
+    def is_own(self, column: Column) -> bool:
+        return 0 <= column[1] < self.shape.rows and not column[2]
+
+    @property
+    def local_bytes(self) -> int:
+        return sum(level.grid.var.element.size * (self.plane + 2 * self.padding) for level in self.shown)
+
+
+def own_home(grid: Field) -> Home:
+    return Home(grid.var, linear.expand(spelled(grid.origin)), tuple(linear.expand(spelled(each)) for each in grid.strides))
+
+
+def lenders(cycle: Cycle, levels: Levels) -> dict[Field, Field]:
+    """The dead fields that can be twins."""
+    spare = dict.fromkeys(grid for stage in levels.stages for grid in stage.inputs if grid.is_dead)
+    found = {}
+    for grid in (level.grid for level in levels.results):
+        for other in spare:
+            ends = zip(grid.written, other.written, strict=True)
+            covers = formula.every(formula.at_most(*pair) for (a, b), (c, d) in ends for pair in ((c, a), (b, d)))
+            if other.var.element == grid.var.element and cycle.nest.launch.proves(covers):
+                found[grid] = other
+                del spare[other]
+                break
+    return found
+
+
+def volume(box: Sequence[Interval]) -> Formula:
+    return formula.product(stop - start for start, stop in box)
+
+
+def in_overlapped_tiles(cycle: Cycle, layout: Layout, depth: int) -> tuple[list[ir.Var], ir.Loop, Formula]:
+    """The scratch arrays, the passes, and how many periods these cover."""
+    names, levels = cycle.nest.names, layout.levels
+    twins = {grid: own_home(other) for grid, other in lenders(cycle, levels).items()}
+    scratch = {each.grid: _scratch(cycle, each.grid) for each in levels.results if each.grid not in twins}
+    twins |= scratch
+    has_dead = any(grid.is_dead for grid in levels.stages[0].inputs)
+    pairs = formula.div(formula.maximum(cycle.count - int(has_dead), 0), 2 * depth)
+    pair = names.var(f"{cycle.loop.name}_pass")
+    first = _at(pair) * (2 * depth)
+    out = _Pass(cycle, layout, first, sources={}, targets=twins).launch()
+    back = _Pass(cycle, layout, first + depth, sources=twins, targets={}).launch()
+    passes = ir.Loop(pair, build.index(0), linear.computed(pairs), (out, back), pair.name)
+    return [each.var for each in scratch.values()], passes, pairs * (2 * depth)
+
+
+def _scratch(cycle: Cycle, grid: Field) -> Home:
+    """Its rows are aligned as tiles are."""
+    *outer, (start, stop) = grid.written
+    start = _aligned(start)
+    box = [*outer, (start, start + formula.ceil_div(stop - start, _ALIGNMENT) * _ALIGNMENT)]
+    var = cycle.nest.names.like(grid.var, ir.Array(grid.var.element, (linear.computed(volume(box)),)))
+    strides = tuple(_poly(volume(box[k + 1 :])) for k in range(len(box)))
+    corner = Home(var, IndexPoly.of(0), strides).element([_poly(low) for low, _ in box])
+    return Home(var, -corner, strides)
+
+
+class _Pass:
+    """A field is in its own array, unless `sources` or `targets` name another home."""
+
+    def __init__(
+        self, cycle: Cycle, layout: Layout, first: IndexPoly, sources: dict[Field, Home], targets: dict[Field, Home]
+    ) -> None:
+        self._cycle, self._layout, self._first = cycle, layout, first
+        self._sources, self._targets = sources, targets
+        self._names, self._levels, self._shape = cycle.nest.names, layout.levels, layout.shape
+        self._y, self._x, self._turn = self._var("row"), self._var("column"), self._var("turn")
+        self._tiles = [self._var("tile") for _ in range(3)]
+        boxes = zip(*(level.grid.written for level in self._levels.results), strict=True)
+        self._box = [(formula.minimum(*{a: 0 for a, _ in each}), formula.maximum(*{b: 0 for _, b in each})) for each in boxes]
+        self._box[-1] = _aligned(self._box[-1][0]), self._box[-1][1]
+        extents = [stop - start for start, stop in self._box]
+        across = formula.ceil_div(extents[-1], layout.stored[1])
+        down = formula.ceil_div(extents[1], layout.stored[0]) if cycle.rank == 3 else 1
+        planes = across if cycle.rank == 1 else extents[0]
+        runs = formula.ceil_div(planes, self._shape.planes)
+        self._counts = runs, down, 1 if cycle.rank == 1 else across
+        self._length = _poly(formula.ceil_div(planes, formula.maximum(runs, 1)))
+        self._slots: dict[tuple[Column, int], int] = {}
+        sizes: dict[ir.Scalar, int] = {}
+        for column, ages in layout.ages.items():
+            for age in ages:
+                self._slots[column, age] = sizes.get(_type(column[0]), 0)
+                sizes[_type(column[0])] = self._slots[column, age] + 1
+        group = self._shape.height, self._shape.width
+        self._registers = {type_: self._array("held", type_, *group, size) for type_, size in sizes.items()}
+        length = layout.plane + 2 * layout.padding
+        self._shown = {each: self._array(f"{each.grid.var}_shown", _type(each), length) for each in layout.shown}
+
+    def launch(self) -> ir.Loop:
+        levels = self._levels
+        made = [*levels.loads, *(level for stage in levels.stages for level in stage.outputs.values())]
+        start = min(level.lag - level.before[0] for level in made if level.before)
+        stop = self._length + max(level.lag for level in levels.results)
+        turn = (self._in_items(self._advance()), self._in_items(self._compute()))
+        zeros = (ir.Assign(self._held(*slot), arithmetic.make_constant(_type(slot[0][0]), 0)) for slot in self._slots)
+        body: ir.Block = (
+            *map(ir.Declare, (*self._registers.values(), *self._shown.values())),
+            *map(self._padded, self._shown),
+            self._in_items(zeros),
+            ir.Loop(self._turn, build.index(start), linear.rebuild(stop), turn, self._turn.name),
+        )
+        for axis, (tile, count) in enumerate(zip(self._tiles[::-1], self._counts[::-1], strict=True)):
+            body = (_spread(tile, count, ir.Axis("group", axis), body),)
+        assert isinstance(body[0], ir.Loop)
+        return body[0]
+
+    def _var(self, role: str) -> ir.Var:
+        return self._names.var(f"{self._cycle.loop.name}_{role}")
+
+    def _array(self, hint: str, type_: ir.Scalar, *shape: int) -> ir.Var:
+        return self._names.var(hint, ir.Array(type_, tuple(map(build.index, shape))))
+
+    def _in_items(self, body: Iterator[ir.Stmt]) -> ir.Stmt:
+        row = _spread(self._x, self._shape.width, ir.Axis("local", 0), tuple(body))
+        (loop,) = self._names.copy((_spread(self._y, self._shape.height, ir.Axis("local", 1), (row,)),))
+        return loop
+
+    def _padded(self, level: Level) -> ir.Stmt:
+        """The items at the rim read beyond the plane."""
+        at, zero = self._var("pad"), arithmetic.make_constant(_type(level), 0)
+        ends = (_at(at), _at(at) + self._layout.plane + self._layout.padding)
+        stores = tuple(ir.Assign(ir.Ref(self._shown[level], (linear.rebuild(end),)), zero) for end in ends)
+        return _spread(at, self._layout.padding, ALL_ITEMS, stores)
+
+    def _held(self, column: Column, age: int) -> ir.Ref:
+        slot = build.index(self._slots[column, age])
+        return ir.Ref(self._registers[_type(column[0])], (ir.Ref(self._y), ir.Ref(self._x), slot))
+
+    def _on_show(self, column: Column) -> ir.Ref:
+        level, row, across = column
+        place = self._row(row) * self._shape.width + _at(self._x) + across + self._layout.padding
+        return ir.Ref(self._shown[level], (linear.rebuild(place),))
+
+    def _row(self, row: int) -> IndexPoly:
+        return _at(self._y) * self._shape.rows + row
+
+    def _position(self, lag: int, row: int) -> Position:
+        (high, wide), corner = self._layout.stored, [_poly(start) for start, _ in self._box]
+        plane = _at(self._tiles[0]) * self._length + _at(self._turn) - lag
+        x = corner[-1] + _at(self._x) - self._levels.margins(2)[0]
+        if self._cycle.rank == 1:
+            return [x + plane * wide]
+        y = corner[1] + _at(self._tiles[1]) * high + self._row(row) - self._levels.margins(1)[0]
+        return [corner[0] + plane, *[y][: self._cycle.rank - 2], x + _at(self._tiles[2]) * wide]
+
+    def _advance(self) -> Iterator[ir.Stmt]:
+        for column, ages in self._layout.ages.items():
+            for age in reversed(ages[1:]):
+                yield ir.Assign(self._held(column, age), self._held(column, age - 1))
+        for row in range(self._shape.rows):
+            for level in self._levels.loads:
+                yield from self._load(level, row)
+            for level, age in self._layout.shown.items():
+                yield ir.Assign(self._on_show((level, row, 0)), self._held((level, row, 0), age))
+
+    def _load(self, level: Level, row: int) -> ir.Block:
+        grid, position, held = level.grid, self._position(level.lag, row), self._held((level, row, 0), 0)
+        load = self._where_touched(grid, grid.hull, position, ir.Assign(held, own_home(grid).at(position)))
+        if not grid.is_dead and grid not in self._sources:
+            return load
+        moved = () if grid.is_dead else (ir.Assign(held, self._sources[grid].at(position)),)
+        return (ir.If(arithmetic.conjunction(_inside(grid.written, position)), moved, load),)
+
+    def _where_touched(self, grid: Field, box: Sequence[Interval], position: Position, stmt: ir.Stmt) -> ir.Block:
+        """The corners of a box may lie outside the elements that the kernel is given."""
+        nest, home, tests = self._cycle.nest, own_home(grid), _inside(box, position)
+        first, beyond = (formula.floor_div(end, grid.var.element.size) for end in nest.footprints[grid.var.name].possible)
+        strides, origin = [each.formula() for each in grid.strides], grid.origin.formula()
+        least = origin + formula.total(stride * start for stride, (start, _) in zip(strides, box, strict=True))
+        most = origin + formula.total(stride * (stop - 1) for stride, (_, stop) in zip(strides, box, strict=True))
+        rising = (formula.at_most(0, each) for each in strides)
+        if not nest.launch.proves(formula.every([*rising, formula.at_most(first, least), formula.less(most, beyond)])):
+            tests += _inside([(first, beyond)], [home.element(position)])
+        return build.guarded(tests, (stmt,))
+
+    def _compute(self) -> Iterator[ir.Stmt]:
+        unseen = [column for column in self._layout.ages if not self._layout.is_own(column)]
+        for stage in self._levels.stages:
+            read = {level for level, _ in stage.reads()}
+            for column in (each for each in unseen if each[0] in read):
+                yield ir.Assign(self._held(column, self._layout.shown[column[0]]), self._on_show(column))
+            unseen = [column for column in unseen if column[0] not in read]
+            for row in range(self._shape.rows):
+                yield from self._sweep(stage, row)
+        for level in self._levels.results:
+            for row in range(self._shape.rows):
+                yield from self._store(level, row)
+
+    def _sweep(self, stage: Stage, row: int) -> Iterator[ir.Stmt]:
+        stencil, position = stage.stencil, self._position(stage.lag, row)
+
+        def before(grid: Field, shift: Shift) -> ir.Ref:
+            level = stage.inputs[grid]
+            return self._held((level, row + shift[1], shift[2]), stage.lag - shift[0] - level.lag)
+
+        after = {grid: self._held((level, row, 0), 0) for grid, level in stage.outputs.items()}
+        held = {
+            ref: after[grid] if grid in after and not any(offset) else before(grid, spatial(offset))
+            for ref, (grid, offset) in stencil.places.items()
+        }
+        counters = {self._cycle.counter: linear.rebuild(self._first + stage.period)}
+        for loop, at, shift in zip(stencil.sweep.loops, position, stencil.shift, strict=True):
+            counters |= {loop.counter: linear.rebuild(at - shift)} if loop else {}
+        body = walk.substitute(walk.rewrite_block(stencil.sweep.body, _replacing(held)), counters)
+        yield from (ir.Assign(ref, before(grid, HERE)) for grid, ref in after.items())
+        yield from build.guarded(_inside(stencil.box, position), self._names.copy(body))
+
+    def _store(self, level: Level, row: int) -> ir.Block:
+        grid, position, value = level.grid, self._position(level.lag, row), self._held((level, row, 0), 0)
+        (top, _), (left, _) = self._levels.margins(1), self._levels.margins(2)
+        high, wide = self._layout.stored
+        tests = _inside([(top, top + high), (left, left + wide)], [self._row(row), _at(self._x)])
+        plane = linear.rebuild(_at(self._turn) - level.lag)
+        tests += [build.binary("<=", 0, plane), build.binary("<", plane, linear.rebuild(self._length))]
+        if grid in self._targets:
+            store: ir.Stmt = ir.Assign(self._targets[grid].at(position), value)
+            return build.guarded([*tests, *_inside(grid.written, position)], (store,))
+        store = ir.Assign(own_home(grid).at(position), value)
+        return build.guarded(tests, self._where_touched(grid, grid.written, position, store))
+
+
+def _replacing(held: dict[ir.Ref, ir.Ref]) -> Callable[[ir.Expr], ir.Expr]:
+    return lambda expr: held.get(expr, expr) if isinstance(expr, ir.Ref) else expr
+
+
+def _inside(box: Sequence[Interval], position: Position) -> list[ir.Expr]:
+    """Fastest first, since those tests are the same in every turn."""
+    tests = []
+    for (start, stop), at in zip(box[::-1], map(linear.rebuild, position[::-1]), strict=True):
+        tests += [build.binary("<=", linear.computed(start), at), build.binary("<", at, linear.computed(stop))]
+    return tests
+
+
+def _spread(counter: ir.Var, count: Formula, axis: ir.Axis, body: ir.Block) -> ir.Loop:
+    stop = linear.computed(count)
+    return ir.Loop(counter, build.index(0), stop, body, counter.name, "trusted", parallel=True, axis=axis)
+
+
+def _type(level: Level) -> ir.Scalar:
+    assert isinstance(level.grid.var.element, ir.Scalar)
+    return level.grid.var.element
+
+
+def _aligned(position: Formula) -> Formula:
+    return formula.floor_div(position, _ALIGNMENT) * _ALIGNMENT
+
+
+def _poly(value: Formula) -> IndexPoly:
+    return linear.expand(linear.computed(value))
+
+
+def _at(counter: ir.Var) -> IndexPoly:
+    return linear.expand(ir.Ref(counter))

@@ -1,0 +1,107 @@
+"""Time tiles for threads with caches. They work in place, and compute nothing twice.
+
+    time  ^   /\\      /\\      /\\          Each thread takes a slab of the grid through a pass's periods, as a
+          |  /  \\ 1  /  \\ 1  /  \\         trapezoid. A second phase fills the wedges between the slabs.
+          | / 0  \\  / 0  \\  / 0  \\
+
+Within a slab, blocks follow one another, and each sweep lags behind the one before it. So what a sweep reads
+is still in cache. Both are right because no dependence outruns the lags (`Cycle.lags`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from nomp.annotations.temporal.sweeps import Cycle, Sweep
+from nomp.kernels import ir
+from nomp.kernels.analysis import linear
+from nomp.kernels.analysis.linear import IndexPoly
+from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir.formula import Formula
+
+# For some dimensions, the positions that a tile starts at and stops before. The tightest count.
+Limits = dict[int, tuple[list[IndexPoly], list[IndexPoly]]]
+
+
+def in_slabs(
+    cycle: Cycle, lags: Mapping[int, Sequence[int]], cut: int, slabs: Formula, depth: int, blocks: Mapping[int, int]
+) -> ir.Loop:
+    """All the whole periods, at most `depth` in a pass. Dimension `cut` is shared among the threads, and
+    `blocks` has the widths of those that are walked in blocks. All of them must have `lags`."""
+    names, name = cycle.nest.names, cycle.loop.name
+    passes = formula.ceil_div(cycle.count, depth)
+    length = _poly(formula.ceil_div(cycle.count, formula.maximum(passes, 1)))
+    run, phase, slab, turn = (names.var(f"{name}_{each}") for each in ("pass", "phase", "slab", "turn"))
+    block_of = {dimension: names.var(f"{name}_block") for dimension in sorted(blocks, reverse=True)}
+
+    start, stop = cycle.hull(cut)
+    wedge = 2 * depth * lags[cut][-1]
+    width = formula.maximum(formula.ceil_div(stop - start, slabs), wedge, 1)
+    corner, second = _poly(start) + _at(slab) * _poly(width), _at(phase)
+    origins = {each: corner if each == cut else _poly(cycle.hull(each)[0]) for each in blocks}
+
+    body: list[ir.Stmt] = []
+    for number, sweep in enumerate(cycle.sweeps):
+        lag = {each: _at(turn) * lags[each][-1] + lags[each][number] for each in {cut, *blocks}}
+        inset = lag[cut] - second * lag[cut] * 2
+        limits: Limits = {cut: ([corner + inset], [corner + _poly(width) - second * _poly(width) - inset])}
+        for dimension, block in block_of.items():
+            low = origins[dimension] + _at(block) * blocks[dimension] - lag[dimension]
+            lows, highs = limits.setdefault(dimension, ([], []))
+            lows.append(low)
+            highs.append(low + blocks[dimension])
+        body += _clipped(cycle, sweep, limits)
+    period = linear.rebuild(_at(run) * length + _at(turn))
+    left = build.binary("min", linear.rebuild(length), linear.rebuild(_poly(cycle.count) - _at(run) * length))
+    nested = _loop(turn, left, walk.substitute(tuple(body), {cycle.counter: period}))
+
+    for dimension, block in reversed(block_of.items()):
+        if dimension == cut:
+            reach = _poly(width) + second * (IndexPoly.of(wedge) - _poly(width))
+        else:
+            low, high = cycle.hull(dimension)
+            reach = _poly(high - low) + depth * lags[dimension][-1]
+        nested = _loop(block, linear.divided(reach, blocks[dimension]), (nested,))
+    count = linear.rebuild(_poly(formula.ceil_div(stop - start, width)) + second)
+    shared = replace(_loop(slab, count, (nested,)), parallel=True, claim="trusted", axis=ir.Axis("group", 0))
+    return _loop(run, linear.computed(passes), (_loop(phase, build.index(2), (shared,)),))
+
+
+def _clipped(cycle: Cycle, sweep: Sweep, limits: Limits) -> ir.Block:
+    body, tests = sweep.body, []
+    for dimension, loop in reversed(list(enumerate(sweep.loops))):
+        lows, highs = ([*map(linear.rebuild, each)] for each in limits.get(dimension, ([], [])))
+        if loop is None:
+            position = linear.computed(sweep.box[dimension][0])
+            tests += [build.binary("<=", low, position) for low in lows]
+            tests += [build.binary("<", position, high) for high in highs]
+            continue
+        clipped = replace(
+            loop,
+            start=reduce(lambda a, b: build.binary("max", a, b), lows, loop.start),
+            stop=reduce(lambda a, b: build.binary("min", a, b), highs, loop.stop),
+            body=body,
+            name=f"{loop.name}_in_tile",
+            parallel=True,
+            style="vector" if dimension == cycle.rank - 1 and _is_straight(body) else "",
+        )
+        body = (clipped,)
+    return cycle.nest.names.copy(build.guarded(tests, body))
+
+
+def _is_straight(body: ir.Block) -> bool:
+    return not any(isinstance(stmt, ir.While | ir.Exit) for stmt in walk.statements(body))
+
+
+def _loop(counter: ir.Var, stop: ir.Expr, body: ir.Block) -> ir.Loop:
+    return ir.Loop(counter, build.index(0), stop, body, counter.name)
+
+
+def _poly(value: Formula) -> IndexPoly:
+    return linear.expand(linear.computed(value))
+
+
+def _at(counter: ir.Var) -> IndexPoly:
+    return linear.expand(ir.Ref(counter))

@@ -140,8 +140,12 @@ def _specialise_blocks(nest: Nest) -> None:
             nest.prove()
 
 
+def _unplaced(nest: Nest) -> list[ir.Var]:
+    return [loop.counter for loop in walk.loops(nest.body) if loop.counter not in nest.time_tiles]
+
+
 def _hold_elements(nest: Nest) -> None:
-    for counter in [loop.counter for loop in walk.loops(nest.body)]:
+    for counter in _unplaced(nest):
         for loop in walk.loops_around(nest.body, counter)[-1:]:
             if not is_small(loop) and counter not in nest.fallbacks and updated_elements(nest, loop):
                 accumulate_step(nest, loop.name)
@@ -153,7 +157,7 @@ def _free_sums(nest: Nest, *, is_normalised: bool) -> None:
     A total of the whole nest comes first, so that the normal form need not give it a pass of its own.
     """
     before = nest.body
-    for counter in [loop.counter for loop in walk.loops(nest.body)]:
+    for counter in _unplaced(nest):
         *around, loop = walk.loops_around(nest.body, counter)
         outer = [each for each in around if each.parallel]
         if loop.parallel or loop.claim == "sequential" or is_small(loop) or counter in nest.fallbacks:

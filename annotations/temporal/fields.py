@@ -32,6 +32,7 @@ class Field:
 
     `hull` holds every position that is touched, and `written` those that change. A field `is_dead` if each
     period overwrites all of these before it reads them. Dimensions go from slowest to fastest.
+    Of the array's elements, those that the kernel is given are `readable`, and those that it spans `writable`.
     """
 
     var: ir.Var
@@ -41,6 +42,8 @@ class Field:
     hull: list[Interval] = field(default_factory=list)
     written: list[Interval] = field(default_factory=list)
     is_dead: bool = False
+    readable: Interval = (0, 0)
+    writable: Interval = (0, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +65,7 @@ def as_stencils(cycle: Cycle) -> list[Stencil]:
         _measure(cycle, stencils, each)
     for first, second in itertools.combinations(used, 2):
         may_clash = first.var == second.var and (first.written or second.written)
-        if may_clash and not cycle.nest.launch.branch_on(_are_apart(first, second)):
+        if may_clash and not cycle.nest.launch.proves(_are_apart(first, second)):
             raise Unsuited(f"the parts of `{first.var}` that it uses may overlap")
     return stencils
 
@@ -186,7 +189,7 @@ def _measure(cycle: Cycle, stencils: Sequence[Stencil], grid: Field) -> None:
         ends = bounding_box(cycle.universe, _union(parts).intersect_params(cycle.universe.context))[::-1]
         return [(a - base.formula(), b - base.formula()) for (a, b), base in zip(ends, grid.base, strict=True)]
 
-    _require_mapped(cycle, grid.var)
+    grid.readable, grid.writable = _elements(cycle, grid.var)
     reads, writes = ([touched(each, writes=kind) for each in stencils] for kind in (False, True))
     stored = [part for each in writes for part in each]
     grid.hull = box([*stored, *(part for each in reads for part in each)])
@@ -228,7 +231,7 @@ def _filled(points: isl.Set) -> isl.Set:
     return reduce(isl.Set.intersect, (points.apply(each).coalesce() for each in between)).coalesce()
 
 
-def _require_mapped(cycle: Cycle, var: ir.Var) -> None:
+def _elements(cycle: Cycle, var: ir.Var) -> tuple[Interval, Interval]:
     """A tile loads elements before it knows that they are needed, so no subscript may need a test."""
     nest = cycle.nest
     param = next((each for each in nest.kernel.params if each.var.name == var.name), None)
@@ -238,8 +241,14 @@ def _require_mapped(cycle: Cycle, var: ir.Var) -> None:
     start, end = given if param.residence == "mapped" else nest.result_range(param)
     fits = formula.every([formula.at_most(start, footprint.possible[0]), formula.at_most(footprint.possible[1], end)])
     is_in_place = 0 if nest.features.has_work_groups else formula.less(1, Input("mapped", var.name))
-    if not nest.launch.branch_on(formula.every([footprint.derived, formula.some([fits, is_in_place])])):
+    if not nest.launch.proves(formula.every([footprint.derived, formula.some([fits, is_in_place])])):
         raise Unsuited(f"its subscripts of `{var}` need tests")
+    spanned, is_mapped = footprint.possible, nest.features.has_work_groups and param.residence == "mapped"
+    readable, writable = (
+        (formula.ceil_div(first, var.element.size), formula.floor_div(beyond, var.element.size))
+        for first, beyond in (given if is_mapped else spanned, spanned)
+    )
+    return readable, writable
 
 
 def _are_apart(first: Field, second: Field) -> Formula:

@@ -11,8 +11,9 @@ a Jacobi iteration is, or else scratch memory. Dead fields are never stored, so 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
 
 from nomp.annotations.steps.hardware import ALL_ITEMS
 from nomp.annotations.temporal.fields import Field
@@ -23,7 +24,6 @@ from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
 from nomp.kernels.ir import arithmetic, build, formula, walk
 from nomp.kernels.ir.formula import Formula
-from nomp.kernels.passes.canonical import spelled
 
 # Tiles start at multiples of this, so that their stores fill whole sectors of memory.
 _ALIGNMENT = 8
@@ -34,12 +34,14 @@ Column = tuple[Level, int, int]
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    """A group has `width` by `height` items, each with `rows` rows. It stores `planes` planes at most."""
+    """A group has `width` by `height` items, each with `rows` rows. It stores `planes` planes at most.
+    So many `turns` are written out, which spares most moves between registers."""
 
     width: int
     height: int
     rows: int
     planes: int
+    turns: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +49,14 @@ class Home:
     """Where the positions of a field are kept."""
 
     var: ir.Var
-    origin: IndexPoly
-    strides: tuple[IndexPoly, ...]
+    origin: Formula
+    strides: tuple[Formula, ...]
 
     def element(self, position: Position) -> IndexPoly:
-        return sum((a * b for a, b in zip(position, self.strides, strict=True)), self.origin)
+        """The launch adds up all that does not move."""
+        pairs = list(zip(position, self.strides, strict=True))
+        fixed = self.origin + formula.total(stride * _constant(at) for at, stride in pairs)
+        return sum((at.without_constant * _poly(stride) for at, stride in pairs), _poly(fixed))
 
     def at(self, position: Position) -> ir.Ref:
         return ir.Ref(self.var, (linear.rebuild(self.element(position)),))
@@ -94,7 +99,7 @@ class Layout:
 
 
 def own_home(grid: Field) -> Home:
-    return Home(grid.var, linear.expand(spelled(grid.origin)), tuple(linear.expand(spelled(each)) for each in grid.strides))
+    return Home(grid.var, grid.origin.formula(), tuple(each.formula() for each in grid.strides))
 
 
 def lenders(cycle: Cycle, levels: Levels) -> dict[Field, Field]:
@@ -138,9 +143,12 @@ def _scratch(cycle: Cycle, grid: Field) -> Home:
     start = _aligned(start)
     box = [*outer, (start, start + formula.ceil_div(stop - start, _ALIGNMENT) * _ALIGNMENT)]
     var = cycle.nest.names.like(grid.var, ir.Array(grid.var.element, (linear.computed(volume(box)),)))
-    strides = tuple(_poly(volume(box[k + 1 :])) for k in range(len(box)))
-    corner = Home(var, IndexPoly.of(0), strides).element([_poly(low) for low, _ in box])
-    return Home(var, -corner, strides)
+    strides = tuple(volume(box[k + 1 :]) for k in range(len(box)))
+    return Home(var, 0 - _offset(strides, [low for low, _ in box]), strides)
+
+
+def _offset(strides: Sequence[Formula], position: Sequence[Formula]) -> Formula:
+    return formula.total(a * b for a, b in zip(strides, position, strict=True))
 
 
 class _Pass:
@@ -153,6 +161,7 @@ class _Pass:
         self._sources, self._targets = sources, targets
         self._names, self._levels, self._shape = cycle.nest.names, layout.levels, layout.shape
         self._y, self._x, self._turn = self._var("row"), self._var("column"), self._var("turn")
+        self._point = [self._var("at") for _ in range(cycle.rank)]
         self._tiles = [self._var("tile") for _ in range(3)]
         boxes = zip(*(level.grid.written for level in self._levels.results), strict=True)
         self._box = [(formula.minimum(*{a: 0 for a, _ in each}), formula.maximum(*{b: 0 for _, b in each})) for each in boxes]
@@ -163,7 +172,7 @@ class _Pass:
         planes = across if cycle.rank == 1 else extents[0]
         runs = formula.ceil_div(planes, self._shape.planes)
         self._counts = runs, down, 1 if cycle.rank == 1 else across
-        self._length = _poly(formula.ceil_div(planes, formula.maximum(runs, 1)))
+        self._planes = formula.ceil_div(planes, formula.maximum(runs, 1))
         self._slots: dict[tuple[Column, int], int] = {}
         sizes: dict[ir.Scalar, int] = {}
         for column, ages in layout.ages.items():
@@ -179,14 +188,20 @@ class _Pass:
         levels = self._levels
         made = [*levels.loads, *(level for stage in levels.stages for level in stage.outputs.values())]
         start = min(level.lag - level.before[0] for level in made if level.before)
-        stop = self._length + max(level.lag for level in levels.results)
-        turn = (self._in_items(self._advance()), self._in_items(self._compute()))
+        stop = _poly(self._planes) + max(level.lag for level in levels.results)
+        lap, part, turns = self._var("lap"), self._var("part"), self._shape.turns
+        turn = (
+            ir.Declare(self._turn, linear.rebuild(_at(lap) * turns + _at(part) + start)),
+            self._in_items((*self._corner(), *self._advance())),
+            self._in_items((*self._corner(), *self._compute())),
+        )
+        written_out = ir.Loop(part, build.index(0), build.index(turns), turn, part.name, style="unroll")
         zeros = (ir.Assign(self._held(*slot), arithmetic.make_constant(_type(slot[0][0]), 0)) for slot in self._slots)
         body: ir.Block = (
             *map(ir.Declare, (*self._registers.values(), *self._shown.values())),
             *map(self._padded, self._shown),
             self._in_items(zeros),
-            ir.Loop(self._turn, build.index(start), linear.rebuild(stop), turn, self._turn.name),
+            ir.Loop(lap, build.index(0), linear.divided(stop - start, turns), (written_out,), lap.name),
         )
         for axis, (tile, count) in enumerate(zip(self._tiles[::-1], self._counts[::-1], strict=True)):
             body = (_spread(tile, count, ir.Axis("group", axis), body),)
@@ -199,7 +214,7 @@ class _Pass:
     def _array(self, hint: str, type_: ir.Scalar, *shape: int) -> ir.Var:
         return self._names.var(hint, ir.Array(type_, tuple(map(build.index, shape))))
 
-    def _in_items(self, body: Iterator[ir.Stmt]) -> ir.Stmt:
+    def _in_items(self, body: Iterable[ir.Stmt]) -> ir.Stmt:
         row = _spread(self._x, self._shape.width, ir.Axis("local", 0), tuple(body))
         (loop,) = self._names.copy((_spread(self._y, self._shape.height, ir.Axis("local", 1), (row,)),))
         return loop
@@ -223,14 +238,22 @@ class _Pass:
     def _row(self, row: int) -> IndexPoly:
         return _at(self._y) * self._shape.rows + row
 
+    def _corner(self) -> ir.Block:
+        """Of a work item's points, in this turn."""
+        (high, wide), starts = self._layout.stored, [_poly(start) for start, _ in self._box]
+        plane = _at(self._tiles[0]) * _poly(self._planes) + _at(self._turn)
+        x = starts[-1] + _at(self._x) - self._levels.margins(2)[0]
+        y = _at(self._tiles[1]) * high + self._row(0) - self._levels.margins(1)[0]
+        values = [x + plane * wide]
+        if self._cycle.rank > 1:
+            values = [starts[0] + plane, *(start + y for start in starts[1:-1]), x + _at(self._tiles[2]) * wide]
+        return tuple(map(ir.Declare, self._point, map(linear.rebuild, values)))
+
     def _position(self, lag: int, row: int) -> Position:
-        (high, wide), corner = self._layout.stored, [_poly(start) for start, _ in self._box]
-        plane = _at(self._tiles[0]) * self._length + _at(self._turn) - lag
-        x = corner[-1] + _at(self._x) - self._levels.margins(2)[0]
-        if self._cycle.rank == 1:
-            return [x + plane * wide]
-        y = corner[1] + _at(self._tiles[1]) * high + self._row(row) - self._levels.margins(1)[0]
-        return [corner[0] + plane, *[y][: self._cycle.rank - 2], x + _at(self._tiles[2]) * wide]
+        first, *others = map(_at, self._point)
+        if not others:
+            return [first - lag * self._layout.stored[1]]
+        return [first - lag, *(each + row for each in others[:-1]), others[-1]]
 
     def _advance(self) -> Iterator[ir.Stmt]:
         for column, ages in self._layout.ages.items():
@@ -244,23 +267,26 @@ class _Pass:
 
     def _load(self, level: Level, row: int) -> ir.Block:
         grid, position, held = level.grid, self._position(level.lag, row), self._held((level, row, 0), 0)
-        load = self._where_touched(grid, grid.hull, position, ir.Assign(held, own_home(grid).at(position)))
+        is_touched = self._is_touched(grid, grid.hull, position, grid.readable)
+        load = ir.Assign(held, own_home(grid).at(position))
         if not grid.is_dead and grid not in self._sources:
-            return load
-        moved = () if grid.is_dead else (ir.Assign(held, self._sources[grid].at(position)),)
-        return (ir.If(arithmetic.conjunction(_inside(grid.written, position)), moved, load),)
+            return (ir.If(is_touched, (load,)),)
+        is_written = _all(_inside(grid.written, position))
+        on_rim = ir.If(_all([ir.Unary(ir.INT, "!", is_written), is_touched]), (load,))
+        if grid.is_dead:
+            return (on_rim,)
+        return on_rim, ir.If(is_written, (ir.Assign(held, self._sources[grid].at(position)),))
 
-    def _where_touched(self, grid: Field, box: Sequence[Interval], position: Position, stmt: ir.Stmt) -> ir.Block:
-        """The corners of a box may lie outside the elements that the kernel is given."""
-        nest, home, tests = self._cycle.nest, own_home(grid), _inside(box, position)
-        first, beyond = (formula.floor_div(end, grid.var.element.size) for end in nest.footprints[grid.var.name].possible)
-        strides, origin = [each.formula() for each in grid.strides], grid.origin.formula()
-        least = origin + formula.total(stride * start for stride, (start, _) in zip(strides, box, strict=True))
-        most = origin + formula.total(stride * (stop - 1) for stride, (_, stop) in zip(strides, box, strict=True))
-        rising = (formula.at_most(0, each) for each in strides)
-        if not nest.launch.proves(formula.every([*rising, formula.at_most(first, least), formula.less(most, beyond)])):
-            tests += _inside([(first, beyond)], [home.element(position)])
-        return build.guarded(tests, (stmt,))
+    def _is_touched(self, grid: Field, box: Sequence[Interval], position: Position, elements: Interval) -> ir.Expr:
+        """The corners of a box may lie outside the elements that the kernel may touch."""
+        home, tests, (first, beyond) = own_home(grid), _inside(box, position), elements
+        least = home.origin + _offset(home.strides, [start for start, _ in box])
+        most = home.origin + _offset(home.strides, [stop - 1 for _, stop in box])
+        rising = (formula.at_most(0, each) for each in home.strides)
+        is_safe = formula.every([*rising, formula.at_most(first, least), formula.less(most, beyond)])
+        if not self._cycle.nest.launch.proves(is_safe):
+            tests += _inside([elements], [home.element(position)])
+        return _all(tests)
 
     def _compute(self) -> Iterator[ir.Stmt]:
         unseen = [column for column in self._layout.ages if not self._layout.is_own(column)]
@@ -291,21 +317,30 @@ class _Pass:
         for loop, at, shift in zip(stencil.sweep.loops, position, stencil.shift, strict=True):
             counters |= {loop.counter: linear.rebuild(at - shift)} if loop else {}
         body = walk.substitute(walk.rewrite_block(stencil.sweep.body, _replacing(held)), counters)
+        is_inside = _all(_inside(stencil.box, position))
         yield from (ir.Assign(ref, before(grid, HERE)) for grid, ref in after.items())
-        yield from build.guarded(_inside(stencil.box, position), self._names.copy(body))
+        if any(ref.indices and ref not in held for ref in walk.references(stencil.sweep.body)):
+            yield ir.If(is_inside, self._names.copy(body))
+            return
+        yield from self._names.copy(body)
+        yield from (ir.Assign(ref, ir.Select(ref.type, is_inside, ref, before(grid, HERE))) for grid, ref in after.items())
 
     def _store(self, level: Level, row: int) -> ir.Block:
         grid, position, value = level.grid, self._position(level.lag, row), self._held((level, row, 0), 0)
         (top, _), (left, _) = self._levels.margins(1), self._levels.margins(2)
         high, wide = self._layout.stored
         tests = _inside([(top, top + high), (left, left + wide)], [self._row(row), _at(self._x)])
-        plane = linear.rebuild(_at(self._turn) - level.lag)
-        tests += [build.binary("<=", 0, plane), build.binary("<", plane, linear.rebuild(self._length))]
+        tests += _inside([(0, self._planes)], [_at(self._turn) - level.lag])
         if grid in self._targets:
-            store: ir.Stmt = ir.Assign(self._targets[grid].at(position), value)
-            return build.guarded([*tests, *_inside(grid.written, position)], (store,))
-        store = ir.Assign(own_home(grid).at(position), value)
-        return build.guarded(tests, self._where_touched(grid, grid.written, position, store))
+            home, is_written = self._targets[grid], _all(_inside(grid.written, position))
+        else:
+            home, is_written = own_home(grid), self._is_touched(grid, grid.written, position, grid.writable)
+        return (ir.If(_all([*tests, is_written]), (ir.Assign(home.at(position), value),)),)
+
+
+def _all(tests: Sequence[ir.Expr]) -> ir.Expr:
+    """With no short circuit, which would become a branch for each."""
+    return reduce(lambda a, b: ir.Binary(ir.INT, "&", a, b), tests)
 
 
 def _replacing(held: dict[ir.Ref, ir.Ref]) -> Callable[[ir.Expr], ir.Expr]:
@@ -315,9 +350,15 @@ def _replacing(held: dict[ir.Ref, ir.Ref]) -> Callable[[ir.Expr], ir.Expr]:
 def _inside(box: Sequence[Interval], position: Position) -> list[ir.Expr]:
     """Fastest first, since those tests are the same in every turn."""
     tests = []
-    for (start, stop), at in zip(box[::-1], map(linear.rebuild, position[::-1]), strict=True):
-        tests += [build.binary("<=", linear.computed(start), at), build.binary("<", at, linear.computed(stop))]
+    for (start, stop), at in zip(box[::-1], position[::-1], strict=True):
+        low, high = (linear.computed(end - _constant(at)) for end in (start, stop))
+        moving = linear.rebuild(at.without_constant)
+        tests.append(_all([build.binary("<=", low, moving), build.binary("<", moving, high)]))
     return tests
+
+
+def _constant(value: IndexPoly) -> int:
+    return value.terms.get((), 0)
 
 
 def _spread(counter: ir.Var, count: Formula, axis: ir.Axis, body: ir.Block) -> ir.Loop:

@@ -24,7 +24,7 @@ def tile_time_step(nest: Nest, loop: LoopName, depth: int, width: int = 0, heigh
     A period is one trip, or as many as it takes for swapped pointers or `a[t % 2]` to come round. The loop
     must hold rectangular sweeps whose dependences reach only a few points. The grid is cut into `slabs`, by
     default one for each thread. A slab is walked in blocks of `width` columns and `height` rows, where 0 means
-    all. The tiles work in place. Trips that are left over stay in the loop, and the default schedule places them.
+    all. The tiles work in place.
     """
     from nomp.annotations.temporal import tiling  # most kernels never need the model
 
@@ -43,7 +43,7 @@ def overlap_time_step(
     `height` items, each with `rows` rows, moves through `planes` planes of the slowest dimension, and keeps the
     steps in between in registers and local memory. Only a grid of 3 dimensions has a use for `height` and `rows`.
     Tiles overlap, so passes go to a second buffer and back: one of the loop's own if it can spare one, and else
-    scratch memory. Trips that are left over stay in the loop, and the default schedule places them.
+    scratch memory. The default schedule places the trips that are left over.
     """
     from nomp.annotations.temporal import tiling
 

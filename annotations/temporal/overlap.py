@@ -128,7 +128,7 @@ def in_overlapped_tiles(cycle: Cycle, layout: Layout, depth: int) -> tuple[list[
     scratch = {each.grid: _scratch(cycle, each.grid) for each in levels.results if each.grid not in twins}
     twins |= scratch
     has_dead = any(grid.is_dead for grid in levels.stages[0].inputs)
-    pairs = formula.div(formula.maximum(cycle.count - int(has_dead), 0), 2 * depth)
+    pairs = formula.div(formula.maximum(cycle.whole - int(has_dead), 0), 2 * depth)
     pair = names.var(f"{cycle.loop.name}_pass")
     first = _at(pair) * (2 * depth)
     out = _Pass(cycle, layout, first, sources={}, targets=twins).launch()

@@ -35,14 +35,16 @@ def period_of(loop: ir.Loop) -> int:
 
 
 def by_periods(nest: Nest, loop: ir.Loop, period: int, count: Formula) -> ir.Loop:
-    """A loop from 0 over the first `count` periods. Its short inner loops are written out too."""
+    """A loop from 0 over `count` periods. Each trip is under an `if`, since the last period may be cut short.
+    Short inner loops are written out too."""
     counter = nest.names.var("period")
     first = linear.expand(loop.start) + linear.expand(ir.Ref(counter)) * period
-    trips = (
-        nest.names.copy(walk.substitute(loop.body, {loop.counter: linear.rebuild(first + trip)}))
-        for trip in range(period)
+    trips = (linear.rebuild(first + trip) for trip in range(period))
+    once = _without_windows(nest, loop.body)
+    body = tuple(
+        ir.If(build.binary("<", trip, loop.stop), nest.names.copy(walk.substitute(once, {loop.counter: trip})))
+        for trip in trips
     )
-    body = tuple(stmt for trip in trips for stmt in _without_windows(nest, trip))
     whole = replace(loop, counter=counter, start=build.index(0), stop=linear.computed(count), body=body)
     block = nest.replaced(loop, [whole])
     settled = iter(_Phases(nest, block, counter).settled)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from nomp.annotations.temporal.sweeps import Cycle, Sweep
 from nomp.kernels import ir
@@ -28,7 +28,7 @@ Limits = dict[int, tuple[list[IndexPoly], list[IndexPoly]]]
 def in_slabs(
     cycle: Cycle, lags: Mapping[int, Sequence[int]], cut: int, slabs: Formula, depth: int, blocks: Mapping[int, int]
 ) -> ir.Loop:
-    """All the whole periods, at most `depth` in a pass. Dimension `cut` is shared among the threads, and
+    """All the periods, at most `depth` in a pass. Dimension `cut` is shared among the threads, and
     `blocks` has the widths of those that are walked in blocks. All of them must have `lags`."""
     names, name = cycle.nest.names, cycle.loop.name
     passes = formula.ceil_div(cycle.count, depth)
@@ -70,25 +70,24 @@ def in_slabs(
 
 
 def _clipped(cycle: Cycle, sweep: Sweep, limits: Limits) -> ir.Block:
-    body, tests = sweep.body, []
-    for dimension, loop in reversed(list(enumerate(sweep.loops))):
-        lows, highs = ([*map(linear.rebuild, each)] for each in limits.get(dimension, ([], [])))
-        if loop is None:
+    ends = {dimension: [[*map(linear.rebuild, side)] for side in each] for dimension, each in limits.items()}
+
+    def clipped(dimension: int, loop: ir.Loop) -> ir.Loop:
+        lows, highs = ends.get(dimension, ([], []))
+        return replace(
+            loop,
+            start=reduce(partial(build.binary, "max"), lows, loop.start),
+            stop=reduce(partial(build.binary, "min"), highs, loop.stop),
+            style="vector" if dimension == cycle.rank - 1 and _is_straight(loop.body) else "",
+        )
+
+    tests = []
+    for dimension, (lows, highs) in ends.items():
+        if not sweep.loops[dimension]:
             position = linear.computed(sweep.box[dimension][0])
             tests += [build.binary("<=", low, position) for low in lows]
             tests += [build.binary("<", position, high) for high in highs]
-            continue
-        clipped = replace(
-            loop,
-            start=reduce(lambda a, b: build.binary("max", a, b), lows, loop.start),
-            stop=reduce(lambda a, b: build.binary("min", a, b), highs, loop.stop),
-            body=body,
-            name=f"{loop.name}_in_tile",
-            parallel=True,
-            style="vector" if dimension == cycle.rank - 1 and _is_straight(body) else "",
-        )
-        body = (clipped,)
-    return cycle.nest.names.copy(build.guarded(tests, body))
+    return build.guarded(tests, cycle.written_out(sweep, clipped))
 
 
 def _is_straight(body: ir.Block) -> bool:

@@ -10,7 +10,7 @@ are only a choice: what makes a tiling right is the reach of the dependences bet
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -41,27 +41,38 @@ Interval = tuple[Formula, Formula]
 
 @dataclass(eq=False, slots=True)
 class Sweep:
-    """For each dimension, slowest first, `loops` has its loop if it has one, and `box` its positions."""
+    """For each dimension, slowest first, `loops` has its loop if it has one, and `box` its positions.
+    It takes place in the periods that meet `is_due`: all, or all but the last."""
 
     statement: Statement
+    is_due: ir.Expr
     body: ir.Block
     loops: list[ir.Loop | None]
     box: list[Interval]
 
 
 class Cycle:
-    """The `sweeps` of `period` trips of the `loop`, which has `count` whole periods. `counter` counts them."""
+    """The `sweeps` of `period` trips of the `loop`, which has `count` periods. `counter` counts them.
+    The first `whole` ones have all their trips. The model takes all to have them, which only adds dependences."""
 
     def __init__(self, nest: Nest, loop: ir.Loop) -> None:
         self.nest, self.loop, self.period = nest, loop, period_of(loop)
         _require_plain(nest, loop)
         start, stop = _interval(loop)
-        self.count = formula.div(formula.maximum(stop - start, 0), self.period)
-        whole = by_periods(nest, loop, self.period, self.count)
-        self.counter = whole.counter
-        # A label keeps the body of a sweep in one statement of the model.
-        labelled = self._labelled(whole.body, (), (), _rank(whole.body))
-        root = ir.Loop(whole.counter, whole.start, whole.stop, labelled, loop.name)
+        self.count = formula.ceil_div(formula.maximum(stop - start, 0), self.period)
+        self.whole = formula.div(formula.maximum(stop - start, 0), self.period)
+        root = by_periods(nest, loop, self.period, self.count)
+        self.counter = root.counter
+        labelled: ir.Block = ()
+        self._is_due: dict[str, ir.Expr] = {}
+        for trip in root.body:
+            is_due, block = (trip.condition, trip.then) if isinstance(trip, ir.If) else (None, ())
+            if not is_due:
+                raise Unsuited("it has too few trips")
+            # A label keeps the body of a sweep in one statement of the model.
+            labelled += (block := self._labelled(block, (), (), _rank(root.body)))
+            self._is_due |= {each.label: is_due for each in walk.statements(block) if isinstance(each, ir.Labeled)}
+        root = replace(root, body=labelled)
         body = nest.replaced(loop, [root])
         self.model = Model(nest.params, body, root, nest.launch, nest.memory(body), lambda _: False)
         self.universe = self.model.universe
@@ -149,9 +160,12 @@ class Cycle:
         used = walk.variables(*walk.evaluated(stmt)) | ({stmt.var} if isinstance(stmt, ir.Declare) else set())
         return not used & (walk.written(block) | walk.written(self.loop.body))
 
-    def resumed(self, loop: ir.Loop, periods: Formula) -> ir.Loop:
-        """The time loop as it now stands, from after that many periods."""
-        return replace(loop, start=linear.computed(_interval(loop)[0] + periods * self.period))
+    def written_out(self, sweep: Sweep, placed: Callable[[int, ir.Loop], ir.Loop]) -> ir.Block:
+        """The sweep as a nest, with what `placed` makes of each dimension's loop."""
+        body = sweep.body
+        for dimension, loop in reversed(list(enumerate(sweep.loops))):
+            body = (placed(dimension, replace(loop, body=body, parallel=True)),) if loop else body
+        return self.nest.names.copy((ir.If(sweep.is_due, body),))
 
     def _require_order(self) -> None:
         """Within a period, each sweep must be free to finish before the next one starts."""
@@ -209,7 +223,7 @@ class Cycle:
             box.append((position, position + 1))
             rows.append(isl.Map.from_aff(place.floor()).add_dims(sets.INPUT, size))
         self._places[statement] = sets.beside(*rows)
-        return Sweep(statement, labelled.body, loops, box)
+        return Sweep(statement, self._is_due[labelled.label], labelled.body, loops, box)
 
 
 def bounding_box(universe: Universe, points: isl.Set) -> list[Interval]:

@@ -1,8 +1,9 @@
-"""Put the passes of time tiles before a time loop, which keeps the trips that are left over."""
+"""Put the passes of time tiles in the place of a time loop."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from nomp.annotations.temporal.fields import Stencil, as_stencils
 from nomp.annotations.temporal.levels import Levels
@@ -11,6 +12,7 @@ from nomp.annotations.temporal.slabs import in_slabs
 from nomp.annotations.temporal.sweeps import Cycle
 
 from nomp.kernels import ir
+from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.polyhedral.model import Unsuited
 from nomp.kernels.ir import walk
 from nomp.kernels.ir.formula import Formula, Input
@@ -31,7 +33,7 @@ def put_in_slabs(cycle: Cycle, depth: int, width: int, height: int, slabs: int) 
     blocks = {each: size for each, size in widths.items() if each >= 0 and size and cycle.lags(each)}
     cut = longest_dimension(cycle)
     lags = {each: cycle.lags(each) or [] for each in {cut, *blocks}}
-    _put(cycle, in_slabs(cycle, lags, cut, slabs or Input("threads"), depth, blocks), cycle.count)
+    _put(cycle, in_slabs(cycle, lags, cut, slabs or Input("threads"), depth, blocks))
 
 
 def put_in_overlapped_tiles(cycle: Cycle, stencils: Sequence[Stencil], depth: int, shape: Shape) -> None:
@@ -46,13 +48,18 @@ def put_in_overlapped_tiles(cycle: Cycle, stencils: Sequence[Stencil], depth: in
     if min(layout.stored) < 1:
         raise Unsuited("the tiles would be all overlap")
     scratch, passes, periods = in_overlapped_tiles(cycle, layout, depth)
-    _put(cycle, passes, periods)
+    _put(cycle, passes, plainly(cycle, periods))
     cycle.nest.scratch |= {var.name for var in scratch}
     cycle.nest.body = (*map(ir.Declare, scratch), *cycle.nest.body)
 
 
-def _put(cycle: Cycle, passes: ir.Loop, periods: Formula) -> None:
-    nest = cycle.nest
-    (loop,) = walk.loops_around(nest.body, cycle.loop.counter)[-1:]
-    nest.body = nest.replaced(loop, [passes, cycle.resumed(loop, periods)])
-    nest.time_tiles |= {each.counter for each in walk.loops([passes])}
+def plainly(cycle: Cycle, first: Formula) -> ir.Loop:
+    """The periods from that one on, a sweep at a time."""
+    body = tuple(stmt for sweep in cycle.sweeps for stmt in cycle.written_out(sweep, lambda _, loop: loop))
+    start, stop = map(linear.computed, (first, cycle.count))
+    return replace(cycle.loop, counter=cycle.counter, start=start, stop=stop, body=body)
+
+
+def _put(cycle: Cycle, passes: ir.Loop, *rest: ir.Loop) -> None:
+    cycle.nest.body = cycle.nest.replaced(cycle.loop, [passes, *rest])
+    cycle.nest.time_tiles |= {each.counter for each in walk.loops([passes])}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nomp.annotations.defaults import classes, cost
+from nomp.annotations.defaults.time_tiles import tiling_time
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps import deferring
 from nomp.annotations.steps.accumulation import accumulate_step, updated_elements
@@ -33,7 +34,8 @@ def prepare(nest: Nest) -> None:
         _free_sums(nest, is_normalised=False)
         _chunk_carriers(nest)
         _defer_sums(nest)
-        normalize_step(nest)
+        with tiling_time(nest):
+            normalize_step(nest)
     name_apart(nest)
     _free_sums(nest, is_normalised=True)
     if _needs_steering(nest.body, {}):

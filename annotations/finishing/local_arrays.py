@@ -67,10 +67,9 @@ def _allotted_length(nest: Nest, stmt: ir.Declare, length: Formula | None) -> Fo
     on_cpu = not nest.features.has_work_groups
     has_stack = on_cpu and stmt not in nest.body and var not in _inherited(nest, is_group, walk.mentioned)
     # A bound this large may be far from the truth, as that of a loaded `int` is.
-    if length is not None and not launch.branch_on(
-        formula.at_most(length, LARGEST_BOUND // element_size(var))
-    ):
-        length = None
+    if length is not None and var.name not in nest.scratch:
+        is_credible = launch.branch_on(formula.at_most(length, LARGEST_BOUND // element_size(var)))
+        length = length if is_credible else None
     if length is None and not has_stack:
         message = f"the size of `{var}` is not known at launch, and this device has no stack for it"
         raise NompError("unsized-array", message, stmt.span, "give it a constant size that is large enough")

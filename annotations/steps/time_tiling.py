@@ -35,7 +35,7 @@ def tile_time_step(nest: Nest, loop: LoopName, depth: int, width: int = 0, heigh
 
 @step(None)
 def overlap_time_step(
-    nest: Nest, loop: LoopName, depth: int, width: int = 128, height: int = 1, rows: int = 1, planes: int = 128, turns: int = 1
+    nest: Nest, loop: LoopName, depth: int, width: int = 128, height: int = 1, rows: int = 1, planes: int = 128, turns: int = 4, ahead: int = 1
 ) -> None:
     """Take a stencil through `depth` periods of its time loop in one pass over memory, in a GPU's work groups.
 
@@ -47,10 +47,10 @@ def overlap_time_step(
     """
     from nomp.annotations.temporal import tiling
 
-    _require_sizes(nest, depth, width, height, rows, planes, turns)
+    _require_sizes(nest, depth, width, height, rows, planes, turns, ahead)
     with _time_loop(nest, loop) as found:
         cycle = tiling.Cycle(nest, found)
-        tiling.put_in_overlapped_tiles(cycle, tiling.as_stencils(cycle), depth, tiling.Shape(width, height, rows, planes, turns))
+        tiling.put_in_overlapped_tiles(cycle, tiling.as_stencils(cycle), depth, tiling.Shape(width, height, rows, planes, turns, ahead))
 
 
 def _require_sizes(nest: Nest, *sizes: int) -> None:

@@ -30,8 +30,9 @@ Offset = tuple[int, ...]
 class Field:
     """Position `p` has the subscripts `base + p`, and is element `origin + p . strides` of the array.
 
-    `hull` holds every position that is touched, and `written` those that change. A field `is_dead` if each
-    period overwrites all of these before it reads them. Dimensions go from slowest to fastest.
+    `hull` holds every position that is touched, and `written` those that change. The field is dead before
+    a trip in `dead_at`: the period from there overwrites all of these before it reads them.
+    Dimensions go from slowest to fastest.
     Of the array's elements, those that the kernel is given are `readable`, and those that it spans `writable`.
     """
 
@@ -41,7 +42,7 @@ class Field:
     strides: tuple[Poly, ...]
     hull: list[Interval] = field(default_factory=list)
     written: list[Interval] = field(default_factory=list)
-    is_dead: bool = False
+    dead_at: set[int] = field(default_factory=set)
     readable: Interval = (0, 0)
     writable: Interval = (0, 0)
 
@@ -196,14 +197,20 @@ def _measure(cycle: Cycle, stencils: Sequence[Stencil], grid: Field) -> None:
     if not stored:
         return
     grid.written = box(stored)
-    stale = _filled(_union(stored))
-    for stencil, read, written in zip(stencils, reads, writes, strict=True):
-        if read and not cycle.universe.is_empty(_union(read).intersect(stale)):
-            return
-        targets = {ref for ref, (each, _) in stencil.places.items() if each is grid}
-        if written and not walk.contains(ir.Labeled("", stencil.sweep.body), _is_exit):
-            stale = stale.subtract(_union(written)) if _always_writes(stencil.sweep.body, targets) else stale
-    grid.is_dead = cycle.universe.is_empty(stale)
+    box_of_stores = _filled(_union(stored))
+
+    def is_dead(trip: int) -> bool:
+        stale, order = box_of_stores, sorted(range(len(stencils)), key=lambda k: stencils[k].sweep.trip < trip)
+        for k in order:
+            if reads[k] and not cycle.universe.is_empty(_union(reads[k]).intersect(stale)):
+                return False
+            body = stencils[k].sweep.body
+            targets = {ref for ref, (each, _) in stencils[k].places.items() if each is grid}
+            if _always_writes(body, targets) and not any(map(_is_exit, walk.statements(body))):
+                stale = stale.subtract(_union(writes[k]))
+        return cycle.universe.is_empty(stale)
+
+    grid.dead_at = set(filter(is_dead, range(cycle.period)))
 
 
 def _is_exit(stmt: ir.Stmt) -> bool:

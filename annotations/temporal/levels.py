@@ -22,7 +22,6 @@ class Level:
     """The pass needs it `before` and `after` the points that it stores. Both are empty if it does not."""
 
     grid: Field
-    is_loaded: bool = False
     lag: int = 0
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
@@ -30,7 +29,7 @@ class Level:
 
 @dataclass(eq=False, slots=True)
 class Stage:
-    """A sweep in one `period` of the pass. Outside its box, what it writes keeps its value."""
+    """A sweep in one `period` of a pair of passes. Outside its box, what it writes keeps its value."""
 
     stencil: Stencil
     period: int
@@ -49,33 +48,39 @@ def spatial(offset: Offset) -> Shift:
 
 
 class Levels:
-    """Of `depth` periods. `results` are the levels that the pass stores."""
+    """Of some `trips`, counted from the start of a period. `results` are the levels that the pass stores.
+    It need not load the written part of the `dead` fields. Other loads start some turns `ahead` of their use."""
 
-    def __init__(self, stencils: Sequence[Stencil], depth: int) -> None:
+    def __init__(self, stencils: Sequence[Stencil], period: int, trips: range, ahead: int) -> None:
         grids = dict.fromkeys(grid for each in stencils for grid, _ in each.places.values())
-        current = {grid: Level(grid, is_loaded=True) for grid in grids}
+        current = {grid: Level(grid) for grid in grids}
         loads, stages = list(current.values()), []
-        for period in range(depth):
-            for stencil in stencils:
-                stage = Stage(stencil, period, dict(current))
+        for trip in trips:
+            for stencil in (each for each in stencils if each.sweep.trip == trip % period):
+                stage = Stage(stencil, trip // period, dict(current))
                 stage.lag = max(level.lag + _wait(shift) for level, shift in stage.reads())
                 stage.outputs = {grid: Level(grid, lag=stage.lag) for grid in stencil.writes}
                 current |= stage.outputs
                 stages.append(stage)
-        self.results = [level for grid, level in current.items() if grid.written and not grid.is_dead]
+        self.dead = [grid for grid in grids if trips.start % period in grid.dead_at]
+        live = (grid for grid in grids if grid.written and trips.stop % period not in grid.dead_at)
+        self.results = [current[grid] for grid in live]
         for level in self.results:
             level.before = level.after = HERE
         self.stages = [stage for stage in reversed(stages) if _pass_needs_back(stage)][::-1]
         self.loads = [level for level in loads if level.before]
         for level in self.loads:
-            # A turn early, so that the load is under way while the tile computes.
             reads = ((stage, shift) for stage in self.stages for each, shift in stage.reads() if each is level)
-            level.lag = min(stage.lag - _wait(shift) for stage, shift in reads) - 1
+            level.lag = min(stage.lag - _wait(shift) for stage, shift in reads)
+            level.lag -= 1 if level.grid in self.dead else ahead
+
+    @property
+    def made(self) -> list[Level]:
+        return [*self.loads, *(level for stage in self.stages for level in stage.outputs.values())]
 
     def margins(self, axis: int) -> tuple[int, int]:
         """How far a tile must reach beyond the points that it stores."""
-        every = [*self.loads, *(level for stage in self.stages for level in stage.outputs.values())]
-        needed = [level for level in every if level.before]
+        needed = [level for level in self.made if level.before]
         return max(each.before[axis] for each in needed), max(each.after[axis] for each in needed)
 
 

@@ -4,9 +4,10 @@
         each item: move its planes down its registers, start to load the next, and show one of each level
         each item: for each sweep, compute a plane from registers and from what others show; store the last
 
-A pass may not overwrite what other tiles still read. So passes come in pairs: the first stores each field in a
-twin, and the second brings it back. The twin is a field that is dead between periods, as the second buffer of
-a Jacobi iteration is, or else scratch memory. Dead fields are never stored, so the last period runs as written.
+A pass may not overwrite what other tiles still read. An odd number of Jacobi steps reads one buffer and writes
+the other. Where a pass both reads and writes a field, it stores it in a twin, and the next pass brings it back.
+The twin is a field that is dead at those times, or else scratch memory. What is dead is never stored, so the
+last period runs sweep by sweep.
 """
 
 from __future__ import annotations
@@ -35,13 +36,15 @@ Column = tuple[Level, int, int]
 @dataclass(frozen=True, slots=True)
 class Shape:
     """A group has `width` by `height` items, each with `rows` rows. It stores `planes` planes at most.
-    So many `turns` are written out, which spares most moves between registers."""
+    Loads start some turns `ahead` of their use, and so many `turns` are written out. That spares most moves
+    between registers, which would wait for the loads."""
 
     width: int
     height: int
     rows: int
     planes: int
-    turns: int = 1
+    turns: int
+    ahead: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,8 +71,7 @@ class Layout:
 
     def __init__(self, levels: Levels, shape: Shape) -> None:
         self.levels, self.shape = levels, shape
-        made = [*levels.loads, *(each for stage in levels.stages for each in stage.outputs.values())]
-        oldest = {(level, row, 0): 0 for level in made for row in range(shape.rows)}
+        oldest = {(level, row, 0): 0 for level in levels.made for row in range(shape.rows)}
         self.shown: dict[Level, int] = {}
         for stage in levels.stages:
             for level, shift in stage.reads():
@@ -102,17 +104,17 @@ def own_home(grid: Field) -> Home:
     return Home(grid.var, grid.origin.formula(), tuple(each.formula() for each in grid.strides))
 
 
-def lenders(cycle: Cycle, levels: Levels) -> dict[Field, Field]:
-    """The dead fields that can be twins."""
-    spare = dict.fromkeys(grid for stage in levels.stages for grid in stage.inputs if grid.is_dead)
-    found = {}
-    for grid in (level.grid for level in levels.results):
+def twins_of(cycle: Cycle, out: Levels, back: Levels) -> dict[Field, Field | None]:
+    """For each field that the first pass both reads and stores, a dead one to stand in for it, if there is one."""
+    spare = [grid for grid in out.dead if grid in back.dead]
+    found: dict[Field, Field | None] = {level.grid: None for level in out.results if level.grid not in out.dead}
+    for grid in found:
         for other in spare:
             ends = zip(grid.written, other.written, strict=True)
             covers = formula.every(formula.at_most(*pair) for (a, b), (c, d) in ends for pair in ((c, a), (b, d)))
             if other.var.element == grid.var.element and cycle.nest.launch.proves(covers):
                 found[grid] = other
-                del spare[other]
+                spare.remove(other)
                 break
     return found
 
@@ -121,20 +123,18 @@ def volume(box: Sequence[Interval]) -> Formula:
     return formula.product(stop - start for start, stop in box)
 
 
-def in_overlapped_tiles(cycle: Cycle, layout: Layout, depth: int) -> tuple[list[ir.Var], ir.Loop, Formula]:
-    """The scratch arrays, the passes, and how many periods these cover."""
-    names, levels = cycle.nest.names, layout.levels
-    twins = {grid: own_home(other) for grid, other in lenders(cycle, levels).items()}
-    scratch = {each.grid: _scratch(cycle, each.grid) for each in levels.results if each.grid not in twins}
-    twins |= scratch
-    has_dead = any(grid.is_dead for grid in levels.stages[0].inputs)
-    pairs = formula.div(formula.maximum(cycle.whole - int(has_dead), 0), 2 * depth)
-    pair = names.var(f"{cycle.loop.name}_pass")
-    first = _at(pair) * (2 * depth)
-    out = _Pass(cycle, layout, first, sources={}, targets=twins).launch()
-    back = _Pass(cycle, layout, first + depth, sources=twins, targets={}).launch()
-    passes = ir.Loop(pair, build.index(0), linear.computed(pairs), (out, back), pair.name)
-    return [each.var for each in scratch.values()], passes, pairs * (2 * depth)
+def in_overlapped_tiles(cycle: Cycle, out: Layout, back: Layout, periods: int) -> tuple[list[ir.Var], ir.Loop, Formula]:
+    """The scratch arrays, the passes, and how many periods they cover. A pair of them covers `periods`."""
+    lenders = twins_of(cycle, out.levels, back.levels)
+    twins = {grid: own_home(other) if other else _scratch(cycle, grid) for grid, other in lenders.items()}
+    pairs = formula.div(formula.maximum(cycle.whole - bool(out.levels.dead), 0), periods)
+    pair = cycle.nest.names.var(f"{cycle.loop.name}_pass")
+    launches = (
+        _Pass(cycle, out, _at(pair) * periods, sources={}, targets=twins).launch(),
+        _Pass(cycle, back, _at(pair) * periods, sources=twins, targets={}).launch(),
+    )
+    passes = ir.Loop(pair, build.index(0), linear.computed(pairs), launches, pair.name)
+    return [twins[grid].var for grid, other in lenders.items() if not other], passes, pairs * periods
 
 
 def _scratch(cycle: Cycle, grid: Field) -> Home:
@@ -186,8 +186,7 @@ class _Pass:
 
     def launch(self) -> ir.Loop:
         levels = self._levels
-        made = [*levels.loads, *(level for stage in levels.stages for level in stage.outputs.values())]
-        start = min(level.lag - level.before[0] for level in made if level.before)
+        start = min(level.lag - level.before[0] for level in levels.made if level.before)
         stop = _poly(self._planes) + max(level.lag for level in levels.results)
         lap, part, turns = self._var("lap"), self._var("part"), self._shape.turns
         turn = (
@@ -269,13 +268,15 @@ class _Pass:
         grid, position, held = level.grid, self._position(level.lag, row), self._held((level, row, 0), 0)
         is_touched = self._is_touched(grid, grid.hull, position, grid.readable)
         load = ir.Assign(held, own_home(grid).at(position))
-        if not grid.is_dead and grid not in self._sources:
-            return (ir.If(is_touched, (load,)),)
+        # An item that loads nothing must not keep the last value, or it would wait for that to arrive.
+        clear, is_dead = ir.Assign(held, arithmetic.make_constant(_type(level), 0)), grid in self._levels.dead
+        if not is_dead and grid not in self._sources:
+            return clear, ir.If(is_touched, (load,))
         is_written = _all(_inside(grid.written, position))
         on_rim = ir.If(_all([ir.Unary(ir.INT, "!", is_written), is_touched]), (load,))
-        if grid.is_dead:
-            return (on_rim,)
-        return on_rim, ir.If(is_written, (ir.Assign(held, self._sources[grid].at(position)),))
+        if is_dead:
+            return clear, on_rim
+        return clear, on_rim, ir.If(is_written, (ir.Assign(held, self._sources[grid].at(position)),))
 
     def _is_touched(self, grid: Field, box: Sequence[Interval], position: Position, elements: Interval) -> ir.Expr:
         """The corners of a box may lie outside the elements that the kernel may touch."""

@@ -78,7 +78,6 @@ def _clipped(cycle: Cycle, sweep: Sweep, limits: Limits) -> ir.Block:
             loop,
             start=reduce(partial(build.binary, "max"), lows, loop.start),
             stop=reduce(partial(build.binary, "min"), highs, loop.stop),
-            style="vector" if dimension == cycle.rank - 1 and _is_straight(loop.body) else "",
         )
 
     tests = []
@@ -88,10 +87,6 @@ def _clipped(cycle: Cycle, sweep: Sweep, limits: Limits) -> ir.Block:
             tests += [build.binary("<=", low, position) for low in lows]
             tests += [build.binary("<", position, high) for high in highs]
     return build.guarded(tests, cycle.written_out(sweep, clipped))
-
-
-def _is_straight(body: ir.Block) -> bool:
-    return not any(isinstance(stmt, ir.While | ir.Exit) for stmt in walk.statements(body))
 
 
 def _loop(counter: ir.Var, stop: ir.Expr, body: ir.Block) -> ir.Loop:

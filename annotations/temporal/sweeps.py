@@ -42,9 +42,10 @@ Interval = tuple[Formula, Formula]
 @dataclass(eq=False, slots=True)
 class Sweep:
     """For each dimension, slowest first, `loops` has its loop if it has one, and `box` its positions.
-    It takes place in the periods that meet `is_due`: all, or all but the last."""
+    It belongs to one `trip` of a period, and takes place where `is_due`: in all periods, or all but the last."""
 
     statement: Statement
+    trip: int
     is_due: ir.Expr
     body: ir.Block
     loops: list[ir.Loop | None]
@@ -64,14 +65,15 @@ class Cycle:
         root = by_periods(nest, loop, self.period, self.count)
         self.counter = root.counter
         labelled: ir.Block = ()
-        self._is_due: dict[str, ir.Expr] = {}
-        for trip in root.body:
-            is_due, block = (trip.condition, trip.then) if isinstance(trip, ir.If) else (None, ())
-            if not is_due:
-                raise Unsuited("it has too few trips")
+        self._trips: dict[str, tuple[int, ir.Expr]] = {}
+        trips = [stmt for stmt in root.body if isinstance(stmt, ir.If)]
+        if not len(trips) == len(root.body) == self.period:
+            raise Unsuited("some of its trips do nothing")
+        for number, trip in enumerate(trips):
             # A label keeps the body of a sweep in one statement of the model.
-            labelled += (block := self._labelled(block, (), (), _rank(root.body)))
-            self._is_due |= {each.label: is_due for each in walk.statements(block) if isinstance(each, ir.Labeled)}
+            labelled += (block := self._labelled(trip.then, (), (), _rank(root.body)))
+            labels = (stmt.label for stmt in walk.statements(block) if isinstance(stmt, ir.Labeled))
+            self._trips |= dict.fromkeys(labels, (number, trip.condition))
         root = replace(root, body=labelled)
         body = nest.replaced(loop, [root])
         self.model = Model(nest.params, body, root, nest.launch, nest.memory(body), lambda _: False)
@@ -223,7 +225,7 @@ class Cycle:
             box.append((position, position + 1))
             rows.append(isl.Map.from_aff(place.floor()).add_dims(sets.INPUT, size))
         self._places[statement] = sets.beside(*rows)
-        return Sweep(statement, self._is_due[labelled.label], labelled.body, loops, box)
+        return Sweep(statement, *self._trips[labelled.label], labelled.body, loops, box)
 
 
 def bounding_box(universe: Universe, points: isl.Set) -> list[Interval]:

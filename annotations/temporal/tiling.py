@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from nomp.annotations.defaults import cost, cpu
+from nomp.annotations.steps.normal_form import name_apart
 from nomp.annotations.temporal.fields import Stencil, as_stencils
 from nomp.annotations.temporal.levels import Levels
 from nomp.annotations.temporal.overlap import Layout, Shape, in_overlapped_tiles
@@ -33,24 +35,39 @@ def put_in_slabs(cycle: Cycle, depth: int, width: int, height: int, slabs: int) 
     blocks = {each: size for each, size in widths.items() if each >= 0 and size and cycle.lags(each)}
     cut = longest_dimension(cycle)
     lags = {each: cycle.lags(each) or [] for each in {cut, *blocks}}
-    _put(cycle, in_slabs(cycle, lags, cut, slabs or Input("threads"), depth, blocks))
+    nest, passes = cycle.nest, in_slabs(cycle, lags, cut, slabs or Input("threads"), -(-depth // cycle.period), blocks)
+    nest.body = nest.replaced(cycle.loop, [passes])
+    name_apart(nest)
+    (slab,) = (each for each in walk.loops([nest.current(passes)]) if each.axis)
+    for sweep, _ in list(cost.outermost_parallel(slab.body, None)):
+        cpu.fill_lanes(nest, sweep.name)
+    nest.time_tiles |= {each.counter for each in walk.loops([nest.current(passes)])}
+
+
+def layouts(cycle: Cycle, stencils: Sequence[Stencil], depth: int, shape: Shape) -> tuple[Layout, Layout]:
+    """Of a pair of passes, each of `depth` trips."""
+    if cycle.rank > 3 or (cycle.rank < 3 and shape.height * shape.rows > 1):
+        raise Unsuited(f"such tiles do not suit a grid of {cycle.rank} dimensions")
+    if depth < cycle.period or 2 * depth % cycle.period:
+        raise Unsuited(f"its buffers come round after {cycle.period} trips, which does not suit passes of {depth}")
+    if depth * len(stencils) * shape.rows > _MOST_POINTS * cycle.period:
+        raise Unsuited(f"a work item would compute over {_MOST_POINTS} points in a turn")
+    passes = [Levels(stencils, cycle.period, range(first, first + depth), shape.ahead) for first in (0, depth)]
+    if not all(each.results for each in passes):
+        raise Unsuited("no value passes from one trip to the next")
+    out, back = (Layout(each, shape) for each in passes)
+    if min(*out.stored, *back.stored) < 1:
+        raise Unsuited("the tiles would be all overlap")
+    return out, back
 
 
 def put_in_overlapped_tiles(cycle: Cycle, stencils: Sequence[Stencil], depth: int, shape: Shape) -> None:
-    if cycle.rank > 3 or (cycle.rank < 3 and shape.height * shape.rows > 1):
-        raise Unsuited(f"such tiles do not suit a grid of {cycle.rank} dimensions")
-    if depth * len(stencils) * shape.rows > _MOST_POINTS:
-        raise Unsuited(f"a work item would compute over {_MOST_POINTS} points in a turn")
-    levels = Levels(stencils, depth)
-    if not levels.results:
-        raise Unsuited("no value passes from one period to the next")
-    layout = Layout(levels, shape)
-    if min(layout.stored) < 1:
-        raise Unsuited("the tiles would be all overlap")
-    scratch, passes, periods = in_overlapped_tiles(cycle, layout, depth)
-    _put(cycle, passes, plainly(cycle, periods))
-    cycle.nest.scratch |= {var.name for var in scratch}
-    cycle.nest.body = (*map(ir.Declare, scratch), *cycle.nest.body)
+    out, back = layouts(cycle, stencils, depth, shape)
+    scratch, passes, periods = in_overlapped_tiles(cycle, out, back, 2 * depth // cycle.period)
+    nest = cycle.nest
+    nest.body = (*map(ir.Declare, scratch), *nest.replaced(cycle.loop, [passes, plainly(cycle, periods)]))
+    nest.scratch |= {var.name for var in scratch}
+    nest.time_tiles |= {each.counter for each in walk.loops([passes])}
 
 
 def plainly(cycle: Cycle, first: Formula) -> ir.Loop:
@@ -58,8 +75,3 @@ def plainly(cycle: Cycle, first: Formula) -> ir.Loop:
     body = tuple(stmt for sweep in cycle.sweeps for stmt in cycle.written_out(sweep, lambda _, loop: loop))
     start, stop = map(linear.computed, (first, cycle.count))
     return replace(cycle.loop, counter=cycle.counter, start=start, stop=stop, body=body)
-
-
-def _put(cycle: Cycle, passes: ir.Loop, *rest: ir.Loop) -> None:
-    cycle.nest.body = cycle.nest.replaced(cycle.loop, [passes, *rest])
-    cycle.nest.time_tiles |= {each.counter for each in walk.loops([passes])}

@@ -24,11 +24,12 @@ _FEWEST_TRIPS = 4
 def tiling_time(nest: Nest) -> Iterator[None]:
     """Around the normal form, which must leave such a loop alone, and takes no nest with placed loops."""
     plans = {}
-    for loop in [stmt for stmt in nest.body if isinstance(stmt, ir.Loop) and _may_gain(nest, stmt)]:
-        from nomp.annotations.temporal.choice import best_plan  # most kernels never need the model
+    for loop in [stmt for stmt in nest.body if isinstance(stmt, ir.Loop) and _is_regular(nest, stmt)]:
+        if (is_large := _is_large(nest, loop)) or _hides_its_sweeps(nest, loop):
+            from nomp.annotations.temporal.choice import best_plan  # most kernels never need the model
 
-        if plan := best_plan(nest, loop):
-            plans[loop.counter] = plan
+            if plan := best_plan(nest, loop, is_large=is_large):
+                plans[loop.counter] = plan
     if plans:
         nest.update(lambda loop: [replace(loop, claim="sequential") if loop.counter in plans else loop])
     yield
@@ -36,22 +37,34 @@ def tiling_time(nest: Nest) -> Iterator[None]:
         plan()
 
 
-def _may_gain(nest: Nest, loop: ir.Loop) -> bool:
-    sweeps = [each for each in walk.loops(loop.body) if not is_small(each)]
-    is_emulated = nest.features.has_work_groups and nest.launch.device.type == "cpu"
-    if loop.parallel or loop.claim == "sequential" or nest.is_frugal or nest.launch.is_lenient or is_emulated:
+def _sweeps(loop: ir.Loop) -> list[ir.Loop]:
+    return [each for each in walk.loops(loop.body) if not is_small(each)]
+
+
+def _is_regular(nest: Nest, loop: ir.Loop) -> bool:
+    if loop.parallel or loop.claim == "sequential" or nest.launch.is_lenient or not _sweeps(loop):
         return False
-    trips = cost.trips(loop)
-    if trips is None or not sweeps or any(cost.trips(each) is None for each in sweeps):
+    return all(cost.trips(each) is not None for each in (loop, *_sweeps(loop)))
+
+
+def _is_large(nest: Nest, loop: ir.Loop) -> bool:
+    if nest.is_frugal or (nest.features.has_work_groups and nest.launch.device.type != "gpu"):
         return False
     cache = _GPU_CACHE if nest.features.has_work_groups else _CPU_CACHE
-    is_large = formula.at_most(cache, _bytes_swept(nest, loop, sweeps))
-    return nest.launch.prefers(formula.every([formula.at_most(_FEWEST_TRIPS, trips), is_large]))
+    needs = (_FEWEST_TRIPS, cost.trips(loop) or 0), (cache, _bytes_swept(nest, loop))
+    return nest.launch.prefers(formula.every(formula.at_most(*each) for each in needs))
 
 
-def _bytes_swept(nest: Nest, loop: ir.Loop, sweeps: list[ir.Loop]) -> Formula:
+def _hides_its_sweeps(nest: Nest, loop: ir.Loop) -> bool:
+    """With three buffers in rotation, the proof of one loop cannot tell which is read and which is written."""
+    if period_of(loop) == 1 or all(each.parallel for each in _sweeps(loop)):
+        return False
+    return nest.launch.prefers(formula.at_most(cost.GRAIN, cost.work((loop,), {})))
+
+
+def _bytes_swept(nest: Nest, loop: ir.Loop) -> Formula:
     """An array with a plane for each step counts only with those that take turns."""
-    nests = (walk.loops_around(loop.body, each.counter) for each in sweeps)
+    nests = (walk.loops_around(loop.body, each.counter) for each in _sweeps(loop))
     points = formula.maximum(*(formula.product(cost.trips(each) or 0 for each in around) for around in nests))
     sizes = []
     for var in sorted(walk.mentioned(loop.body), key=lambda var: var.name):

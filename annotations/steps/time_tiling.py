@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.definition import Example, LoopName, step
 from nomp.grammar.diagnostics import NompError
-from nomp.kernels import ir
+from nomp.kernels.ir import formula, walk
+
+if TYPE_CHECKING:
+    from nomp.annotations.temporal.sweeps import Cycle
 
 _LARGEST = 1 << 16
 _SMOOTHING = """for (int t = 0; t < m; t++) {
@@ -19,57 +23,70 @@ _SMOOTHING = """for (int t = 0; t < m; t++) {
 
 @step(Example(_SMOOTHING, "tile_time(t, 2, slabs=2)"))
 def tile_time_step(nest: Nest, loop: LoopName, depth: int, width: int = 0, height: int = 0, slabs: int = 0) -> None:
-    """Take a stencil through `depth` periods of its time loop in one pass over memory, on a CPU's threads.
+    """Take a stencil through `depth` trips of its time loop in one pass over memory, on a CPU's threads.
 
-    A period is one trip, or as many as it takes for swapped pointers or `a[t % 2]` to come round. The loop
-    must hold rectangular sweeps whose dependences reach only a few points. The grid is cut into `slabs`, by
-    default one for each thread. A slab is walked in blocks of `width` columns and `height` rows, where 0 means
-    all. The tiles work in place.
+    The loop must hold rectangular sweeps whose dependences reach only a few points. Its buffers may take turns,
+    as `a[t % 2]` or swapped pointers do, and `depth` is then rounded up to whole rounds. The grid is cut into
+    `slabs`, by default one for each thread. A slab is walked in blocks of `width` columns and `height` rows,
+    where 0 means all. The tiles work in place, and the default schedule places the kernel's other loops.
     """
     from nomp.annotations.temporal import tiling  # most kernels never need the model
 
     _require_sizes(nest, depth, width + 1, height + 1, slabs + 1)
-    with _time_loop(nest, loop) as found:
-        tiling.put_in_slabs(tiling.Cycle(nest, found), depth, width, height, slabs)
+    _tile(nest, loop, lambda cycle: tiling.put_in_slabs(cycle, depth, width, height, slabs))
 
 
 @step(None)
 def overlap_time_step(
-    nest: Nest, loop: LoopName, depth: int, width: int = 128, height: int = 1, rows: int = 1, planes: int = 128, turns: int = 4, ahead: int = 1
+    nest: Nest,
+    loop: LoopName,
+    depth: int,
+    width: int = 128,
+    height: int = 1,
+    rows: int = 1,
+    planes: int = 128,
+    turns: int = 4,
+    ahead: int = 1,
 ) -> None:
-    """Take a stencil through `depth` periods of its time loop in one pass over memory, in a GPU's work groups.
+    """Take a stencil through `depth` trips of its time loop in one pass over memory, in a GPU's work groups.
 
-    The loop is as for `tile_time`, with 1 to 3 dimensions and neighbours at fixed offsets. A group of `width` by
-    `height` items, each with `rows` rows, moves through `planes` planes of the slowest dimension, and keeps the
-    steps in between in registers and local memory. Only a grid of 3 dimensions has a use for `height` and `rows`.
-    Tiles overlap, so passes go to a second buffer and back: one of the loop's own if it can spare one, and else
-    scratch memory. The default schedule places the trips that are left over.
+    The loop is as for `tile_time`, with 1 to 3 dimensions and neighbours at fixed offsets. One pass must use
+    all its buffers, and two must bring them round. A group of `width` by `height` items, each with `rows` rows,
+    moves through `planes` planes of the slowest dimension, and keeps the steps between in registers and local
+    memory. Only a grid of 3 dimensions takes a `height` or `rows`. Loads start `ahead` planes early, and the
+    code for `turns` planes is written out. Tiles overlap, so a pass stores its results in a buffer that the
+    loop can spare, or else in scratch memory. The default schedule places the trips that are left over.
     """
-    from nomp.annotations.temporal import tiling
+    from nomp.annotations.temporal import fields, overlap, tiling
 
     _require_sizes(nest, depth, width, height, rows, planes, turns, ahead)
-    with _time_loop(nest, loop) as found:
-        cycle = tiling.Cycle(nest, found)
-        tiling.put_in_overlapped_tiles(cycle, tiling.as_stencils(cycle), depth, tiling.Shape(width, height, rows, planes, turns, ahead))
+    shape = overlap.Shape(width, height, rows, planes, turns, ahead)
+    _tile(nest, loop, lambda cycle: tiling.put_in_overlapped_tiles(cycle, fields.as_stencils(cycle), depth, shape))
 
 
 def _require_sizes(nest: Nest, *sizes: int) -> None:
     if not all(0 < size <= _LARGEST for size in sizes):
-        message = "a time tile's depth or one of its sizes is out of range"
-        raise NompError("bad-step", message, nest.kernel.span, f"use numbers from 1 to {_LARGEST - 1}")
+        message = "the depth of a time tile, or one of its sizes, is out of range"
+        raise NompError("bad-step", message, nest.kernel.span, f"use positive numbers below {_LARGEST}")
 
 
-@contextmanager
-def _time_loop(nest: Nest, name: str) -> Iterator[ir.Loop]:
-    from nomp.annotations.temporal.sweeps import Unsuited, analysing
+def _tile(nest: Nest, name: str, put: Callable[[Cycle], None]) -> None:
+    """A launch in which one of the loops is empty keeps them as they are."""
+    from nomp.annotations.language.interpreter import Restriction
+    from nomp.annotations.temporal.sweeps import Cycle, analysing, require_plain
+    from nomp.kernels.analysis.polyhedral.model import Unsuited
 
-    found = nest.loops(name)
-    span = found[0].span if found else nest.kernel.span
-    try:
-        if len(found) != 1:
-            raise Unsuited("it does nothing, or other loops have its name")
-        with analysing(nest):
-            yield found[0]
-    except Unsuited as reason:
-        message = f"loop `{name}` cannot be tiled in time: {reason}"
-        raise NompError("bad-step", message, span, "leave the step out, or put it in `try`") from None
+    for loop in nest.loops(name):
+        counts = [count for each in walk.loops([loop]) if (count := cost.trips(each)) is not None]
+        if not nest.launch.proves(formula.every(formula.less(0, count) for count in counts)):
+            continue
+        # Dependences are those of this launch's sizes, which a build can only guess.
+        refusal: type[NompError] = NompError
+        try:
+            require_plain(nest, loop)
+            refusal = Restriction
+            with analysing(nest):
+                put(Cycle(nest, nest.current(loop)))
+        except Unsuited as reason:
+            message = f"loop `{name}` cannot be tiled in time: {reason}"
+            raise refusal("bad-step", message, loop.span, "leave this step out") from None

@@ -19,6 +19,7 @@ import islpy as isl
 
 from nomp.annotations.nest import Nest
 from nomp.annotations.normal.expressions import Speller
+from nomp.annotations.steps.vectors import is_small
 from nomp.annotations.temporal.periods import by_periods, period_of
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -58,7 +59,7 @@ class Cycle:
 
     def __init__(self, nest: Nest, loop: ir.Loop) -> None:
         self.nest, self.loop, self.period = nest, loop, period_of(loop)
-        _require_plain(nest, loop)
+        require_plain(nest, loop)
         start, stop = _interval(loop)
         self.count = formula.ceil_div(formula.maximum(stop - start, 0), self.period)
         self.whole = formula.div(formula.maximum(stop - start, 0), self.period)
@@ -85,6 +86,11 @@ class Cycle:
         self.sweeps = self._sweeps()
         self.rank = len(self.sweeps[0].box)
         self.lags = cache(self._lags)
+
+    @property
+    def was_parallel(self) -> bool:
+        """Whether the sweeps were proved parallel as they are written. Rotating buffers may hide that."""
+        return all(loop.parallel or is_small(loop) for loop in walk.loops(self.loop.body))
 
     def hull(self, dimension: int) -> Interval:
         starts, stops = zip(*(sweep.box[dimension] for sweep in self.sweeps), strict=True)
@@ -188,9 +194,7 @@ class Cycle:
         pending = sorted(statements, key=lambda each: -len(each.loops))
         while pending:
             whole = (each for each in pending if len(columns[each]) == len(dimensions))
-            statement = next(whole, None) or next((each for each in pending if any(self._near(each))), None)
-            if not statement:
-                raise Unsuited("some of its statements are no part of a stencil")
+            statement = next(itertools.chain(whole, (each for each in pending if [*self._near(each)])), pending[0])
             pending.remove(statement)
             depths = [columns[statement].get(column) for column in dimensions]
             found[statement] = self._placed(statement, depths)
@@ -217,9 +221,10 @@ class Cycle:
                 rows.append(sets.function(size, f"i{depth}"))
                 continue
             near = (_along(each, dimension) for each in self._near(statement))
-            points = next((each for each in near if self.universe.may_hold(each)), None)
+            anywhere = (_along(each.range(), dimension) for each in self._places.values())
+            points = next(filter(self.universe.may_hold, itertools.chain(near, anywhere)), None)
             if points is None:
-                raise Unsuited("some of its statements are no part of a stencil")
+                raise Unsuited("no sweep covers its grid")
             _, place = _piece(self.universe, points.dim_min(0))
             position = _spelled(self.universe, place)
             box.append((position, position + 1))
@@ -272,7 +277,7 @@ def analysing(nest: Nest) -> Iterator[None]:
         raise
 
 
-def _require_plain(nest: Nest, loop: ir.Loop) -> None:
+def require_plain(nest: Nest, loop: ir.Loop) -> None:
     if nest.aliases.overlapping or nest.kernel.has_rows or nest.kernel.messages:
         raise Unsuited("its arrays overlap, it follows pointers, or it prints")
     if loop not in nest.body:

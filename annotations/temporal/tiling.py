@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from nomp.annotations.defaults import cost, cpu
 from nomp.annotations.steps.normal_form import name_apart
-from nomp.annotations.temporal.fields import Stencil, as_stencils
+from nomp.annotations.temporal.fields import Stencil
 from nomp.annotations.temporal.levels import Levels
 from nomp.annotations.temporal.overlap import Layout, Shape, in_overlapped_tiles
 from nomp.annotations.temporal.slabs import in_slabs
@@ -36,7 +36,7 @@ def put_in_slabs(cycle: Cycle, depth: int, width: int, height: int, slabs: int) 
     cut = longest_dimension(cycle)
     lags = {each: cycle.lags(each) or [] for each in {cut, *blocks}}
     nest, passes = cycle.nest, in_slabs(cycle, lags, cut, slabs or Input("threads"), -(-depth // cycle.period), blocks)
-    nest.body = nest.replaced(cycle.loop, [passes])
+    _replace(cycle, passes)
     name_apart(nest)
     (slab,) = (each for each in walk.loops([nest.current(passes)]) if each.axis)
     for sweep, _ in list(cost.outermost_parallel(slab.body, None)):
@@ -65,12 +65,24 @@ def put_in_overlapped_tiles(cycle: Cycle, stencils: Sequence[Stencil], depth: in
     out, back = layouts(cycle, stencils, depth, shape)
     scratch, passes, periods = in_overlapped_tiles(cycle, out, back, 2 * depth // cycle.period)
     nest = cycle.nest
-    nest.body = (*map(ir.Declare, scratch), *nest.replaced(cycle.loop, [passes, plainly(cycle, periods)]))
+    _replace(cycle, passes, _plainly(cycle, periods))
+    nest.body = (*map(ir.Declare, scratch), *nest.body)
     nest.scratch |= {var.name for var in scratch}
     nest.time_tiles |= {each.counter for each in walk.loops([passes])}
 
 
-def plainly(cycle: Cycle, first: Formula) -> ir.Loop:
+def put_plainly(cycle: Cycle) -> None:
+    _replace(cycle, _plainly(cycle, 0))
+
+
+def _replace(cycle: Cycle, *loops: ir.Loop) -> None:
+    nest = cycle.nest
+    if not cycle.was_parallel:
+        nest.as_normalised = nest.replaced(cycle.loop, [_plainly(cycle, 0)], nest.as_normalised)
+    nest.body = nest.replaced(cycle.loop, loops)
+
+
+def _plainly(cycle: Cycle, first: Formula) -> ir.Loop:
     """The periods from that one on, a sweep at a time."""
     body = tuple(stmt for sweep in cycle.sweeps for stmt in cycle.written_out(sweep, lambda _, loop: loop))
     start, stop = map(linear.computed, (first, cycle.count))

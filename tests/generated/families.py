@@ -10,6 +10,7 @@ from generated.c_mappings import Mappings
 from generated.c_nests import NestWriter
 from generated.c_recipes import ScheduledNestWriter
 from generated.c_scalars import Scalars
+from generated.c_stencils import InSlabs, Overlapped
 from generated.c_structs import Structs
 from generated.c_tiles import Tiles
 
@@ -32,6 +33,7 @@ FAMILIES = {
         12, (c_orders.AnyShape, c_orders.Solvers, c_orders.AnyShape, c_orders.Solvers, c_orders.Sums)
     ),
     "walks": Family(3, (c_orders.Walks,)),
+    "stencils": Family(2, (InSlabs, Overlapped)),
     "loopy": Family(3, (Transformed, Reordered, Transformed)),
     "integers": Family(15, (c_integers.Counters, c_integers.Hashes, c_integers.Limits)),
     "wrapv": Family(3, (c_integers.SignedHashes,), flags=("-fwrapv",)),

@@ -221,7 +221,7 @@ class Cycle:
                 rows.append(sets.function(size, f"i{depth}"))
                 continue
             near = (_along(each, dimension) for each in self._near(statement))
-            anywhere = (_along(each.range(), dimension) for each in self._places.values())
+            anywhere = (_along(each.domain.apply(places), dimension) for each, places in self._places.items())
             points = next(filter(self.universe.may_hold, itertools.chain(near, anywhere)), None)
             if points is None:
                 raise Unsuited("no sweep covers its grid")

@@ -20,6 +20,12 @@ _GPU_CACHE = 96 << 20
 _FEWEST_TRIPS = 4
 
 
+def tile_time(nest: Nest) -> None:
+    """For a nest that needs no normal form. The loops that it makes are in `nest.time_tiles`."""
+    with tiling_time(nest):
+        pass
+
+
 @contextmanager
 def tiling_time(nest: Nest) -> Iterator[None]:
     """Around the normal form, which must leave such a loop alone, and takes no nest with placed loops."""
@@ -56,7 +62,7 @@ def _is_large(nest: Nest, loop: ir.Loop) -> bool:
 
 
 def _hides_its_sweeps(nest: Nest, loop: ir.Loop) -> bool:
-    """With three buffers in rotation, the proof of one loop cannot tell which is read and which is written."""
+    """Of three buffers in rotation, the proof of a loop cannot tell which is read and which is written."""
     if period_of(loop) == 1 or all(each.parallel for each in _sweeps(loop)):
         return False
     return nest.launch.prefers(formula.at_most(cost.GRAIN, cost.work((loop,), {})))

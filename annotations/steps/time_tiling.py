@@ -15,20 +15,23 @@ if TYPE_CHECKING:
     from nomp.annotations.temporal.sweeps import Cycle
 
 _LARGEST = 1 << 16
-_SMOOTHING = """for (int t = 0; t < m; t++) {
-    for (int i = 1; i < n; i++) b[i] = a[i - 1] + a[i + 1];
-    for (int i = 1; i < n; i++) a[i] = b[i];
+_SMOOTHING = """for (int t = 0; t < 4; t++) {
+    for (int i = 1; i < 201; i++) b[i] = a[i - 1] + a[i + 1];
+    for (int i = 1; i < 201; i++) a[i] = b[i];
   }"""
 
 
 @step(Example(_SMOOTHING, "tile_time(t, 2, slabs=2)"))
-def tile_time_step(nest: Nest, loop: LoopName, depth: int, width: int = 0, height: int = 0, slabs: int = 0) -> None:
+def tile_time_step(
+    nest: Nest, loop: LoopName, depth: int, width: int = 0, height: int = 0, slabs: int = 0
+) -> None:
     """Take a stencil through `depth` trips of its time loop in one pass over memory, on a CPU's threads.
 
-    The loop must hold rectangular sweeps whose dependences reach only a few points. Its buffers may take turns,
-    as `a[t % 2]` or swapped pointers do, and `depth` is then rounded up to whole rounds. The grid is cut into
-    `slabs`, by default one for each thread. A slab is walked in blocks of `width` columns and `height` rows,
-    where 0 means all. The tiles work in place, and the default schedule places the kernel's other loops.
+    The loop must hold rectangular sweeps whose dependences reach only a few points. Its buffers may take
+    turns, as `a[t % 2]` or swapped pointers do, and `depth` is then rounded up to whole rounds. The grid is
+    cut into `slabs`, by default one for each thread. A slab is walked in blocks of `width` columns and
+    `height` rows, where 0 means all. The tiles work in place, and the default schedule places the kernel's
+    other loops.
     """
     from nomp.annotations.temporal import tiling  # most kernels never need the model
 
@@ -51,17 +54,22 @@ def overlap_time_step(
     """Take a stencil through `depth` trips of its time loop in one pass over memory, in a GPU's work groups.
 
     The loop is as for `tile_time`, with 1 to 3 dimensions and neighbours at fixed offsets. One pass must use
-    all its buffers, and two must bring them round. A group of `width` by `height` items, each with `rows` rows,
-    moves through `planes` planes of the slowest dimension, and keeps the steps between in registers and local
-    memory. Only a grid of 3 dimensions takes a `height` or `rows`. Loads start `ahead` planes early, and the
-    code for `turns` planes is written out. Tiles overlap, so a pass stores its results in a buffer that the
-    loop can spare, or else in scratch memory. The default schedule places the trips that are left over.
+    all its buffers, and two must bring them round. A group of `width` by `height` items, each with `rows`
+    rows, moves through `planes` planes of the slowest dimension, and keeps the steps between in registers and
+    local memory. Only a grid of 3 dimensions takes a `height` or `rows`. Loads start `ahead` planes early,
+    and the code for `turns` planes is written out. Tiles overlap, so a pass stores its results in a buffer
+    that the loop can spare, or else in scratch memory. The default schedule places the trips that are left
+    over.
     """
     from nomp.annotations.temporal import fields, overlap, tiling
 
     _require_sizes(nest, depth, width, height, rows, planes, turns, ahead)
     shape = overlap.Shape(width, height, rows, planes, turns, ahead)
-    _tile(nest, loop, lambda cycle: tiling.put_in_overlapped_tiles(cycle, fields.as_stencils(cycle), depth, shape))
+    _tile(
+        nest,
+        loop,
+        lambda cycle: tiling.put_in_overlapped_tiles(cycle, fields.as_stencils(cycle), depth, shape),
+    )
 
 
 def _require_sizes(nest: Nest, *sizes: int) -> None:

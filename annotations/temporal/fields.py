@@ -1,6 +1,6 @@
 """Read a cycle's accesses as fields over the grid, at fixed offsets from the point that a sweep writes.
 
-    g[n * n + n * j + i] = g[n * j + i - 1] + g[n * j + n + i]      =>      second = first(0, -1) + first(1, 0)
+    g[n * n + n * j + i] = g[n * j + i - 1] + g[n * j + n + i]    =>    second = first(0, -1) + first(1, 0)
 
 A field is an array or a part of one. The launch shows that no two which change share an element.
 """
@@ -30,10 +30,9 @@ Offset = tuple[int, ...]
 class Field:
     """Position `p` has the subscripts `base + p`, and is element `origin + p . strides` of the array.
 
-    `hull` holds every position that is touched, and `written` those that change. The field is dead before
-    a trip in `dead_at`: the period from there overwrites all of these before it reads them.
-    Dimensions go from slowest to fastest.
-    Of the array's elements, those that the kernel is given are `readable`, and those that it spans `writable`.
+    `hull` holds every position that is touched, and `written` those that change, slowest dimension first. It
+    is dead before a trip in `dead_at`: the period from there overwrites all of these before it reads them. Of
+    the array's elements, those that the kernel is given are `readable`, and those that it spans `writable`.
     """
 
     var: ir.Var
@@ -93,8 +92,10 @@ class _Reader:
             if gap.constant is None if counter.terms else not gap.is_known:
                 raise Unsuited("it writes at no fixed offset from its counters")
             shift.append((gap.constant or 0) if counter.terms else 0)
-            box.append((start + shift[-1], stop + shift[-1]) if counter.terms else (at.formula(), at.formula() + 1))
-        places = {}
+            box.append(
+                (start + shift[-1], stop + shift[-1]) if counter.terms else (at.formula(), at.formula() + 1)
+            )
+        places: dict[ir.Ref, tuple[Field, Offset]] = {}
         for use in sweep.statement.uses:
             found = self._place(use, position)
             if use.access.var not in self._changing:
@@ -163,7 +164,9 @@ def _position_in(grid: Field, use: Use) -> list[Poly]:
 
 def _counters(sweep: Sweep) -> list[Poly]:
     """Zero for a dimension that it has no loop for."""
-    own = {loop.counter: each for loop, each in zip(sweep.statement.loops, sweep.statement.counters, strict=True)}
+    own = {
+        loop.counter: each for loop, each in zip(sweep.statement.loops, sweep.statement.counters, strict=True)
+    }
     return [Poly.of(own[loop.counter] if loop else 0) for loop in sweep.loops]
 
 
@@ -188,7 +191,9 @@ def _measure(cycle: Cycle, stencils: Sequence[Stencil], grid: Field) -> None:
 
     def box(parts: Sequence[isl.Set]) -> list[Interval]:
         ends = bounding_box(cycle.universe, _union(parts).intersect_params(cycle.universe.context))[::-1]
-        return [(a - base.formula(), b - base.formula()) for (a, b), base in zip(ends, grid.base, strict=True)]
+        return [
+            (a - base.formula(), b - base.formula()) for (a, b), base in zip(ends, grid.base, strict=True)
+        ]
 
     grid.readable, grid.writable = _elements(cycle, grid.var)
     reads, writes = ([touched(each, writes=kind) for each in stencils] for kind in (False, True))
@@ -200,7 +205,10 @@ def _measure(cycle: Cycle, stencils: Sequence[Stencil], grid: Field) -> None:
     box_of_stores = _filled(_union(stored))
 
     def is_dead(trip: int) -> bool:
-        stale, order = box_of_stores, sorted(range(len(stencils)), key=lambda k: stencils[k].sweep.trip < trip)
+        stale, order = (
+            box_of_stores,
+            sorted(range(len(stencils)), key=lambda k: stencils[k].sweep.trip < trip),
+        )
         for k in order:
             if reads[k] and not cycle.universe.is_empty(_union(reads[k]).intersect(stale)):
                 return False
@@ -234,7 +242,11 @@ def _filled(points: isl.Set) -> isl.Set:
     """Their bounding box."""
     rank = points.dim(isl.dim_type.set)
     names = ", ".join(f"i{k}" for k in range(rank))
-    between = (isl.Map(f"{{ [{names}] -> [{names.replace('i', 'o')}] : o{k} {op} i{k} }}") for k in range(rank) for op in ("<=", ">="))
+    between = (
+        isl.Map(f"{{ [{names}] -> [{names.replace('i', 'o')}] : o{k} {op} i{k} }}")
+        for k in range(rank)
+        for op in ("<=", ">=")
+    )
     return reduce(isl.Set.intersect, (points.apply(each).coalesce() for each in between)).coalesce()
 
 
@@ -244,9 +256,14 @@ def _elements(cycle: Cycle, var: ir.Var) -> tuple[Interval, Interval]:
     param = next((each for each in nest.kernel.params if each.var.name == var.name), None)
     if not param:
         raise Unsuited(f"`{var}` is a local array")
-    footprint, given = nest.footprints[var.name], (Input("mapping_start", var.name), Input("mapping_end", var.name))
+    footprint, given = (
+        nest.footprints[var.name],
+        (Input("mapping_start", var.name), Input("mapping_end", var.name)),
+    )
     start, end = given if param.residence == "mapped" else nest.result_range(param)
-    fits = formula.every([formula.at_most(start, footprint.possible[0]), formula.at_most(footprint.possible[1], end)])
+    fits = formula.every(
+        [formula.at_most(start, footprint.possible[0]), formula.at_most(footprint.possible[1], end)]
+    )
     is_in_place = 0 if nest.features.has_work_groups else formula.less(1, Input("mapped", var.name))
     if not nest.launch.proves(formula.every([footprint.derived, formula.some([fits, is_in_place])])):
         raise Unsuited(f"its subscripts of `{var}` need tests")

@@ -1,8 +1,8 @@
 """The values that a pass of overlapped tiles holds: each field as it is loaded, and after each sweep.
 
-A tile moves along the grid's slowest dimension, one plane in each turn. A level is `lag` planes behind, so that
-the planes which it reads are ready. One that it reads in other columns must have been ready a turn earlier,
-since work items exchange values only once in a turn.
+A tile moves along the grid's slowest dimension, one plane in each turn. A level is `lag` planes behind, so
+that the planes which it reads are ready. One that it reads in other columns must have been ready a turn
+earlier, since work items exchange values only once in a turn.
 """
 
 from __future__ import annotations
@@ -49,7 +49,8 @@ def spatial(offset: Offset) -> Shift:
 
 class Levels:
     """Of some `trips`, counted from the start of a period. `results` are the levels that the pass stores.
-    It need not load the written part of the `dead` fields. Other loads start some turns `ahead` of their use."""
+    It need not load the written part of the `dead` fields. Other loads start some turns `ahead` of their
+    use."""
 
     def __init__(self, stencils: Sequence[Stencil], period: int, trips: range, ahead: int) -> None:
         grids = dict.fromkeys(grid for each in stencils for grid, _ in each.places.values())
@@ -70,7 +71,9 @@ class Levels:
         self.stages = [stage for stage in reversed(stages) if _pass_needs_back(stage)][::-1]
         self.loads = [level for level in loads if level.before]
         for level in self.loads:
-            reads = ((stage, shift) for stage in self.stages for each, shift in stage.reads() if each is level)
+            reads = (
+                (stage, shift) for stage in self.stages for each, shift in stage.reads() if each is level
+            )
             level.lag = min(stage.lag - _wait(shift) for stage, shift in reads)
             level.lag -= 1 if level.grid in self.dead else ahead
 

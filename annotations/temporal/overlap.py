@@ -4,10 +4,10 @@
         each item: move its planes down its registers, start to load the next, and show one of each level
         each item: for each sweep, compute a plane from registers and from what others show; store the last
 
-A pass may not overwrite what other tiles still read. An odd number of Jacobi steps reads one buffer and writes
-the other. Where a pass both reads and writes a field, it stores it in a twin, and the next pass brings it back.
-The twin is a field that is dead at those times, or else scratch memory. What is dead is never stored, so the
-last period runs sweep by sweep.
+A pass may not overwrite what other tiles still read. An odd number of Jacobi steps reads one buffer and
+writes the other. Where a pass both reads and writes a field, it stores it in a twin, and the next pass brings
+it back. The twin is a field that is dead at those times, or else scratch memory. What is dead is never
+stored, so the last period runs sweep by sweep.
 """
 
 from __future__ import annotations
@@ -90,7 +90,10 @@ class Layout:
         reaches = (abs(row) * shape.width + abs(across) for _, row, across in oldest)
         self.padding = max(reaches)
         self.plane = shape.width * shape.height * shape.rows
-        self.stored = (shape.height * shape.rows - sum(levels.margins(1)), shape.width - sum(levels.margins(2)))
+        self.stored = (
+            shape.height * shape.rows - sum(levels.margins(1)),
+            shape.width - sum(levels.margins(2)),
+        )
 
     def is_own(self, column: Column) -> bool:
         return 0 <= column[1] < self.shape.rows and not column[2]
@@ -105,13 +108,17 @@ def own_home(grid: Field) -> Home:
 
 
 def twins_of(cycle: Cycle, out: Levels, back: Levels) -> dict[Field, Field | None]:
-    """For each field that the first pass both reads and stores, a dead one to stand in for it, if there is one."""
+    """For each field that the first pass both reads and stores, a dead one to stand in for it, or None."""
     spare = [grid for grid in out.dead if grid in back.dead]
-    found: dict[Field, Field | None] = {level.grid: None for level in out.results if level.grid not in out.dead}
+    found: dict[Field, Field | None] = {
+        level.grid: None for level in out.results if level.grid not in out.dead
+    }
     for grid in found:
         for other in spare:
             ends = zip(grid.written, other.written, strict=True)
-            covers = formula.every(formula.at_most(*pair) for (a, b), (c, d) in ends for pair in ((c, a), (b, d)))
+            covers = formula.every(
+                formula.at_most(*pair) for (a, b), (c, d) in ends for pair in ((c, a), (b, d))
+            )
             if other.var.element == grid.var.element and cycle.nest.launch.proves(covers):
                 found[grid] = other
                 spare.remove(other)
@@ -123,7 +130,9 @@ def volume(box: Sequence[Interval]) -> Formula:
     return formula.product(stop - start for start, stop in box)
 
 
-def in_overlapped_tiles(cycle: Cycle, out: Layout, back: Layout, periods: int) -> tuple[list[ir.Var], ir.Loop, Formula]:
+def in_overlapped_tiles(
+    cycle: Cycle, out: Layout, back: Layout, periods: int
+) -> tuple[list[ir.Var], ir.Loop, Formula]:
     """The scratch arrays, the passes, and how many periods they cover. A pair of them covers `periods`."""
     lenders = twins_of(cycle, out.levels, back.levels)
     twins = {grid: own_home(other) if other else _scratch(cycle, grid) for grid, other in lenders.items()}
@@ -155,7 +164,12 @@ class _Pass:
     """A field is in its own array, unless `sources` or `targets` name another home."""
 
     def __init__(
-        self, cycle: Cycle, layout: Layout, first: IndexPoly, sources: dict[Field, Home], targets: dict[Field, Home]
+        self,
+        cycle: Cycle,
+        layout: Layout,
+        first: IndexPoly,
+        sources: dict[Field, Home],
+        targets: dict[Field, Home],
     ) -> None:
         self._cycle, self._layout, self._first = cycle, layout, first
         self._sources, self._targets = sources, targets
@@ -164,7 +178,10 @@ class _Pass:
         self._point = [self._var("at") for _ in range(cycle.rank)]
         self._tiles = [self._var("tile") for _ in range(3)]
         boxes = zip(*(level.grid.written for level in self._levels.results), strict=True)
-        self._box = [(formula.minimum(*{a: 0 for a, _ in each}), formula.maximum(*{b: 0 for _, b in each})) for each in boxes]
+        self._box = [
+            (formula.minimum(*{a: 0 for a, _ in each}), formula.maximum(*{b: 0 for _, b in each}))
+            for each in boxes
+        ]
         self._box[-1] = _aligned(self._box[-1][0]), self._box[-1][1]
         extents = [stop - start for start, stop in self._box]
         across = formula.ceil_div(extents[-1], layout.stored[1])
@@ -182,7 +199,9 @@ class _Pass:
         group = self._shape.height, self._shape.width
         self._registers = {type_: self._array("held", type_, *group, size) for type_, size in sizes.items()}
         length = layout.plane + 2 * layout.padding
-        self._shown = {each: self._array(f"{each.grid.var}_shown", _type(each), length) for each in layout.shown}
+        self._shown = {
+            each: self._array(f"{each.grid.var}_shown", _type(each), length) for each in layout.shown
+        }
 
     def launch(self) -> ir.Loop:
         levels = self._levels
@@ -195,7 +214,10 @@ class _Pass:
             self._in_items((*self._corner(), *self._compute())),
         )
         written_out = ir.Loop(part, build.index(0), build.index(turns), turn, part.name, style="unroll")
-        zeros = (ir.Assign(self._held(*slot), arithmetic.make_constant(_type(slot[0][0]), 0)) for slot in self._slots)
+        zeros = (
+            ir.Assign(self._held(*slot), arithmetic.make_constant(_type(slot[0][0]), 0))
+            for slot in self._slots
+        )
         body: ir.Block = (
             *map(ir.Declare, (*self._registers.values(), *self._shown.values())),
             *map(self._padded, self._shown),
@@ -245,7 +267,11 @@ class _Pass:
         y = _at(self._tiles[1]) * high + self._row(0) - self._levels.margins(1)[0]
         values = [x + plane * wide]
         if self._cycle.rank > 1:
-            values = [starts[0] + plane, *(start + y for start in starts[1:-1]), x + _at(self._tiles[2]) * wide]
+            values = [
+                starts[0] + plane,
+                *(start + y for start in starts[1:-1]),
+                x + _at(self._tiles[2]) * wide,
+            ]
         return tuple(map(ir.Declare, self._point, map(linear.rebuild, values)))
 
     def _position(self, lag: int, row: int) -> Position:
@@ -278,7 +304,9 @@ class _Pass:
             return clear, on_rim
         return clear, on_rim, ir.If(is_written, (ir.Assign(held, self._sources[grid].at(position)),))
 
-    def _is_touched(self, grid: Field, box: Sequence[Interval], position: Position, elements: Interval) -> ir.Expr:
+    def _is_touched(
+        self, grid: Field, box: Sequence[Interval], position: Position, elements: Interval
+    ) -> ir.Expr:
         """The corners of a box may lie outside the elements that the kernel may touch."""
         home, tests, (first, beyond) = own_home(grid), _inside(box, position), elements
         least = home.origin + _offset(home.strides, [start for start, _ in box])
@@ -324,7 +352,10 @@ class _Pass:
             yield ir.If(is_inside, self._names.copy(body))
             return
         yield from self._names.copy(body)
-        yield from (ir.Assign(ref, ir.Select(ref.type, is_inside, ref, before(grid, HERE))) for grid, ref in after.items())
+        yield from (
+            ir.Assign(ref, ir.Select(ref.type, is_inside, ref, before(grid, HERE)))
+            for grid, ref in after.items()
+        )
 
     def _store(self, level: Level, row: int) -> ir.Block:
         grid, position, value = level.grid, self._position(level.lag, row), self._held((level, row, 0), 0)

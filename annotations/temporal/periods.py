@@ -42,7 +42,9 @@ def by_periods(nest: Nest, loop: ir.Loop, period: int, count: Formula) -> ir.Loo
     trips = (linear.rebuild(first + trip) for trip in range(period))
     once = _without_windows(nest, loop.body)
     body = tuple(
-        ir.If(build.binary("<", trip, loop.stop), nest.names.copy(walk.substitute(once, {loop.counter: trip})))
+        ir.If(
+            build.binary("<", trip, loop.stop), nest.names.copy(walk.substitute(once, {loop.counter: trip}))
+        )
         for trip in trips
     )
     whole = replace(loop, counter=counter, start=build.index(0), stop=linear.computed(count), body=body)

@@ -1,8 +1,8 @@
-"""Time tiles for threads with caches. They work in place, and compute nothing twice.
+r"""Time tiles for threads with caches. They work in place, and compute nothing twice.
 
-    time  ^   /\\      /\\      /\\          Each thread takes a slab of the grid through a pass's periods, as a
-          |  /  \\ 1  /  \\ 1  /  \\         trapezoid. A second phase fills the wedges between the slabs.
-          | / 0  \\  / 0  \\  / 0  \\
+    ^      ____________  1  ____________        Each thread takes a slab of the grid through a pass's
+    time  /     0      \   /     0      \       periods, as a trapezoid. A second phase fills the wedges
+         /______________\ /______________\      between the slabs.
 
 Within a slab, blocks follow one another, and each sweep lags behind the one before it. So what a sweep reads
 is still in cache. Both are right because no dependence outruns the lags (`Cycle.lags`).
@@ -26,7 +26,12 @@ Limits = dict[int, tuple[list[IndexPoly], list[IndexPoly]]]
 
 
 def in_slabs(
-    cycle: Cycle, lags: Mapping[int, Sequence[int]], cut: int, slabs: Formula, depth: int, blocks: Mapping[int, int]
+    cycle: Cycle,
+    lags: Mapping[int, Sequence[int]],
+    cut: int,
+    slabs: Formula,
+    depth: int,
+    blocks: Mapping[int, int],
 ) -> ir.Loop:
     """All the periods, at most `depth` in a pass. Dimension `cut` is shared among the threads, and
     `blocks` has the widths of those that are walked in blocks. All of them must have `lags`."""
@@ -61,8 +66,8 @@ def in_slabs(
         if dimension == cut:
             reach = _poly(width) + second * (IndexPoly.of(wedge) - _poly(width))
         else:
-            low, high = cycle.hull(dimension)
-            reach = _poly(high - low) + depth * lags[dimension][-1]
+            first, beyond = cycle.hull(dimension)
+            reach = _poly(beyond - first) + depth * lags[dimension][-1]
         nested = _loop(block, linear.divided(reach, blocks[dimension]), (nested,))
     count = linear.rebuild(_poly(formula.ceil_div(stop - start, width)) + second)
     shared = replace(_loop(slab, count, (nested,)), parallel=True, claim="trusted", axis=ir.Axis("group", 0))

@@ -1,6 +1,6 @@
 """Read a time loop as a cycle of sweeps over one grid, and find how far its dependences reach.
 
-    for t: { for i: b[0][i] = 0;  for j, i: b[j][i] = a[j - 1][i] + a[j + 1][i];  for j, i: a[j][i] = b[j][i]; }
+    for t: { for i: a[0][i] = 0;  for j, i: b[j][i] = a[j - 1][i];  for j, i: a[j][i] = b[j][i]; }
 
 A sweep is a box of points that may run in any order. A point's position is its loops' counters. Along a
 dimension for which the sweep has no loop, it lies beside the points that it exchanges values with. Positions
@@ -43,7 +43,8 @@ Interval = tuple[Formula, Formula]
 @dataclass(eq=False, slots=True)
 class Sweep:
     """For each dimension, slowest first, `loops` has its loop if it has one, and `box` its positions.
-    It belongs to one `trip` of a period, and takes place where `is_due`: in all periods, or all but the last."""
+    It belongs to one `trip` of a period, and takes place where `is_due`: in all periods, or all but the
+    last."""
 
     statement: Statement
     trip: int
@@ -55,7 +56,8 @@ class Sweep:
 
 class Cycle:
     """The `sweeps` of `period` trips of the `loop`, which has `count` periods. `counter` counts them.
-    The first `whole` ones have all their trips. The model takes all to have them, which only adds dependences."""
+    The first `whole` ones have all their trips. The model takes all to have them, which only adds
+    dependences."""
 
     def __init__(self, nest: Nest, loop: ir.Loop) -> None:
         self.nest, self.loop, self.period = nest, loop, period_of(loop)
@@ -101,6 +103,10 @@ class Cycle:
         start, stop = self.hull(dimension)
         return self.nest.launch.peek(stop - start)
 
+    def lag(self, dimension: int) -> int:
+        """Of a whole period, or 0 if it has none."""
+        return (self.lags(dimension) or [0])[-1]
+
     def _lags(self, dimension: int) -> list[int] | None:
         """One for each sweep, and then that of the next period's first. Between two sweeps, no dependence
         spans more positions than their lags differ by. None if dependences reach far."""
@@ -114,8 +120,8 @@ class Cycle:
                     return None
                 reaches[number[source], number[sink], is_later] = reach
         lags: list[int] = []
-        for sink in range(len(self.sweeps)):
-            needs = (lag + reaches.get((source, sink, False), 0) for source, lag in enumerate(lags))
+        for later in range(len(self.sweeps)):
+            needs = (lag + reaches.get((earlier, later, False), 0) for earlier, lag in enumerate(lags))
             lags.append(max(needs, default=0))
         across = (lags[a] + reach - lags[b] for (a, b, is_later), reach in reaches.items() if is_later)
         return [*lags, max(lags[-1], *across, 0)]
@@ -173,7 +179,7 @@ class Cycle:
         body = sweep.body
         for dimension, loop in reversed(list(enumerate(sweep.loops))):
             body = (placed(dimension, replace(loop, body=body, parallel=True)),) if loop else body
-        return self.nest.names.copy((ir.If(sweep.is_due, body),))
+        return self.nest.names.copy(build.guarded([sweep.is_due] if sweep.trip else [], body))
 
     def _require_order(self) -> None:
         """Within a period, each sweep must be free to finish before the next one starts."""
@@ -194,7 +200,9 @@ class Cycle:
         pending = sorted(statements, key=lambda each: -len(each.loops))
         while pending:
             whole = (each for each in pending if len(columns[each]) == len(dimensions))
-            statement = next(itertools.chain(whole, (each for each in pending if [*self._near(each)])), pending[0])
+            statement = next(
+                itertools.chain(whole, (each for each in pending if [*self._near(each)])), pending[0]
+            )
             pending.remove(statement)
             depths = [columns[statement].get(column) for column in dimensions]
             found[statement] = self._placed(statement, depths)
@@ -294,7 +302,9 @@ def require_plain(nest: Nest, loop: ir.Loop) -> None:
 
 def _rank(block: ir.Block) -> int:
     """How deep its loops are nested."""
-    return max((isinstance(stmt, ir.Loop) + _rank(inner) for stmt in block for inner in walk.blocks(stmt)), default=0)
+    return max(
+        (isinstance(stmt, ir.Loop) + _rank(inner) for stmt in block for inner in walk.blocks(stmt)), default=0
+    )
 
 
 def _interval(loop: ir.Loop) -> Interval:

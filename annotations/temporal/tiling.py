@@ -12,7 +12,6 @@ from nomp.annotations.temporal.levels import Levels
 from nomp.annotations.temporal.overlap import Layout, Shape, in_overlapped_tiles
 from nomp.annotations.temporal.slabs import in_slabs
 from nomp.annotations.temporal.sweeps import Cycle
-
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.polyhedral.model import Unsuited
@@ -35,7 +34,10 @@ def put_in_slabs(cycle: Cycle, depth: int, width: int, height: int, slabs: int) 
     blocks = {each: size for each, size in widths.items() if each >= 0 and size and cycle.lags(each)}
     cut = longest_dimension(cycle)
     lags = {each: cycle.lags(each) or [] for each in {cut, *blocks}}
-    nest, passes = cycle.nest, in_slabs(cycle, lags, cut, slabs or Input("threads"), -(-depth // cycle.period), blocks)
+    nest, passes = (
+        cycle.nest,
+        in_slabs(cycle, lags, cut, slabs or Input("threads"), -(-depth // cycle.period), blocks),
+    )
     _replace(cycle, passes)
     name_apart(nest)
     (slab,) = (each for each in walk.loops([nest.current(passes)]) if each.axis)
@@ -49,10 +51,14 @@ def layouts(cycle: Cycle, stencils: Sequence[Stencil], depth: int, shape: Shape)
     if cycle.rank > 3 or (cycle.rank < 3 and shape.height * shape.rows > 1):
         raise Unsuited(f"such tiles do not suit a grid of {cycle.rank} dimensions")
     if depth < cycle.period or 2 * depth % cycle.period:
-        raise Unsuited(f"its buffers come round after {cycle.period} trips, which does not suit passes of {depth}")
+        raise Unsuited(
+            f"its buffers come round after {cycle.period} trips, which does not suit passes of {depth}"
+        )
     if depth * len(stencils) * shape.rows > _MOST_POINTS * cycle.period:
         raise Unsuited(f"a work item would compute over {_MOST_POINTS} points in a turn")
-    passes = [Levels(stencils, cycle.period, range(first, first + depth), shape.ahead) for first in (0, depth)]
+    passes = [
+        Levels(stencils, cycle.period, range(first, first + depth), shape.ahead) for first in (0, depth)
+    ]
     if not all(each.results for each in passes):
         raise Unsuited("no value passes from one trip to the next")
     out, back = (Layout(each, shape) for each in passes)

@@ -1,8 +1,8 @@
 """Time loops of stencil sweeps, tiled in time.
 
-Unsigned values are mixed so that a neighbour from the wrong step shows. Real ones are averaged with weights that
-are powers of two, so that fusing a multiply and an add changes nothing. Unless a program has a flaw on purpose,
-its step may not be refused.
+Unsigned values are mixed so that a neighbour from the wrong step shows. Real ones are averaged with weights
+that are powers of two, so that fusing a multiply and an add changes nothing. Unless a program has a flaw on
+purpose, its step may not be refused.
 """
 
 from generated.c_programs import RECIPE_REFUSAL, Writer, annotation
@@ -38,7 +38,12 @@ class Stencil(Writer):
         return found
 
     def mixed(self, terms):
-        extras = [self.near("w"), "f[t]", self.near("w", (1,) * self.rank), f"({self.type})(t + {self.counters[0]})"]
+        extras = [
+            self.near("w"),
+            "f[t]",
+            self.near("w", (1,) * self.rank),
+            f"({self.type})(t + {self.counters[0]})",
+        ]
         terms = [*terms, *self.some(extras, 0, 0, 1)]
         if self.type == "unsigned":
             return " + ".join(f"{2 * k + 3} * {term}" for k, term in enumerate(terms))
@@ -49,7 +54,8 @@ class Stencil(Writer):
         for axis in axes:
             counter, start = self.counters[axis], MARGIN - self.shift + (is_ragged and self.pick(0, 1))
             stop = f"{self.sizes[axis]} - {MARGIN + self.shift + (is_ragged and self.pick(0, 1))}"
-            text += f"for ({self.pick('int', 'int', 'long')} {counter} = {start}; {counter} < {stop}; {counter}++) "
+            kind = self.pick("int", "int", "long")
+            text += f"for ({kind} {counter} = {start}; {counter} < {stop}; {counter}++) "
         return text
 
     def sweep(self, target, source=None, own=()):
@@ -64,10 +70,13 @@ class Stencil(Writer):
         elif form == 1:
             self.emit(f"{loops}if ({self.near('w')} > 20) {place} = {value}; else {place} = 1;")
         elif form == 2:
-            self.emit(f"{loops}if ({self.pick(self.near('w'), self.counters[-1], 't')} > 5) {place} = {value};")
+            self.emit(
+                f"{loops}if ({self.pick(self.near('w'), self.counters[-1], 't')} > 5) {place} = {value};"
+            )
         elif form == 3 and source:
             window = self.near(source).replace(f"{self.counters[-1]} + ", f"{self.counters[-1]} + d + ")
-            self.emit(f"{loops}{{ {self.type} sum = {value}; for (int d = -1; d < 2; d++) sum -= {window}; {place} = sum; }}")
+            inner = f"for (int d = -1; d < 2; d++) sum -= {window};"
+            self.emit(f"{loops}{{ {self.type} sum = {value}; {inner} {place} = sum; }}")
         else:
             self.emit(f"{loops}{place} = {value};")
         if self.has_edges and self.one_in(2):
@@ -85,10 +94,9 @@ class Stencil(Writer):
 
         size, loops = self.sizes[axis], self.loops(k for k in range(self.rank) if k != axis)
         low, high = face(f"{MARGIN - 1}"), face(f"{size} - {MARGIN}")
-        if self.flaw == "periodic":
-            self.emit(f"{loops}{{ {low} = {face(f'{size} - {MARGIN + 1}')}; {high} = {face(MARGIN)}; }}")
-        else:
-            self.emit(f"{loops}{{ {low} = {self.pick(face(MARGIN), 'f[t]')}; {high} = {face(f'{size} - {MARGIN + 1}')}; }}")
+        first, last = face(MARGIN), face(f"{size} - {MARGIN + 1}")
+        values = (last, first) if self.flaw == "periodic" else (self.pick(first, "f[t]"), last)
+        self.emit(f"{loops}{{ {low} = {values[0]}; {high} = {values[1]}; }}")
 
     def ping_pong(self):
         self.sweep("b", "a")
@@ -126,12 +134,16 @@ class Stencil(Writer):
         self.radius, self.is_box = self.pick(1, 1, 1, 2, 3 if self.rank < 3 else 1), self.one_in(3)
         self.flaw = self.pick(*self.flaws) if self.one_in(6) else ""
         self.is_ragged, self.has_edges = self.one_in(3), self.one_in(3) or self.flaw == "periodic"
-        scheme = self.pick(self.ping_pong, self.copy_back, self.coupled, self.swapped, self.rotated, self.planes)
+        scheme = self.pick(
+            self.ping_pong, self.copy_back, self.coupled, self.swapped, self.rotated, self.planes
+        )
         self.period = {"swapped": 2, "planes": 2, "rotated": 3}.get(scheme.__name__, 1)
         self.recipe, clause = annotation(["t"], (), [self.step()])
         self.refusal = RECIPE_REFUSAL if self.flaw else ""
         grids = ", ".join(f"{self.type} {self.declared(name)}" for name in "abcw")
-        with self.block(f"static void kernel_@(int first, int last, int l, int m, int n, int ld, {grids}, {self.type} *f)"):
+        with self.block(
+            f"static void kernel_@(int first, int last, int l, int m, int n, int ld, {grids}, {self.type} *f)"
+        ):
             self.kernel(clause)
             with self.block(f"for (int t = {self.pick(0, 0, 1, 'first')}; t < last; t++)"):
                 if self.flaw == "in place":
@@ -144,7 +156,9 @@ class Stencil(Writer):
                 trips = f"{self.pick(0, 1, 2)}, {self.pick(1, 5, 12, 13, 17, 20)}"
                 ld = 9 if self.flaw == "short rows" else side
                 second = self.pick("a", "(a + 1)") if self.flaw == "aliased" else "b"
-                self.emit(f"kernel_@({trips}, {sizes}, {ld}, (void *)a, (void *){second}, (void *)c, (void *)w, f);")
+                self.emit(
+                    f"kernel_@({trips}, {sizes}, {ld}, (void *)a, (void *){second}, (void *)c, (void *)w, f);"
+                )
 
     flaws = ("periodic", "in place", "short rows", "aliased")
 

@@ -1,37 +1,15 @@
 // Hand-written CUDA, cuBLAS and cuSPARSE for the same work, data and output as the examples.
-// Usage: peers grid|linalg|sparse|overheads|copy [that program's arguments]
+// Usage: peers grid|linalg|contractions|sparse|overheads|copy [that program's arguments]
 #include <cublas_v2.h>
 #include <cusparse.h>
 #include <string.h>
 
-#include "../examples/example.h"
+#include "peers.h"
 #include "../examples/sparse_matrix.h"
 
-#define CHECK(call) do { if (int status = (call)) fprintf(stderr, "%s: error %d\n", #call, status), exit(1); } while (0)
-#define ON_DEVICE(name, ...) TIMED(name, __VA_ARGS__; CHECK(cudaDeviceSynchronize()))
-constexpr bool is_double = sizeof(real) == 8;
 constexpr cudaDataType data_type = is_double ? CUDA_R_64F : CUDA_R_32F;
 constexpr cublasComputeType_t compute_type = is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
 constexpr int BLOCK = 256, DOT_BLOCKS = 1056, CALLS = 2000;
-static const real one = 1, zero = 0;
-
-template <class T> static T *copied(const T *host, size_t n) {
-  T *device;
-  CHECK(cudaMalloc(&device, (n + 1) * sizeof(T)));
-  CHECK(cudaMemcpy(device, host, n * sizeof(T), cudaMemcpyHostToDevice));
-  return device;
-}
-
-struct Array {
-  size_t n;
-  real *host, *device;
-  explicit Array(size_t n) : n(n), host(random_array(n)), device(copied(host, n)) {}
-  operator real *() const { return device; }
-  void print(const char *name) const {
-    CHECK(cudaMemcpy(host, device, n * sizeof(real), cudaMemcpyDeviceToHost));
-    print_checksum(name, host, n);
-  }
-};
 
 __global__ void triad(int n, real *a, const real *b, const real *c, real scale) {
   const int i = blockIdx.x * BLOCK + threadIdx.x;
@@ -102,14 +80,36 @@ static cublasStatus_t gemv(cublasHandle_t blas, cublasOperation_t op, int n, dou
   return cublasDgemv(blas, op, n, n, &one, a, n, x, 1, &zero, y, 1);
 }
 
+static cublasStatus_t syrk(cublasHandle_t blas, int n, float *a, float *c) {
+  const float one = 1, zero = 0;
+  return cublasSsyrk(blas, CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_T, n, n, &one, a, n, &zero, c, n);
+}
+
+static cublasStatus_t syrk(cublasHandle_t blas, int n, double *a, double *c) {
+  const double one = 1, zero = 0;
+  return cublasDsyrk(blas, CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_T, n, n, &one, a, n, &zero, c, n);
+}
+
 // cuBLAS is column-major, so each row-major product swaps its operands.
+static cublasStatus_t gemm(cublasHandle_t blas, int n, real *a, real *b, real *c) {
+  return cublasGemmEx(blas, CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one, b, data_type, n, a, data_type, n, &zero, c,
+                      data_type, n, compute_type, CUBLAS_GEMM_DEFAULT);
+}
+
+static void contraction(const char *name, int n) {
+  cublasHandle_t blas;
+  CHECK(cublasCreate(&blas));
+  Array a(n * n), b(n * n), c(n * n);
+  ON_DEVICE(name, CHECK(strcmp(name, "triangle") ? gemm(blas, n, a, b, c) : syrk(blas, n, a, c)));
+  c.print(name);
+}
+
 static void linalg(int n, int m, int count, int small) {
   cublasHandle_t blas;
   CHECK(cublasCreate(&blas));
   const cublasOperation_t N = CUBLAS_OP_N, T = CUBLAS_OP_T;
   Array a(n * n), b(n * n), c(n * n);
-  ON_DEVICE("gemm", CHECK(cublasGemmEx(blas, N, N, n, n, n, &one, b, data_type, n, a, data_type, n, &zero, c,
-                                       data_type, n, compute_type, CUBLAS_GEMM_DEFAULT)));
+  ON_DEVICE("gemm", CHECK(gemm(blas, n, a, b, c)));
   c.print("gemm");
   Array matrix(m * m), x(m), y(m), unused(m * m);
   ON_DEVICE("gemv", CHECK(gemv(blas, T, m, matrix, x, y)));
@@ -168,6 +168,7 @@ int main(int argc, char **argv) {
   const char *name = argc > 1 ? argv[1] : "";
   if (!strcmp(name, "grid")) grid(size(1));
   else if (!strcmp(name, "linalg")) linalg(size(1), size(2), size(3), size(4));
+  else if (!strcmp(name, "contractions")) contraction(argv[2], size(2));
   else if (!strcmp(name, "sparse")) sparse(size(1), size(2));
   else if (!strcmp(name, "overheads")) overheads(size(1));
   else if (!strcmp(name, "copy")) copy(size(1));

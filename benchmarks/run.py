@@ -45,6 +45,7 @@ SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "gpu-solvers": partial(suites.solvers, backend="cuda"),
     "gpu-hand": suites.hand_cuda,
     "gpu-libraries": suites.cuda_libraries,
+    "gpu-contractions": suites.contractions,
     "gpu-subscripts": partial(suites.tested_subscripts, backend="cuda"),
     "gpu-domains": partial(suites.domains, backend="cuda"),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from unittest import mock
 
@@ -238,7 +238,11 @@ def _cuda_peer(bench: Bench, *flags: str) -> Path:
 
 
 def _against_cuda(
-    bench: Bench, source: Path, flags: list[str], sizes: list[int], *rows: tuple[str, str, str, float]
+    bench: Bench,
+    source: Path,
+    flags: list[str],
+    sizes: Sequence[int | str],
+    *rows: tuple[str, str, str, float],
 ) -> Iterator[Row]:
     theirs = bench.run(_cuda_peer(bench, *flags), source.stem, *sizes)
     ours = bench.run(bench.nomp(source, *flags), *sizes, backend="cuda").check(
@@ -291,6 +295,22 @@ def cuda_libraries(bench: Bench) -> Iterator[Row]:
     for skewed, name in enumerate(("even", "skewed")):
         row = ("product", f"CSR product, {name} rows", "cuSPARSE", 1.0)
         yield from _against_cuda(bench, EXAMPLES / "sparse.c", [], [2000000, skewed], row)
+
+
+def contractions(bench: Bench) -> Iterator[Row]:
+    source = HERE / "contractions.c"
+    for kernel, side, work, peer, target in (
+        ("product", 4096, "Double GEMM", "cuBLAS", 0.8),
+        ("product", 2500, "Double GEMM", "cuBLAS", 0.8),
+        ("triangle", 4096, "A·Aᵀ in one triangle", "cuBLAS `syrk`", 0.7),
+    ):
+        yield from _against_cuda(bench, source, [], [kernel, side], (kernel, f"{work}, {side}", peer, target))
+    cudnn = bench.peer("cudnn", "nvcc", "-O3", "-arch=native", FLOAT, HERE / "cudnn.cu", "-lcudnn")
+    for side, images in ((56, 64), (224, 8)):
+        theirs = bench.run(cudnn, side, images)
+        ours = bench.run(bench.nomp(source, FLOAT), "layer", side, images, backend="cuda").check(theirs, 1e-4)
+        work = f"A 3 x 3 layer of 64 channels, {images} images of {side} x {side}"
+        yield versus(work, "cuDNN, without TF32", theirs.seconds["layer"], ours.seconds["layer"], 0.6)
 
 
 def domains(bench: Bench, backend: str, names: Iterable[str] = DOMAINS) -> Iterator[Row]:

@@ -33,6 +33,7 @@ _WIDEST_STRIP = 2048
 _TRIANGLE_STRIP = 256
 _WARP = 32
 _MOST_WALKS = 3
+_LONGEST_REMAINDER = 16
 _WIDEST_STRIDE = 4
 _MOST_STREAM_BYTES = 64
 _MOST_ENTRY_BYTES = 32
@@ -231,7 +232,17 @@ def _long_loops(nest: Nest, block: ir.Block) -> list[ir.Loop | ir.While]:
         for each in rolled_loops(block)
         if isinstance(each, ir.While) or each.counter not in nest.fallbacks
     )
-    return [loop for loop in usual if not is_small(loop)]
+    return [loop for loop in usual if not is_small(loop) and not _is_remainder(nest, loop)]
+
+
+def _is_remainder(nest: Nest, loop: ir.Loop | ir.While) -> bool:
+    """Whether it takes the last few trips of a loop that was unrolled by hand."""
+    if not isinstance(loop, ir.Loop) or rolled_loops(loop.body):
+        return False
+    start, trips = linear.launch_value(loop.start), cost.trips(loop)
+    if isinstance(start, int | None) or trips is None:
+        return False
+    return nest.launch.prefers(formula.less(trips, _LONGEST_REMAINDER))
 
 
 def _is_free_sum(loop: ir.Loop | ir.While) -> bool:

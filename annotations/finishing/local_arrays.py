@@ -14,7 +14,7 @@ from nomp.annotations.steps.hardware import is_group, is_local
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
-from nomp.kernels.analysis.sizes import element_size, is_fixed
+from nomp.kernels.analysis.sizes import capacity, element_size, is_fixed
 from nomp.kernels.analysis.trace import Trace
 from nomp.kernels.ir import formula, walk
 from nomp.kernels.ir.formula import Formula
@@ -39,6 +39,19 @@ def size_local_arrays(nest: Nest) -> None:
             continue
         if (length := _allotted_length(nest, stmt, lengths.get(stmt.var))) is not None:
             nest.body = _with_length(nest.body, stmt.var, length)
+
+
+def with_known_lengths(nest: Nest, block: ir.Block) -> ir.Block:
+    """A part of the nest, with a launch value as the length of each array that only arguments size."""
+    arguments = {
+        param.var for param in nest.params if isinstance(param.var.type, ir.Scalar)
+    } - nest.changing()
+    arrays = [stmt.var for stmt in walk.statements(block) if isinstance(stmt, ir.Declare)]
+    arrays = [var for var in arrays if capacity(var) is None and walk.in_extents([var]) <= arguments]
+    lengths = largest_lengths(nest.params, nest.body, nest.launch.proves) if arrays else {}
+    for var in arrays:
+        block = _with_length(block, var, lengths[var]) if var in lengths else block
+    return block
 
 
 def largest_lengths(

@@ -5,17 +5,21 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from nomp.annotations.defaults import cost, workload
 from nomp.annotations.defaults.timing import run_time
+from nomp.annotations.finishing.local_arrays import with_known_lengths
 from nomp.annotations.nest import Nest
 from nomp.annotations.normal.flat_counters import unflatten
 from nomp.annotations.normal.generation import Generator
 from nomp.annotations.normal.inspection import inspected
 from nomp.annotations.normal.ordering import Style, ordered
+from nomp.annotations.normal.plain_loops import plain_loops
 from nomp.annotations.normal.scratch import privatised
 from nomp.annotations.normal.substitution import with_operands_in_place, with_sums_in_place
 from nomp.annotations.normal.tree import is_sound
+from nomp.annotations.steps.guards import open_guards
 from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -26,17 +30,20 @@ from nomp.kernels.ir import formula, walk
 # What the search may spend on one kernel. Past either, a nest keeps the order that it was written in.
 SECONDS = 2.5
 _ISL_OPERATIONS = 20_000_000
-# The normal form must promise this share of the time, since the cost model is rough.
+# The normal form must promise this share of the time, since the cost model is rough. One that undoes blocking
+# need only be no slower.
 _WORTHWHILE = 0.8
 # A choice serves the launches whose work lies between the same two of these.
 _SIZE_CLASSES = (1 << 20, 1 << 26)
 
 
 def normalise(nest: Nest, *, always: bool, block: int, tile: int) -> None:
-    flat = nest.body
+    written = nest.body
     while unflatten(nest):
         pass
-    if nest.body is not flat:
+    if (plain := plain_loops(nest, nest.body)) != nest.body:
+        nest.body = nest.canonical(plain)
+    if nest.body is not written:
         nest.prove()
     style = Style(block, tile, time.monotonic() + SECONDS, nest.launch.device.type != "cpu")
     _Scheduler(nest, style, always).run()
@@ -119,8 +126,23 @@ class _Scheduler:
 
     def _model(self, root: ir.Loop, stays_whole: Callable[[ir.Loop], bool]) -> Model:
         nest = self.nest
-        body = nest.replaced(root, with_operands_in_place((root,), nest.changing()))
+        plain = with_known_lengths(nest, (root,))
+        # A CPU gains more by skipping, where most of the tests fail.
+        plain = walk.transform(plain, self._with_skips_inside) if nest.features.has_work_groups else plain
+        body = nest.replaced(root, with_operands_in_place(plain, nest.changing()))
         return Model(nest.params, body, root, nest.launch, nest.memory(body), stays_whole)
+
+    def _with_skips_inside(self, stmt: ir.Stmt) -> ir.Block:
+        """`for k: if (x[k] != 0) for i: ...` keeps `i` inside `k`, until the test moves into `i`."""
+        if not isinstance(stmt, ir.Loop) or stmt.parallel:
+            return (stmt,)
+        body: list[ir.Stmt] = []
+        for each in stmt.body:
+            is_skip = isinstance(each, ir.If) and any(
+                ref.type != ir.INDEX for ref in walk.refs(each.condition)
+            )
+            body += open_guards(self.nest, (each,), cost.is_parallel) if is_skip else [each]
+        return (replace(stmt, body=tuple(body)),)
 
     def _with_private_array(self, root: ir.Loop) -> ir.Loop | None:
         own = walk.declared([root])
@@ -139,7 +161,7 @@ class _Scheduler:
         nest.scratch |= {var.name for var in code.scratch}
         share = run_time(nest, code.body, root, code.scratch) / max(run_time(nest, (root,), root), 1)
         sizes = [formula.at_most(size, cost.work((root,), {})) for size in _SIZE_CLASSES]
-        if not self.always and share > _WORTHWHILE:
+        if not self.always and share > (1 if _depth(code.body) < _depth((root,)) else _WORTHWHILE):
             raise _NoGain("no order promises to be faster", sizes if abs(share - 1) > 0.01 else ())
         widths = (part.width.actual for part in workload.parts(code.body, cost.is_parallel))
         is_narrow = formula.at_most(formula.maximum(1, *widths), workload.TINY_WIDTH)
@@ -150,6 +172,12 @@ class _Scheduler:
         self._orders[root.counter] = code
         gain = f"the nest of loop `{root.name}` has a new order: it should take {share:.2g} of the time"
         nest.decisions += [gain, *code.remarks]
+
+
+def _depth(block: ir.Block) -> int:
+    return max(
+        (isinstance(stmt, ir.Loop) + _depth(each) for stmt in block for each in walk.blocks(stmt)), default=0
+    )
 
 
 def _partial_sums(root: ir.Loop) -> set[ir.Var]:

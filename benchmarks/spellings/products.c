@@ -151,6 +151,43 @@ static void batch_of_four(MATRICES) {
           c[(each * m + i) * m + j] += a[(each % 2 * m + i) * n + k] * b[k * n + each / 2 * m + j];
 }
 
+static void unrolled(MATRICES) {
+#pragma nomp for
+  for (int i = 0; i < n; i++)
+    for (int k = 0; k < n; k++) {
+      const double factor = a[i * n + k];
+      int j = 0;
+      for (; j + 1 < n; j += 2) {
+        c[i * n + j] += factor * b[k * n + j];
+        c[i * n + j + 1] += factor * b[k * n + j + 1];
+      }
+      for (; j < n; j++) c[i * n + j] += factor * b[k * n + j];
+    }
+}
+
+static void with_offsets(MATRICES) {
+#pragma nomp for
+  for (int i = 0; i < n; i++)
+    for (int k = 0; k < n; k++)
+      for (int to = i * n, from = k * n; to < (i + 1) * n; to++, from++) c[to] += a[i * n + k] * b[from];
+}
+
+static void with_column(MATRICES) {
+#pragma nomp for
+  for (int j = 0; j < n; j++) {
+    double column[n];
+    for (int k = 0; k < n; k++) column[k] = b[k * n + j];
+    for (int i = 0; i < n; i++) c[i * n + j] = dot(n, a + i * n, column, 1);
+  }
+}
+
+static void skipping(MATRICES) {
+#pragma nomp for
+  for (int i = 0; i < n; i++)
+    for (int k = 0; k < n; k++)
+      if (a[i * n + k] != 0) add_multiple(n, a[i * n + k], b + k * n, c + i * n);
+}
+
 int main(int argc, char **argv) {
   const int n = size(argc, argv, 150, 640, 2560), count = n * n;
   double *a = numbers(count, 1), *b = numbers(count, 2), *start = numbers(count, 3), *out = numbers(count, 3);
@@ -169,5 +206,9 @@ int main(int argc, char **argv) {
   MEASURE(two_triangles, n, a, b, out);
   MEASURE(symmetric, n, a, b, out);
   MEASURE(batch_of_four, n, a, b, out);
+  MEASURE(unrolled, n, a, b, out);
+  MEASURE(with_offsets, n, a, b, out);
+  MEASURE(with_column, n, a, b, out);
+  MEASURE(skipping, n, a, b, out);
   return 0;
 }

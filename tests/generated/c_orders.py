@@ -92,7 +92,7 @@ class AnyShape(Ordered):
             self.pick("y", "y", f"own{len(self.lines)}"),
             (f"{name}{len(self.lines)}" for name in "pq"),
         )
-        self.emit(f"unsigned {array}[{SIDE}];" * (array != "y"))
+        self.emit(f"unsigned {array}[{self.pick(SIDE, 'm + 4')}];" * (array != "y"))
         size = self.pick("m", "m", "4")
         stop = self.pick(size, size, size, "n") if array == "y" else size
         value = f"{self.place([*counters, p], 'bc')} + {self.pick('1', *scalars)}"
@@ -269,6 +269,50 @@ class Solvers(Ordered):
         self.is_transposed = self.one_in(4)
         shapes = (self.elimination, self.by_rows, self.substitution, self.closure, self.sweeps, self.sweeps)
         self.pick(*shapes, self.intervals, self.bins, self.rows, self.until_settled)()
+
+
+class ByHand(Ordered):
+    """Inner loops that are unrolled, count flat subscripts or are skipped, some with a slip."""
+
+    sizes = (1, 3, 8, 33, 70, 101)
+
+    def update(self, inner):
+        """The innermost counter is `inner`, or a little off it."""
+        at = {"i": "i", "j": "j", "k": "k", self.innermost: f"({inner}{' + 1' * self.one_in(20)})"}
+        c, a, b = (self.element(array, at[row], at[column]) for array, row, column in self.operands)
+        return f"{c} = {c} * 3 + {a} * {b};"
+
+    def unrolled(self, q, stop):
+        copies = self.pick(2, 3, 4)
+        body = " ".join(self.update(f"{q} + {copy}") for copy in range(copies))
+        if self.one_in(3):
+            rest = f"{stop} % {copies}"
+            self.emit(f"for (int {q} = 0; {q} < {self.pick(rest, rest, rest, 1)}; {q}++) {self.update(q)}")
+            self.emit(f"for (int {q} = {rest}; {q} < {stop}; {q} += {copies}) {{ {body} }}")
+            return
+        self.emit(f"int {q} = {self.pick(0, 0, 1, 5)};")
+        self.emit(f"for (; {q} + {copies - 1} < {stop}; {q} += {copies + self.one_in(10)}) {{ {body} }}")
+        first = self.pick("", "", "", f"{q}++", f"{q} = {stop} / {copies} * {copies}")
+        self.emit(f"for ({first}; {q} < {self.pick(stop, stop, stop, 'n')}; {q}++) {self.update(q)}")
+
+    def flat(self, q, stop, outer):
+        row = f"{outer} * {self.pick('m', 'ld')}"
+        with self.block(f"for (int at = {row}; at < {row} + {self.pick(stop, stop, outer)}; at++)"):
+            self.emit(f"const int {q} = at - {row};", self.update(q))
+            self.emit(self.pick("", "((unsigned *)b)[at] += 5;", "x[i] += ((unsigned *)a)[at];"))
+
+    def nest(self):
+        *outer, self.innermost = self.some(list("ijk"), 3)
+        self.operands = [("c", "i", "j"), ("a", "i", "k"), (self.pick(*"bbbc"), "k", "j")]
+        q, stop = self.innermost, self.pick("n", "m")
+        skip = self.pick("", f"if ({self.element(self.pick(*'aac'), *outer)} & 1)", f"if (fill[{outer[1]}])")
+        with self.block(" ".join([*(self.loop(each, 0, self.pick("n", "m")) for each in outer), skip])):
+            if self.one_in(4):
+                self.emit(f"{self.loop(q, 0, stop)} {self.update(q)}")
+            elif self.one_in(3):
+                self.flat(q, stop, self.pick(*outer))
+            else:
+                self.unrolled(q, stop)
 
 
 class Sums(Ordered):

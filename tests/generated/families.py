@@ -34,6 +34,7 @@ FAMILIES = {
     ),
     "walks": Family(3, (c_orders.Walks,)),
     "stencils": Family(2, (InSlabs, Overlapped)),
+    "by_hand": Family(3, (c_orders.ByHand,)),
     "loopy": Family(3, (Transformed, Reordered, Transformed)),
     "integers": Family(15, (c_integers.Counters, c_integers.Hashes, c_integers.Limits)),
     "wrapv": Family(3, (c_integers.SignedHashes,), flags=("-fwrapv",)),

@@ -23,7 +23,7 @@ from nomp.runtime.paths import include_dir
 ORDERS = Path(__file__).with_name("orders.c")
 BENCHMARKS = [
     *sorted(support.ROOT.glob("benchmarks/spellings/*.c")),
-    *(support.ROOT / "benchmarks" / name for name in ("solvers.c", "sequences.c")),
+    *(support.ROOT / "benchmarks" / name for name in ("solvers.c", "sequences.c", "contractions.c")),
 ]
 DECISIONS = {
     "outer_products": "gets `linalg.gemm`",
@@ -60,6 +60,11 @@ def orders():
     return kernels(ORDERS)
 
 
+@pytest.fixture(scope="module")
+def products():
+    return kernels(support.ROOT / "benchmarks/spellings/products.c")
+
+
 def scheduled(kernel, backend, **sizes):
     return pipeline.compile_variant(kernel, imagined_launch(kernel, backend, sizes, Settings()))
 
@@ -79,6 +84,12 @@ def test_the_build_warns_only_of_what_stays_in_order(tmp_path):
 @pytest.mark.parametrize("name", DECISIONS)
 def test_each_spelling_gets_its_treatment(orders, name, backend):
     assert DECISIONS[name] in "\n".join(scheduled(orders[name], backend).nest.decisions)
+
+
+@pytest.mark.parametrize("name", ["unrolled", "with_offsets", "with_column", "skipping"])
+def test_a_product_that_was_tuned_by_hand_is_still_tiled(products, name):
+    (kernel,) = (each for key, each in products.items() if re.fullmatch(rf"{name}_\d+", key))
+    assert "gets `linalg.gemm`" in "\n".join(scheduled(kernel, "cuda").nest.decisions)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])

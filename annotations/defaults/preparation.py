@@ -6,7 +6,7 @@ from nomp.annotations.defaults import classes, cost
 from nomp.annotations.defaults.time_tiles import tiling_time
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps import deferring
-from nomp.annotations.steps.accumulation import accumulate_step, updated_elements
+from nomp.annotations.steps.accumulation import accumulate_step, has_elements_to_hold
 from nomp.annotations.steps.chunking import chunkable, cut_into_chunks
 from nomp.annotations.steps.definition import Call
 from nomp.annotations.steps.normal_form import name_apart, normalize_step
@@ -149,7 +149,7 @@ def _unplaced(nest: Nest) -> list[ir.Var]:
 def _hold_elements(nest: Nest) -> None:
     for counter in _unplaced(nest):
         for loop in walk.loops_around(nest.body, counter)[-1:]:
-            if not is_small(loop) and counter not in nest.fallbacks and updated_elements(nest, loop):
+            if not is_small(loop) and counter not in nest.fallbacks and has_elements_to_hold(nest, loop):
                 accumulate_step(nest, loop.name)
 
 

@@ -2,20 +2,24 @@
 
     y[i] = 0; for k: y[i] += a[i][k];   =>   sum = 0; for k: sum += a[i][k]; y[i] = sum;
 
-The arithmetic and its order stay. The element is stored only where the source would have stored it.
+The arithmetic and its order stay, but for atomic sums, whose order is free. The element is stored only where
+the source would have stored it.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
+from nomp.annotations.finishing.unrolling import unrolled
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.clamping import clampable_arrays, clamped_element
 from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.dependence.query import first_live, hazards
-from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir import arithmetic, build, combining, formula, walk
 from nomp.kernels.ir.speculation import is_harmless
 from nomp.kernels.passes.dead_code import eliminate_dead_code
 
@@ -25,10 +29,16 @@ def accumulate_step(nest: Nest, loop: LoopName) -> None:
     """Keep each element that every trip of a loop updates in a register, and store it once.
 
     A GPU also keeps one that only some trips update, and its array can then no longer be cached. An element
-    that the loop may also reach through another subscript stays in memory.
+    that the loop may also reach through another subscript stays in memory. Inside a parallel loop, `atomic`
+    sums into one element are added up first, and then applied once. A short inner loop that goes through a few
+    such elements is written out.
     """
     for each in nest.loops(loop):
-        for element in updated_elements(nest, nest.current(each)):
+        if (plain := _written_out(nest, each)) is not each:
+            nest.body = nest.canonical(nest.replaced(each, [plain]))
+        for element in _atomic_sums(nest, nest.current(each)):
+            nest.body = nest.replaced(each, _summed_first(nest, nest.current(each), element))
+        for element in _updated_elements(nest, nest.current(each)):
             found = nest.current(each)
             if not _is_apart(nest, found, element):
                 continue
@@ -39,17 +49,85 @@ def accumulate_step(nest: Nest, loop: LoopName) -> None:
     nest.body = eliminate_dead_code(nest.body, {param.var for param in nest.params})
 
 
-def updated_elements(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
+def has_elements_to_hold(nest: Nest, loop: ir.Loop) -> bool:
+    return _has_fixed_elements(nest, loop) or _written_out(nest, loop) is not loop
+
+
+def _has_fixed_elements(nest: Nest, loop: ir.Loop) -> bool:
+    return bool(_updated_elements(nest, loop) or _atomic_sums(nest, loop))
+
+
+def _written_out(nest: Nest, loop: ir.Loop) -> ir.Loop:
+    """With `for d < 3: force[i][d] += ...` as three statements, if they can then be held."""
+    own = walk.declared([loop])
+
+    def marked(stmt: ir.Stmt) -> ir.Block:
+        if not isinstance(stmt, ir.Loop) or not is_small(stmt):
+            return (stmt,)
+        short = {each.counter for each in walk.loops(loop.body) if is_small(each)}
+        targets = filter(None, map(walk.target, walk.statements(stmt.body)))
+        places = (walk.variables(*walk.operands(ref)) & own for ref in targets if nest.is_in_memory(ref.var))
+        is_wanted = any(stmt.counter in place and place <= short for place in places)
+        return (replace(stmt, style="unroll") if is_wanted else stmt,)
+
+    body = walk.transform(loop.body, marked)
+    if body == loop.body or not _is_in_parallel_loop(nest, loop):
+        return loop
+    plain = replace(loop, body=unrolled(nest, body))
+    return plain if _has_fixed_elements(nest, plain) else loop
+
+
+def _is_in_parallel_loop(nest: Nest, loop: ir.Loop) -> bool:
+    return any(each.parallel for each in walk.loops_around(nest.body, loop.counter)[:-1])
+
+
+def _is_fixed(nest: Nest, element: ir.Ref, varying: set[ir.Var]) -> bool:
+    if not (element.indices and isinstance(element.type, ir.Scalar) and nest.is_in_memory(element.var)):
+        return False
+    return not (element.view or nest.may_overlap(element.var) or walk.variables(*walk.operands(element)) & varying)
+
+
+def _atomic_sums(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
+    """Fixed elements of the arrays to which the loop does nothing but add."""
+    stores = [stmt for stmt in walk.statements(loop.body) if walk.target(stmt)]
+    sums = [stmt for stmt in stores if isinstance(stmt, ir.Update) and stmt.atomic and stmt.op == "+"]
+    if not sums or loop.axis or walk.escapes(loop.body) or not _is_in_parallel_loop(nest, loop):
+        return []
+    otherwise_used = walk.read([loop]) | walk.written(stmt for stmt in stores if stmt not in sums)
     varying = walk.declared([loop]) | nest.changing()
-    if loop.axis or walk.escapes(loop.body) or not is_harmless(loop.start, loop.stop):
+    return [
+        ref
+        for ref in dict.fromkeys(stmt.target for stmt in sums)
+        if ref.var not in otherwise_used and _is_fixed(nest, ref, varying)
+        if ref.type != ir.BOOL and arithmetic.scalar(ref).part == ref.type
+    ]
+
+
+def _summed_first(nest: Nest, loop: ir.Loop, element: ir.Ref) -> ir.Block:
+    total, nothing = ir.Ref(nest.names.var(f"{element.var}_sum", element.type)), combining.identity("+", element.type)
+
+    def redirected(stmt: ir.Stmt) -> ir.Block:
+        is_term = isinstance(stmt, ir.Update) and stmt.target == element
+        return (replace(stmt, target=total, atomic=False) if isinstance(stmt, ir.Update) and is_term else stmt,)
+
+    update = ir.Update(element, "+", total, atomic=True, span=element.span)
+    return (
+        ir.Declare(total.var, nothing),
+        *walk.transform((loop,), redirected),
+        ir.If(combining.differs(total, nothing), (update,)),
+    )
+
+
+def _updated_elements(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
+    varying = walk.declared([loop]) | nest.changing()
+    limits = walk.variables(loop.start, loop.stop)
+    if loop.axis or walk.escapes(loop.body) or limits & walk.written([loop]) or any(map(nest.may_overlap, limits)):
         return []
     always = _stored_always(nest, loop.body)
     return [
         ref
         for ref in dict.fromkeys([*always, *_stored_and_read(loop)])
-        if ref.indices and isinstance(ref.type, ir.Scalar) and nest.is_in_memory(ref.var)
-        if not (ref.view or nest.may_overlap(ref.var) or walk.variables(*walk.operands(ref)) & varying)
-        if ref in always or _may_be_read_early(nest, ref)
+        if _is_fixed(nest, ref, varying) and (ref in always or _may_be_read_early(nest, ref))
     ]
 
 
@@ -126,14 +204,16 @@ def _held(nest: Nest, loop: ir.Loop, element: ir.Ref, block: ir.Block) -> ir.Blo
         isinstance(start, ir.Assign) and start.target == element and element not in walk.refs(start.value)
     )
     run = walk.rewrite_block(block[first:beyond], lambda expr: total if expr == element else expr)
-    run = (
-        ir.Declare(total.var, None if is_fresh else element),
-        *run,
-        ir.Assign(element, total, element.span),
-    )
+    load, store = ir.Declare(total.var, None if is_fresh else element), ir.Assign(element, total, element.span)
     is_entered = build.binary("<", loop.start, loop.stop)
-    if not is_stored and not _is_never_empty(nest, loop):
-        run = (ir.If(is_entered, run, is_tile_guard=True),)
+    if is_stored or _is_never_empty(nest, loop):
+        run = (load, *run, store)
+    elif is_harmless(is_entered):
+        run = (ir.If(is_entered, (load, *run, store), is_tile_guard=True),)
+    else:  # no step could take a loop with loaded bounds out of a guard again
+        zero = arithmetic.make_constant(arithmetic.scalar(element), 0)
+        first_value = ir.Select(element.type, is_entered, element, zero)
+        run = (ir.Declare(total.var, first_value), *run, ir.If(is_entered, (store,)))
     return (*block[:first], *run, *block[beyond:])
 
 

@@ -31,6 +31,8 @@ def _product_in(stmt: ir.Stmt) -> Product | None:
             kind, "+", ir.Binary(_, "*", left, right), total
         ) if total == stmt.target:
             pass
+        case ir.Call(kind, "fma", (left, right, total)) if total == stmt.target:
+            pass
         case ir.Binary(kind, "-", total, ir.Binary(_, "*", left, right)) if total == stmt.target:
             left = arithmetic.unary("-", left)
         case _:

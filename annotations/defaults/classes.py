@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.boundaries import index_tests
 from nomp.annotations.steps.boxing import box_step
 from nomp.annotations.steps.fusion import fuse_step, sole_child
 from nomp.annotations.steps.hardware import map_step
@@ -119,6 +120,7 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
 
     product = _product(nest, band, known)
     if product and nest.launch.prefers(_is_large_product(product, band, known)):
+        yield from _convolution(nest, product, band, known)
         yield product
     inner = _long_loops(nest, band[-1].body)
     moves, on_gpu = _Moves(nest, band, inner), nest.features.has_work_groups
@@ -275,7 +277,11 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
     summing = inner[0] if nest.features.has_work_groups else k
     sums = max(len(walk.written(summing.body) - walk.declared(k.body)), 1)
     inner_first = band[::-1]
-    for j in sorted(inner_first, key=lambda loop: not moves.writes_along(loop)):
+    # A CPU's lanes are fast only if they meet the edges of a padded image together.
+    edges = (
+        walk.variables(*index_tests(k.body)) if window > 1 and not nest.features.has_work_groups else set()
+    )
+    for j in sorted(inner_first, key=lambda loop: (loop.counter in edges, not moves.writes_along(loop))):
         for i in (loop for loop in inner_first if loop is not j):
             left, right = moves.shared_by(j, i, k), moves.shared_by(i, j, k)
             if left and right:
@@ -284,6 +290,21 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
                     "a matrix product", "linalg.gemm", (i, j, k), (left[0], right[0], window, sums), batch
                 )
     return None
+
+
+def _convolution(nest: Nest, product: _Match, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
+    """A product whose neighbouring columns read overlapping windows, and whose rows of pixels share the weights."""
+    (f, x, c), (weights, image, window, sums) = product.loops, product.others
+    if nest.launch.device.type == "cpu" or window == 1 or sums != 1 or c not in band[-1].body:
+        return
+    moves = _Moves(nest, band, [c])
+    for y in product.batch[-1:]:
+        is_layer = weights in moves.shared_by(y, f, c) and image in moves.shared_by(f, y, x, c)
+        is_rectangular = not any(walk.variables(each.start, each.stop) for each in (f, y, x, c))
+        if is_layer and is_rectangular and nest.launch.prefers(_are_large([(y, 8)], band, known)):
+            yield _Match(
+                "a convolution", "linalg.convolution", (f, y, x, c), (image, window), product.batch[:-1]
+            )
 
 
 def _trips(loop: ir.Loop) -> int:

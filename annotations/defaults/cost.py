@@ -25,7 +25,7 @@ GROUP_GRAIN = 34_000
 GUESSED_TRIPS = 16
 GUESSED_WHILE_TRIPS = 64
 _MATH_COST = 16
-_CHEAP_MATH = ("fabs", "fmin", "fmax", "copysign", rows.POINTER, rows.ROW)
+_CHEAP_MATH = ("fabs", "fmin", "fmax", "copysign", "fma", rows.POINTER, rows.ROW)
 _MOST_WORK = 1 << 50
 
 
@@ -126,10 +126,10 @@ def trips(loop: ir.Loop, known: linear.Inputs | None = None) -> Formula | None:
 def operations(stmt: ir.Stmt) -> int:
     """Roughly what the statement costs, without the blocks inside it."""
     parts = walk.subexpressions(*walk.evaluated(stmt))
-    return 1 + sum(_MATH_COST if _is_costly(part) else part.type != ir.INDEX for part in parts) // 2
+    return 1 + sum(_MATH_COST if is_costly(part) else part.type != ir.INDEX for part in parts) // 2
 
 
-def _is_costly(expr: ir.Expr) -> bool:
+def is_costly(expr: ir.Expr) -> bool:
     return isinstance(expr, ir.Call) and expr.function not in _CHEAP_MATH
 
 

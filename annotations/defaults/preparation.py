@@ -9,6 +9,7 @@ from nomp.annotations.steps import deferring
 from nomp.annotations.steps.accumulation import accumulate_step, has_elements_to_hold
 from nomp.annotations.steps.chunking import chunkable, cut_into_chunks
 from nomp.annotations.steps.definition import Call
+from nomp.annotations.steps.hoisting import hoist
 from nomp.annotations.steps.normal_form import name_apart, normalize_step
 from nomp.annotations.steps.steering import is_steerable, steer_step
 from nomp.annotations.steps.sums import accumulations, flags, is_faithful, reduce_step, sole_extremum
@@ -37,6 +38,7 @@ def prepare(nest: Nest) -> None:
         with tiling_time(nest):
             normalize_step(nest)
     name_apart(nest)
+    _hoist_shared_values(nest)
     _free_sums(nest, is_normalised=True)
     if _needs_steering(nest.body, {}):
         before = nest.body
@@ -90,6 +92,15 @@ def _defer_sums(nest: Nest) -> None:
                     f"loop `{loop.name}` stores the terms of its sums, which are added in order"
                 )
             nest.verdicts = verdicts
+
+
+def _hoist_shared_values(nest: Nest) -> None:
+    for loop in [stmt for stmt in nest.body if isinstance(stmt, ir.Loop)]:
+        is_placed = any(each.axis or each.style for each in walk.loops([loop]))
+        if not is_placed and hoist(nest, nest.current(loop), _WORTH_A_VARIANT):
+            nest.calls.append(Call("hoist", [("", "loop", loop.name)]))
+            nest.as_normalised = nest.body
+            nest.decisions.append(f"what the iterations of loop `{loop.name}` share is worked out once")
 
 
 def _may_move_its_ends(nest: Nest, loop: ir.Loop) -> bool:

@@ -19,9 +19,43 @@ _WIDEST_MASKED = 64
 
 def promote_register_tiles(nest: Nest) -> None:
     if not nest.features.has_work_groups:
+        nest.update(lambda loop: _sunk(loop, loop.body) if _is_around_window(loop) else [loop])
         nest.update(lambda loop: _in_parts(nest, _shortened(loop)) if _is_innermost(loop) else [loop])
         nest.update(lambda loop: [_shortened(loop) if _is_wide(loop) else loop])
         nest.update(lambda loop: [replace(loop, style="") if _gains_no_registers(loop) else loop])
+
+
+def _is_around_window(loop: ir.Loop) -> bool:
+    """Whether it goes through a patch of sums, each of which adds up a short loop of its own."""
+    if not _is_patch(loop) or walk.escapes(loop.body):
+        return False
+    sums = walk.written(loop.body) - walk.declared(loop.body)
+    has_window = any(each.style == "unroll" and not each.parallel for each in walk.loops(loop.body))
+    return has_window and all(var.is_expanded for var in sums)
+
+
+def _is_patch(loop: ir.Loop) -> bool:
+    return loop.parallel and loop.style in ("vector", "unroll") and (linear.extent(loop).constant or 0) > 0
+
+
+def _sunk(loop: ir.Loop, block: ir.Block) -> ir.Block:
+    """Move the loop inside all that its iterations do alike.
+
+    The sums then take turns, rather than wait for themselves, and lanes share each test for an image's edge.
+    """
+    first, *rest = block or (None,)
+    varying = {loop.counter} | walk.written(loop.body)
+    if first and not walk.variables(*walk.evaluated(first)) & varying:
+        if (
+            isinstance(first, ir.Declare)
+            and first.var not in varying
+            and isinstance(first.var.type, ir.Scalar)
+        ):
+            return first, *_sunk(loop, tuple(rest))
+        is_window = isinstance(first, ir.Loop) and first.style == "unroll" and not first.parallel
+        if not rest and (is_window or (isinstance(first, ir.If) and not first.otherwise)):
+            return (walk.with_blocks(first, lambda inner: inner and _sunk(loop, inner)),)
+    return (replace(loop, body=block),)
 
 
 def _gains_no_registers(loop: ir.Loop) -> bool:

@@ -84,7 +84,9 @@ def _is_in_parallel_loop(nest: Nest, loop: ir.Loop) -> bool:
 def _is_fixed(nest: Nest, element: ir.Ref, varying: set[ir.Var]) -> bool:
     if not (element.indices and isinstance(element.type, ir.Scalar) and nest.is_in_memory(element.var)):
         return False
-    return not (element.view or nest.may_overlap(element.var) or walk.variables(*walk.operands(element)) & varying)
+    return not (
+        element.view or nest.may_overlap(element.var) or walk.variables(*walk.operands(element)) & varying
+    )
 
 
 def _atomic_sums(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
@@ -104,11 +106,16 @@ def _atomic_sums(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
 
 
 def _summed_first(nest: Nest, loop: ir.Loop, element: ir.Ref) -> ir.Block:
-    total, nothing = ir.Ref(nest.names.var(f"{element.var}_sum", element.type)), combining.identity("+", element.type)
+    total, nothing = (
+        ir.Ref(nest.names.var(f"{element.var}_sum", element.type)),
+        combining.identity("+", element.type),
+    )
 
     def redirected(stmt: ir.Stmt) -> ir.Block:
         is_term = isinstance(stmt, ir.Update) and stmt.target == element
-        return (replace(stmt, target=total, atomic=False) if isinstance(stmt, ir.Update) and is_term else stmt,)
+        return (
+            replace(stmt, target=total, atomic=False) if isinstance(stmt, ir.Update) and is_term else stmt,
+        )
 
     update = ir.Update(element, "+", total, atomic=True, span=element.span)
     return (
@@ -121,7 +128,12 @@ def _summed_first(nest: Nest, loop: ir.Loop, element: ir.Ref) -> ir.Block:
 def _updated_elements(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
     varying = walk.declared([loop]) | nest.changing()
     limits = walk.variables(loop.start, loop.stop)
-    if loop.axis or walk.escapes(loop.body) or limits & walk.written([loop]) or any(map(nest.may_overlap, limits)):
+    if (
+        loop.axis
+        or walk.escapes(loop.body)
+        or limits & walk.written([loop])
+        or any(map(nest.may_overlap, limits))
+    ):
         return []
     always = _stored_always(nest, loop.body)
     return [
@@ -204,7 +216,10 @@ def _held(nest: Nest, loop: ir.Loop, element: ir.Ref, block: ir.Block) -> ir.Blo
         isinstance(start, ir.Assign) and start.target == element and element not in walk.refs(start.value)
     )
     run = walk.rewrite_block(block[first:beyond], lambda expr: total if expr == element else expr)
-    load, store = ir.Declare(total.var, None if is_fresh else element), ir.Assign(element, total, element.span)
+    load, store = (
+        ir.Declare(total.var, None if is_fresh else element),
+        ir.Assign(element, total, element.span),
+    )
     is_entered = build.binary("<", loop.start, loop.stop)
     if is_stored or _is_never_empty(nest, loop):
         run = (load, *run, store)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.hardware import ALL_ITEMS
 from nomp.annotations.steps.origins import with_early_loads
+from nomp.annotations.steps.vectors import is_small
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -172,7 +173,7 @@ def _has_separate_rows(nest: Nest, tile: Tile) -> bool:
 def storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
     """The innermost loop's dimension comes last. A CPU gains nothing along an unrolled loop."""
     depth = {
-        linear.counter(inner): -1 if on_cpu and inner.style == "unroll" else position
+        linear.counter(inner): -1 if on_cpu and _is_written_out(inner) else position
         for position, inner in enumerate(walk.loops(loop.body))
     }
 
@@ -180,6 +181,10 @@ def storage_order(loop: ir.Loop, tile: Tile, *, on_cpu: bool) -> list[int]:
         return max((depth[atom] for row in tile.subscripts.values() for atom in row[k].atoms), default=-1), -k
 
     return sorted(range(len(tile.extents)), key=innermost)
+
+
+def _is_written_out(loop: ir.Loop) -> bool:
+    return loop.style == "unroll" or (is_small(loop) and not loop.parallel)
 
 
 def has_bank_conflicts(loop: ir.Loop, tile: Tile, order: list[int], row_bytes: int) -> bool:

@@ -24,7 +24,7 @@ from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
 from nomp.kernels.ir import arithmetic, build, walk
-from nomp.kernels.ir.speculation import is_harmless, may_trap
+from nomp.kernels.ir.speculation import is_harmless, may_trap, sure_operands
 
 # One spare element after this many keeps rows of an even length in different banks.
 _BANKS = 16
@@ -145,19 +145,14 @@ def _terms(expr: ir.Expr, entry: ir.Var, varying: set[ir.Var]) -> Iterator[ir.Ex
     if not used & varying and isinstance(expr.type, ir.Scalar):
         yield expr
         return
-    for operand in _sure_operands(expr):
+    for operand in sure_operands(expr):
         yield from _terms(operand, entry, varying)
-
-
-def _sure_operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
-    is_choice = isinstance(expr, ir.Select) or (isinstance(expr, ir.Binary) and expr.op in ("&&", "||"))
-    return walk.operands(expr)[: 1 if is_choice else None]
 
 
 def _always_evaluated(*exprs: ir.Expr) -> Iterator[ir.Expr]:
     for expr in exprs:
         yield expr
-        yield from _always_evaluated(*_sure_operands(expr))
+        yield from _always_evaluated(*sure_operands(expr))
 
 
 @step(

@@ -24,6 +24,12 @@ def may_trap(expr: ir.Expr) -> bool:
     return (build.constant(least) or 0) <= 0
 
 
+def sure_operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
+    """Those that it evaluates whatever their values."""
+    is_choice = isinstance(expr, ir.Select) or (isinstance(expr, ir.Binary) and expr.op in ("&&", "||"))
+    return walk.operands(expr)[: 1 if is_choice else None]
+
+
 def with_safe_divisors(expr: ir.Expr) -> ir.Expr:
     """Divide by 1 in place of 0. A subscript that loads nothing is left for the launch to bound."""
     if isinstance(expr, ir.Ref) and not any(ref.indices for ref in walk.refs(*expr.indices)):

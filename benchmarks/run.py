@@ -38,6 +38,7 @@ SUITES: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "gpu-numba": partial(calls.beside_numba, backend="cuda"),
     "gpu-programs": suites.programs_on_gpu,
     "gpu-openacc": suites.openacc_on_gpu,
+    "gpu-bare": suites.bare_on_gpu,
     "gpu-roofline": partial(suites.rooflines, backend="cuda"),
     "gpu-sequences": partial(suites.sequences, backend="cuda"),
     "gpu-steps": partial(suites.steps, backend="cuda"),

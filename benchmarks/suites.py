@@ -229,6 +229,16 @@ def openacc_on_gpu(bench: Bench) -> Iterator[Row]:
     yield from _summary(rows, "-fopenacc", 4)
 
 
+def bare_on_gpu(bench: Bench) -> Iterator[Row]:
+    for name in ("spmv_cg", "image_edges"):
+        source = HERE / "programs" / f"{name}.c"
+        builds = ([], ["-DANNOTATED"], ["-DPEER_ACC", "-fopenacc"])
+        bare, *others = (_gpu_seconds(bench, source, bench.nomp(source, *flags)) for flags in builds)
+        yield versus(
+            f"`{name}`, bare", "the better of its annotations and its OpenACC", min(others), bare, 0.8
+        )
+
+
 def _cuda_peer(bench: Bench, *flags: str) -> Path:
     name = "cuda-float" if FLOAT in flags else "cuda-double"
     precision = [flag for flag in flags if flag == FLOAT]

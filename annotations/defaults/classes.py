@@ -293,7 +293,7 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
 
 
 def _convolution(nest: Nest, product: _Match, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
-    """A product whose neighbouring columns read overlapping windows, and whose rows of pixels share the weights."""
+    """A product with a window, whose rows of pixels share the weights."""
     (f, x, c), (weights, image, window, sums) = product.loops, product.others
     if nest.launch.device.type == "cpu" or window == 1 or sums != 1 or c not in band[-1].body:
         return

@@ -30,8 +30,8 @@ def accumulate_step(nest: Nest, loop: LoopName) -> None:
 
     A GPU also keeps one that only some trips update, and its array can then no longer be cached. An element
     that the loop may also reach through another subscript stays in memory. Inside a parallel loop, `atomic`
-    sums into one element are added up first, and then applied once. A short inner loop that goes through a few
-    such elements is written out.
+    sums into one element are added up first, and then applied once. A short inner loop that goes through a
+    few such elements is written out.
     """
     for each in nest.loops(loop):
         if (plain := _written_out(nest, each)) is not each:

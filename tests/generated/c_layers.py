@@ -27,7 +27,9 @@ class Layers(Writer):
         def loops(order):
             return " ".join(f"for (int {each} = 0; {each} < {ends[each]}; {each}++)" for each in order)
 
-        sizes = ", ".join(f"int {name}" for name in ["images", "filters", "rows", "columns", "depth", "h", "w"])
+        sizes = ", ".join(
+            f"int {name}" for name in ["images", "filters", "rows", "columns", "depth", "h", "w"]
+        )
         out = "out[((b * filters + f) * rows + y) * columns + x]"
         with self.block(
             f"static void kernel_@({sizes}, const {type} *in, const {type} *weights, {type} *out)"

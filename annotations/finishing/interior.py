@@ -78,6 +78,10 @@ def _is_tile(stmt: ir.Stmt, on_gpu: bool) -> bool:
         return False
     if not on_gpu:
         return any(loop.style or loop.axis for loop in walk.loops([stmt]))
+    if stmt.style == "unroll" and stmt.parallel and linear.extent(stmt).constant != 1:
+        return any(isinstance(each, ir.If) and each.is_tile_guard for each in stmt.body) and not rolled_loops(
+            stmt.body
+        )
     repeats = any(
         each.style == "unroll" and linear.extent(each).constant != 1 for each in walk.loops(stmt.body)
     )

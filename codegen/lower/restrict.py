@@ -11,16 +11,17 @@ from nomp.kernels.ir import walk
 def unrestricted(body: ir.Block, outside: set[ir.Var], *, on_gpu: bool) -> set[ir.Var]:
     """Arrays that overlap nothing, and still must not be."""
     every = list(walk.statements(body))
-    if any(isinstance(stmt, ir.Barrier) and stmt.is_global for stmt in every):
-        return outside  # a compiler may keep `restrict` data in registers across a barrier
+    written = walk.written(body) & outside
+    # A compiler may keep `restrict` data in registers across a barrier.
+    shared = written if any(isinstance(stmt, ir.Barrier) and stmt.is_global for stmt in every) else set()
     if not on_gpu:
-        return set()
+        return shared
     # NVIDIA's compiler turns `c ? a[i] : x[j]` into one load from either address, and sends that through
     # the read-only cache if `x` qualifies. It then misses earlier stores to `a`.
-    written, found = walk.written(body) & outside, set()
+    found: set[ir.Var] = set()
     for one, other in _alternatives(every):
         found |= (other - one if one & written else set()) | (one - other if other & written else set())
-    return found - written
+    return found - written | shared
 
 
 def _alternatives(statements: list[ir.Stmt]) -> Iterator[tuple[set[ir.Var], set[ir.Var]]]:

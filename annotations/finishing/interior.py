@@ -55,7 +55,8 @@ def version_interior_tiles(nest: Nest) -> None:
             # Among caches the copies in and out are versioned one by one, and the arithmetic stays single.
             if has_caches and not caches and linear.extent(stmt).constant:
                 return versioned((stmt,), middle, lambda fast: fast) or stmt
-        is_chosen = is_chosen and not is_lane and any(_is_tile(each, on_gpu) for each in stmt.body)
+        holds_tile = any(_is_tile(each, on_gpu) for each in stmt.body) or (on_gpu and _takes_turns(stmt))
+        is_chosen = is_chosen and not is_lane and holds_tile
         if is_chosen and (choice := versioned(stmt.body, inside, lambda fast: visit(fast, inside))):
             return replace(stmt, body=(choice,))
         return replace(stmt, body=visit(stmt.body, inside))
@@ -78,14 +79,17 @@ def _is_tile(stmt: ir.Stmt, on_gpu: bool) -> bool:
         return False
     if not on_gpu:
         return any(loop.style or loop.axis for loop in walk.loops([stmt]))
-    if stmt.style == "unroll" and stmt.parallel and linear.extent(stmt).constant != 1:
-        return any(isinstance(each, ir.If) and each.is_tile_guard for each in stmt.body) and not rolled_loops(
-            stmt.body
-        )
     repeats = any(
         each.style == "unroll" and linear.extent(each).constant != 1 for each in walk.loops(stmt.body)
     )
     return is_local(stmt) and all(map(is_local, rolled_loops(stmt.body))) and repeats
+
+
+def _takes_turns(loop: ir.Loop) -> bool:
+    """Whether one work item runs it, a few points to a trip. Their loads overlap only if none is guarded."""
+    points = loop.body[0] if len(loop.body) == 1 and not (loop.style or loop.axis) else None
+    is_unrolled = isinstance(points, ir.Loop) and points.style == "unroll" and points.parallel
+    return is_unrolled and not rolled_loops(loop.body)
 
 
 def _typical(poly: IndexPoly, middle: Point) -> int:

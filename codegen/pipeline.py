@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from nomp.annotations.defaults import cost
 from nomp.annotations.defaults.venue import is_faster_on_host
 from nomp.annotations.finishing.idle_guards import remove_idle_guards
 from nomp.annotations.finishing.interior import version_interior_tiles
@@ -25,7 +26,7 @@ from nomp.codegen.targets.handwritten import handwritten_variant
 from nomp.codegen.targets.registry import target_for
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
-from nomp.kernels.ir import formula, walk
+from nomp.kernels.ir import combining, formula, walk
 from nomp.kernels.ir.formula import Formula
 from nomp.kernels.launch import HOST, Launch
 
@@ -55,6 +56,9 @@ LOWERING: tuple[Callable[[Lowering], None], ...] = (
     passes.narrow_indices,
 )
 
+# Operations that one thread does in about a millisecond.
+_SHORT_REGION = 1 << 21
+
 
 @dataclass(frozen=True, slots=True)
 class Compilation:
@@ -63,7 +67,12 @@ class Compilation:
 
 
 def compile_variant(kernel: ir.Kernel, launch: Launch) -> Compilation:
-    compiled = _for_device(kernel, launch)
+    try:
+        compiled = _for_device(kernel, launch)
+    except NompError as error:
+        if error.diagnostic.rule != "unsupported-type" or not (hosted := _with_hosts_types(kernel, launch)):
+            raise
+        return hosted
     return _for_host(kernel, compiled) or compiled
 
 
@@ -114,6 +123,33 @@ def _for_host(kernel: ir.Kernel, on_device: Compilation) -> Compilation | None:
         visits=visits,
     )
     return Compilation(nest, variant)
+
+
+def _with_hosts_types(kernel: ir.Kernel, launch: Launch) -> Compilation | None:
+    """For a short OpenACC region. With a long one, the whole program is better off on the CPU."""
+    if kernel.dialect != "openacc" or kernel.annotations or kernel.has_rows or not launch.may_visit_host():
+        return None
+    target = target_for(HOST)
+    hosted = run_passes(Nest(kernel, replace(launch, device=HOST), target), target, placing=_sum_in_place)
+    nest = hosted.nest
+    if hosted.variant.scratch or nest.checked or nest.aliases.clashes or not (visits := _visits(nest)):
+        return None
+    is_short = formula.at_most(cost.work(nest.as_proved[1], {}), _SHORT_REGION)
+    if not launch.branch_on(formula.every([is_short, *(each.derived for each in nest.footprints.values())])):
+        return None
+    nest.decisions.append("the kernel needs a type that the device lacks, so it runs on the host")
+    return Compilation(nest, replace(hosted.variant, visits=visits))
+
+
+def _sum_in_place(nest: Nest) -> None:
+    """A visit to the host has no memory for partial sums."""
+
+    def plain(stmt: ir.Stmt) -> list[ir.Stmt]:
+        if isinstance(stmt, ir.Update):
+            return [ir.Assign(stmt.target, combining.combined(stmt.op, stmt.target, stmt.value), stmt.span)]
+        return [replace(stmt, parallel=False) if isinstance(stmt, ir.Loop) else stmt]
+
+    nest.body = walk.transform(nest.body, plain)
 
 
 def _visits(nest: Nest) -> tuple[plan.Visit, ...]:

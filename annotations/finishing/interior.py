@@ -86,8 +86,9 @@ def _is_tile(stmt: ir.Stmt, on_gpu: bool) -> bool:
 
 
 def _takes_turns(loop: ir.Loop) -> bool:
-    """Whether one work item runs it, a few points to a trip. Their loads overlap only if none is guarded."""
-    points = loop.body[0] if len(loop.body) == 1 and not (loop.style or loop.axis) else None
+    """Whether a work item walks a sparse row, a few points to a trip. Guards would keep their loads apart."""
+    is_open_ended = arithmetic.loads_array(loop.stop) and not (loop.style or loop.axis)
+    points = loop.body[0] if len(loop.body) == 1 and is_open_ended else None
     is_unrolled = isinstance(points, ir.Loop) and points.style == "unroll" and points.parallel
     return is_unrolled and not rolled_loops(loop.body)
 

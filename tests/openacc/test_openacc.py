@@ -87,3 +87,22 @@ def test_clang_builds_the_same_program(tmp_path):
 def test_the_manual_example_runs(tmp_path):
     example = re.search(r"```c\n(.*?)```", (support.ROOT / "docs/openacc.md").read_text(), re.S)[1]
     assert len(support.check_against_cc(example, tmp_path, flags=["-fopenacc"]).parallel) == 2
+
+
+def test_a_short_region_borrows_a_type_that_the_device_lacks_from_the_host(backend, tmp_path):
+    source = """
+    #include <stdio.h>
+    int main(void) {
+      static long double a[100];
+      static double b[100];
+      long double total = 1;
+    #pragma acc data copyout(a) create(b)
+      {
+    #pragma acc parallel loop
+        for (int i = 0; i < 100; i++) b[i] = i;
+    #pragma acc parallel loop reduction(+: total)
+        for (int i = 0; i < 100; i++) total += a[i] = b[i] + 0x1p-56L;
+      }
+      printf("%d %.0Lf\\n", a[99] > 99, total);
+    }"""
+    support.check_against_cc(source, tmp_path, backend, flags=["-fopenacc"])

@@ -37,7 +37,6 @@ def version_interior_tiles(nest: Nest) -> None:
         return
     on_gpu = nest.features.has_work_groups
     has_caches = any(var.space for var in walk.declared(nest.body))
-    counters = {loop.counter for loop in walk.loops(nest.body)}
 
     def visit(block: ir.Block, middle: Point) -> ir.Block:
         return tuple(statement(stmt, middle) for stmt in block)
@@ -56,9 +55,7 @@ def version_interior_tiles(nest: Nest) -> None:
             # Among caches the copies in and out are versioned one by one, and the arithmetic stays single.
             if has_caches and not caches and linear.extent(stmt).constant:
                 return versioned((stmt,), middle, lambda fast: fast) or stmt
-        holds_tile = any(_is_tile(each, on_gpu) for each in stmt.body) or (
-            on_gpu and _takes_turns(stmt, counters)
-        )
+        holds_tile = any(_is_tile(each, on_gpu) for each in stmt.body) or (on_gpu and _takes_turns(stmt))
         is_chosen = is_chosen and not is_lane and holds_tile
         if is_chosen and (choice := versioned(stmt.body, inside, lambda fast: visit(fast, inside))):
             return replace(stmt, body=(choice,))
@@ -88,14 +85,11 @@ def _is_tile(stmt: ir.Stmt, on_gpu: bool) -> bool:
     return is_local(stmt) and all(map(is_local, rolled_loops(stmt.body))) and repeats
 
 
-def _takes_turns(loop: ir.Loop, counters: set[ir.Var]) -> bool:
-    """Whether a work item walks a sparse row, a few points to a trip. Guards would keep their loads apart."""
-    is_open_ended = any(ref.var not in counters for ref in walk.refs(loop.stop)) and not (
-        loop.style or loop.axis
-    )
-    points = loop.body[0] if len(loop.body) == 1 and is_open_ended else None
-    is_unrolled = isinstance(points, ir.Loop) and points.style == "unroll" and points.parallel
-    return is_unrolled and not rolled_loops(loop.body)
+def _takes_turns(loop: ir.Loop) -> bool:
+    """Whether a work item adds up a row, a few points to a trip. Guards would keep their loads apart."""
+    points = loop.body[0] if len(loop.body) == 1 and not (loop.style or loop.axis) else None
+    is_unrolled = isinstance(points, ir.Loop) and points.style == "unroll" and not rolled_loops(loop.body)
+    return is_unrolled and any(isinstance(stmt, ir.Update) for stmt in walk.statements(loop.body))
 
 
 def _typical(poly: IndexPoly, middle: Point) -> int:

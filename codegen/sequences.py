@@ -8,6 +8,7 @@ from dataclasses import replace
 from nomp.annotations import tuning
 from nomp.annotations.defaults import cost
 from nomp.annotations.defaults.sequences import fuse_sweeps
+from nomp.annotations.defaults.time_tiles import tile_time
 from nomp.annotations.nest import Nest
 from nomp.annotations.schedule import schedule
 from nomp.codegen import pipeline, plan
@@ -49,7 +50,7 @@ def _fused(members: Sequence[ir.Kernel], launch: Launch, repeats: bool) -> plan.
     nest = Nest(unified(concatenated(members, repeats=repeats), launch), launch, target)
     variant = pipeline.run_passes(nest, target, _place_periods if repeats else _place_once).variant
     has_host_loop = any(isinstance(step, plan.Repeat) for step in variant.steps)
-    if nest.checked or (has_host_loop and not target.replays_launches):
+    if nest.checked or (has_host_loop and not target.replays_launches and not nest.time_tiles):
         raise _NoGain
     return replace(variant, slowdowns=())
 
@@ -67,19 +68,29 @@ def _place_once(nest: Nest) -> None:
 
 
 def _place_periods(nest: Nest) -> None:
-    """Tiny launches share one work group, and brief ones are replayed as a graph."""
+    """Tiny launches share one work group, brief ones are replayed as a graph, and large ones tiled in time."""
     periods = nest.body[-1] if nest.body else None
     if not isinstance(periods, ir.Loop) or periods.name != PERIOD:
         raise _NoGain
+    if not all(each.parallel for each in periods.body if isinstance(each, ir.Loop)):
+        raise _NoGain
+    fuse_sweeps(nest, periods)
+    if not _is_bound_by_launches(nest, nest.current(periods)) and not _tile_in_time(nest):
+        raise _NoGain
+    _schedule(nest)
+
+
+def _is_bound_by_launches(nest: Nest, periods: ir.Loop) -> bool:
     most = _MOST_REPLAYED_WORK if nest.features.replays_launches else cost.GROUP_GRAIN
     is_brief = formula.less(cost.work(periods.body, {}), most)
     is_frequent = formula.at_most(_FEWEST_PERIODS, cost.trips(periods) or 0)
-    if not nest.features.has_work_groups or not nest.launch.prefers(formula.every([is_brief, is_frequent])):
-        raise _NoGain
-    fuse_sweeps(nest, periods)
-    if not all(each.parallel for each in nest.current(periods).body if isinstance(each, ir.Loop)):
-        raise _NoGain
-    _schedule(nest)
+    return nest.features.has_work_groups and nest.launch.prefers(formula.every([is_brief, is_frequent]))
+
+
+def _tile_in_time(nest: Nest) -> bool:
+    if not nest.kernel.annotations:
+        tile_time(nest)
+    return bool(nest.time_tiles)
 
 
 def _schedule(nest: Nest) -> None:

@@ -10,7 +10,7 @@
 
 /* One work group of a GPU can do `TINY_BYTES`, and `BRIEF_BYTES` take no longer to run than to launch. */
 enum { TINY_BYTES = 1 << 17, BRIEF_BYTES = 1 << 24 };
-enum { MOST_PERIODS = 32, MOST_BRIEF_PERIODS = 257 }; /* one trip is made before a graph is replayed */
+enum { MOST_PERIODS = 64, MOST_BRIEF_PERIODS = 257 }; /* one trip is made before a graph is replayed */
 /* In seconds. */
 static const double PER_LAUNCH = 3e-6, PER_CPU_BYTE = 1 / 30e9, PER_GPU_BYTE = 1 / 2e12;
 

@@ -82,3 +82,8 @@ def test_sweeps_that_share_an_annotation_are_fused_under_it(tmp_path):
     outcome = check_against_cc(ROOT / "benchmarks/steps.c", tmp_path, env=EAGER)
     names = {name.rpartition("_")[0] for name in fused(outcome)}
     assert names == {"copy", "scale_and_add", "add_scaled", "weighted_dot"}
+
+
+def test_a_host_loop_around_a_large_stencil_is_tiled_in_time(tmp_path):
+    step = check_against_cc(Path(__file__).with_name("swapped_grids.c"), tmp_path).kernels["step"]
+    assert step["launches"] == 31 > step["fused_launches"] > step["device_launches"]

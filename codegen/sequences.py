@@ -68,7 +68,7 @@ def _place_once(nest: Nest) -> None:
 
 
 def _place_periods(nest: Nest) -> None:
-    """Tiny launches share one work group, brief ones are replayed as a graph, and large ones tiled in time."""
+    """Tiny launches share a work group, brief ones are replayed as a graph, and large ones tiled in time."""
     periods = nest.body[-1] if nest.body else None
     if not isinstance(periods, ir.Loop) or periods.name != PERIOD:
         raise _NoGain

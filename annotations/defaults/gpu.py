@@ -15,17 +15,20 @@ from nomp.annotations.nest import Nest
 from nomp.annotations.steps.fusion import fuse_step, sole_child
 from nomp.annotations.steps.hardware import RESERVED_LOCAL_BYTES, map_step, unroll_step
 from nomp.annotations.steps.order import reorder_step
-from nomp.annotations.steps.tiling import split_step
+from nomp.annotations.steps.tiling import peel_step, split_step
 from nomp.annotations.steps.vectors import is_small, rolled_loops, unrolled_size
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir.speculation import is_harmless
 
 _GROUP = 256
 _WARP = 32
 _WIDE_ROW = 48
 _MANY_ROWS = 1 << 15
 _BYTES_PER_ITEM = 16
+_TRIPS_PER_TEST = 8
+_LIGHT_SEARCH = 12
 
 
 def schedule_loop(nest: Nest, name: str, *, launchable: bool, cooperative: bool) -> None:
@@ -42,6 +45,26 @@ def schedule_loop(nest: Nest, name: str, *, launchable: bool, cooperative: bool)
         _group_per_iteration(nest, names, [loop.name for loop in inner])
     else:
         _item_per_point(nest, names)
+        for search in [loop for loop in walk.loops(leaf.body) if _is_long_search(nest, loop)]:
+            with nest.attempt():
+                peel_step(nest, search.name, _TRIPS_PER_TEST)
+                unroll_step(nest, split_step(nest, search.name, _TRIPS_PER_TEST)[1])
+
+
+def _is_long_search(nest: Nest, loop: ir.Loop) -> bool:
+    """A little arithmetic that may stop early. GPU compilers unroll that only if its limit is a constant."""
+    every, trips = list(walk.statements(loop.body)), cost.trips(loop)
+    if nest.features.emulates_work_groups or not walk.escapes(loop.body) or isinstance(trips, int | None):
+        return False
+    parts = list(walk.expressions(loop.body))
+    if (
+        len(every) > _LIGHT_SEARCH
+        or rolled_loops(loop.body)
+        or not is_harmless(*parts)
+        or any(map(cost.is_costly, parts))
+    ):
+        return False
+    return nest.launch.prefers(formula.at_most(8 * _TRIPS_PER_TEST, trips))
 
 
 def _contends(loop: ir.Loop) -> bool:

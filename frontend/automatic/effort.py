@@ -75,7 +75,7 @@ def likely_trips(unit: Unit, loop: Node) -> float:
 
 
 def changed_name(node: Node) -> str:
-    if isinstance(node, c_ast.Decl):
+    if isinstance(node, c_ast.Decl | c_ast.Enumerator):
         return str(node.name)
     target = changed_by(node)
     return target.name if isinstance(target, c_ast.ID) else ""

@@ -17,7 +17,7 @@ from nomp.grammar.diagnostics import NompError, Span
 from nomp.grammar.directives.openacc import ATOMIC_CLAUSES
 from nomp.grammar.directives.syntax import Line
 from nomp.kernels import ir
-from nomp.kernels.ir import walk
+from nomp.kernels.ir import arithmetic, walk
 
 _EXAMPLES = {
     "read": "`v = x;`",
@@ -152,8 +152,19 @@ def built_in(ctx: Context, name: str, call: Node) -> Value | None:
     if _is_statement(ctx, call):
         ctx.emit(*make_atomic(ctx, tuple(block), ctx.span))
         return Nothing()
-    old, new = _exchange(ctx, block, ctype, ctx.span)
+    old, new = _exchange(ctx, [*block[:-1], *map(_wrapping, block[-1:])], ctype, ctx.span)
     return old if found[1] else new
+
+
+def _wrapping(stmt: ir.Stmt) -> ir.Stmt:
+    """These functions' signed sums wrap, where a C compiler would take it that they cannot."""
+    if not isinstance(stmt, ir.Assign) or not isinstance(value := stmt.value, ir.Binary):
+        return stmt
+    signed = arithmetic.scalar(value)
+    if not (unsigned := {ir.INT: ir.UINT, ir.LONG: ir.ULONG}.get(signed)):
+        return stmt
+    left, right = (arithmetic.cast(unsigned, each) for each in (value.left, value.right))
+    return replace(stmt, value=arithmetic.cast(signed, arithmetic.binary(value.op, left, right)))
 
 
 def _is_statement(ctx: Context, node: Node) -> bool:

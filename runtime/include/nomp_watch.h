@@ -20,6 +20,8 @@ void nomp_watch_register(void (*function)(void));
 /* Before the host uses these bytes, and before it passes a pointer to the C library. */
 void nomp_watch_touch(unsigned long address, unsigned long size, int writes);
 void nomp_watch_pass(unsigned long pointer, int access);
+/* Before it reads a pointer that the source may not have: whether there is memory at this address. */
+int nomp_watch_has_pointer(unsigned long address);
 /* After each argument of a call, if another may have launched kernels. */
 struct nomp_passed {
   unsigned long pointer;

@@ -52,11 +52,14 @@ bool host_has(struct range range) {
 
 bool may_read(struct range range) {
   enum { PAGE = 4096 };
-  static uintptr_t seen[256];
-  uintptr_t page = (range.end - 1) / PAGE, *slot = &seen[page % COUNT(seen)];
-  if (page && *slot != page && host_has(range))
+  static _Atomic uintptr_t seen[256]; /* host code asks without the lock */
+  uintptr_t page = (range.end - 1) / PAGE;
+  _Atomic uintptr_t *slot = &seen[page % COUNT(seen)];
+  if (!page || (*slot != page && !host_has(range)))
+    return false;
+  if (*slot != page)
     *slot = page;
-  return page && *slot == page;
+  return true;
 }
 
 static bool holds(const struct mapping *mapping, struct range range) {

@@ -1,4 +1,5 @@
 /* The entry points of watched host code; see nomp_watch.h. */
+#include <errno.h>
 #include <printf.h>
 #include <stdarg.h>
 
@@ -69,6 +70,15 @@ void nomp_watch_touch(unsigned long address, unsigned long size, int writes) {
   struct range range = range_from(address, 0, (int64_t)size);
   if (is_watcher && needs_lock_to_touch(range, writes))
     UNDER_LOCK(kept_touch(range, writes));
+}
+
+int nomp_watch_has_pointer(unsigned long address) {
+  int saved_errno = errno;
+  bool is_there = may_read(range_from(address, 0, sizeof(void *)));
+  errno = saved_errno;
+  if (is_there)
+    nomp_watch_touch(address, sizeof(void *), 0);
+  return is_there;
 }
 
 /* Of the stack, only announced variables are kept, but any part may be mapped. */

@@ -54,7 +54,10 @@ static int nested(int x) { return x < 9 ? x : nested(x / 2); }
 static long integral(int (*f)(int)) {
   long sum = 0;
 #pragma omp parallel for reduction(+ : sum)
-  for (int j = 0; j < ROWS; j++) sum += f(j);
+  for (int j = 0; j < ROWS; j++) {
+    enum { ONCE = 1 }; /* which the host's estimate of the work cannot name */
+    for (int k = 0; k < ONCE; k++) sum += f(j);
+  }
   return sum;
 }
 
@@ -71,7 +74,7 @@ static void own_bins(void) {
 }
 
 static long built_ins(void) {
-  int length = 0;
+  int length = 0, wraps = 2147483600;
   long left = 1L << 40, seen = 0, total = 0;
   unsigned bits = 0;
 #pragma omp parallel for reduction(+ : seen)
@@ -80,6 +83,7 @@ static long built_ins(void) {
     __atomic_fetch_add(counts + j % 5, 2, __ATOMIC_RELAXED);
     if (j % 7 == 0) __sync_fetch_and_or(&bits, 1u << j % 20);
     seen += ({ __atomic_sub_fetch(&left, 1, __ATOMIC_SEQ_CST); }) % 4096;
+    seen += __sync_add_and_fetch(&wraps, 1) < 0;
   }
   for (int k = 0; k < length; k++) total += queue[k];
   return total + length + left + seen + bits;

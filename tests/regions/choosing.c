@@ -76,6 +76,7 @@ int main(void) {
     member(&(struct model){laws}, N);
     member(&(struct model){laws + 1}, N);
     member(NULL, 0);
+    member(&(struct model){(struct law *)(1ul << 46)}, 0);
     global();
     changes_global();
     changes_member(laws[0]);

@@ -36,8 +36,10 @@ def tiling_time(nest: Nest) -> Iterator[None]:
 
             if plan := best_plan(nest, loop, is_large=is_large):
                 plans[loop.counter] = plan
-    if plans:
-        nest.update(lambda loop: [replace(loop, claim="sequential") if loop.counter in plans else loop])
+    if kept := walk.declared(
+        each for each in nest.body if isinstance(each, ir.Loop) and each.counter in plans
+    ):
+        nest.update(lambda loop: [replace(loop, claim="sequential") if loop.counter in kept else loop])
     yield
     for plan in plans.values():
         plan()

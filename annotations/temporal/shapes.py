@@ -21,7 +21,7 @@ from nomp.kernels.analysis.polyhedral.model import Unsuited
 from nomp.kernels.ir import formula, walk
 
 # What a multiprocessor does in a cycle, as far as such kernels attain it.
-_BYTES, _LOCAL_BYTES, _INSTRUCTIONS = 13, 77, 77
+_BYTES, _CACHED_BYTES, _LOCAL_BYTES, _INSTRUCTIONS = 13, 88, 77, 77
 _LATENCY = 2200
 _REGISTERS, _MOST_REGISTERS, _RESIDENT_ITEMS = 1 << 16, 168, 2048
 # Instructions for the edge tests and moves of one point, and for a function of <math.h> or a division.
@@ -83,7 +83,8 @@ def _plain_time(stencil: Stencil) -> float:
     read = {ref for stmt in walk.statements(stencil.sweep.body) for ref in walk.refs(*walk.evaluated(stmt))}
     grids = [*{stencil.places[ref][0] for ref in read & stencil.places.keys()}, *stencil.writes]
     moved = sum(grid.var.element.size for grid in grids) + _bytes_apart(stencil)
-    return max(moved / _BYTES, (_operations(stencil) + len(read) + _OVERHEAD) / _INSTRUCTIONS)
+    cached = sum(ref.type.size for ref in read if ref.indices) / _CACHED_BYTES
+    return max(moved / _BYTES, cached, (_operations(stencil) + len(read) + _OVERHEAD) / _INSTRUCTIONS)
 
 
 def _bytes_apart(stencil: Stencil) -> int:

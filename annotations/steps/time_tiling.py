@@ -69,6 +69,7 @@ def overlap_time_step(
         nest,
         loop,
         lambda cycle: tiling.put_in_overlapped_tiles(cycle, fields.as_stencils(cycle), depth, shape),
+        has_fixed_offsets=True,
     )
 
 
@@ -78,7 +79,7 @@ def _require_sizes(nest: Nest, *sizes: int) -> None:
         raise NompError("bad-step", message, nest.kernel.span, f"use positive numbers below {_LARGEST}")
 
 
-def _tile(nest: Nest, name: str, put: Callable[[Cycle], None]) -> None:
+def _tile(nest: Nest, name: str, put: Callable[[Cycle], None], *, has_fixed_offsets: bool = False) -> None:
     """A launch in which one of the loops is empty keeps them as they are."""
     from nomp.annotations.language.interpreter import Restriction
     from nomp.annotations.temporal.sweeps import Cycle, analysing, require_plain
@@ -94,7 +95,7 @@ def _tile(nest: Nest, name: str, put: Callable[[Cycle], None]) -> None:
             require_plain(nest, loop)
             refusal = Restriction
             with analysing(nest):
-                put(Cycle(nest, nest.current(loop)))
+                put(Cycle(nest, nest.current(loop), has_fixed_offsets=has_fixed_offsets))
         except Unsuited as reason:
             message = f"loop `{name}` cannot be tiled in time: {reason}"
             raise refusal("bad-step", message, loop.span, "leave this step out") from None

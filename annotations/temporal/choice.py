@@ -24,7 +24,7 @@ def best_plan(nest: Nest, loop: ir.Loop, *, is_large: bool) -> Plan | None:
     cycle = None
     try:
         with analysing(nest):
-            found = Cycle(nest, loop)
+            found = Cycle(nest, loop, has_fixed_offsets=nest.features.has_work_groups)
             if not any(map(found.lag, range(found.rank))):
                 raise Unsuited("its points have no neighbours, or only far ones")
         cycle = found

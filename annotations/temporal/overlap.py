@@ -348,7 +348,8 @@ class _Pass:
         body = walk.substitute(walk.rewrite_block(stencil.sweep.body, _replacing(held)), counters)
         is_inside = _all(_inside(stencil.box, position))
         yield from (ir.Assign(ref, before(grid, HERE)) for grid, ref in after.items())
-        if any(ref.indices and ref not in held for ref in walk.references(stencil.sweep.body)):
+        loads = any(ref.indices and ref not in held for ref in walk.references(stencil.sweep.body))
+        if loads or not all(stencil.sweep.loops):
             yield ir.If(is_inside, self._names.copy(body))
             return
         yield from self._names.copy(body)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.vectors import is_small
+from nomp.annotations.temporal.respelling import in_rows, with_choices_outside, without_short_loops
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.atoms import Poly
@@ -34,13 +34,13 @@ def period_of(loop: ir.Loop) -> int:
     return period
 
 
-def by_periods(nest: Nest, loop: ir.Loop, period: int, count: Formula) -> ir.Loop:
+def by_periods(nest: Nest, loop: ir.Loop, period: int, count: Formula, *, has_fixed_offsets: bool) -> ir.Loop:
     """A loop from 0 over `count` periods. Each trip is under an `if`, since the last period may be cut short.
-    Short inner loops are written out too."""
+    With `has_fixed_offsets`, a clamped subscript becomes a choice of elements."""
     counter = nest.names.var("period")
     first = linear.expand(loop.start) + linear.expand(ir.Ref(counter)) * period
     trips = (linear.rebuild(first + trip) for trip in range(period))
-    once = _without_windows(nest, loop.body)
+    once = without_short_loops(loop.body, nest.names)
     body = tuple(
         ir.If(
             build.binary("<", trip, loop.stop), nest.names.copy(walk.substitute(once, {loop.counter: trip}))
@@ -51,22 +51,15 @@ def by_periods(nest: Nest, loop: ir.Loop, period: int, count: Formula) -> ir.Loo
     block = nest.replaced(loop, [whole])
     settled = iter(_Phases(nest, block, counter).settled)
     _, block = fold.specialise(nest.params, _reassembled(block, settled), {})
-    found = walk.loops_around(nest.canonical(block), counter)
-    return found[-1] if found else replace(whole, body=())
-
-
-def _without_windows(nest: Nest, block: ir.Block) -> ir.Block:
-    """A loop over a stencil's neighbours becomes one access for each."""
-
-    def written_out(stmt: ir.Stmt) -> Iterator[ir.Stmt]:
-        if not isinstance(stmt, ir.Loop) or not is_small(stmt) or build.constant(stmt.start) is None:
-            yield stmt
-            return
-        start = build.constant(stmt.start) or 0
-        for value in range(start, start + (linear.extent(stmt).constant or 0)):
-            yield from nest.names.copy(walk.substitute(stmt.body, {stmt.counter: build.index(value)}))
-
-    return walk.transform(block, written_out)
+    block = nest.canonical(block)
+    for found in walk.loops_around(block, counter)[-1:]:
+        body = tuple(
+            walk.with_blocks(trip, lambda each: in_rows(each, nest.names, nest.launch)) for trip in found.body
+        )
+        body = with_choices_outside(body) if has_fixed_offsets else body
+        if body != found.body:
+            block = nest.canonical(nest.replaced(found, [replace(found, body=body)], block))
+    return next(reversed(walk.loops_around(block, counter)), replace(whole, body=()))
 
 
 def _modulus(expr: ir.Expr) -> int | None:

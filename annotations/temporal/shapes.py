@@ -89,6 +89,8 @@ def _plain_time(stencil: Stencil) -> float:
 
 def _bytes_apart(stencil: Stencil) -> int:
     """Of the grids that it reads from memory at each step."""
+    if not all(stencil.sweep.loops):
+        return 0
     counters = {loop.counter for loop in stencil.sweep.loops if loop}
     refs = (ref for ref in walk.references(stencil.sweep.body) if ref not in stencil.places)
     return sum(
@@ -146,6 +148,9 @@ def _resident_groups(layout: Layout) -> int:
 
 
 def _operations(stencil: Stencil) -> int:
+    """Few points are on a face."""
+    if not all(stencil.sweep.loops):
+        return 0
     parts = [each for each in walk.expressions(stencil.sweep.body) if each.type != ir.INDEX]
     costly = sum(
         isinstance(each, ir.Call) or (isinstance(each, ir.Binary) and each.op == "/") for each in parts

@@ -59,13 +59,13 @@ class Cycle:
     The first `whole` ones have all their trips. The model takes all to have them, which only adds
     dependences."""
 
-    def __init__(self, nest: Nest, loop: ir.Loop) -> None:
+    def __init__(self, nest: Nest, loop: ir.Loop, *, has_fixed_offsets: bool) -> None:
         self.nest, self.loop, self.period = nest, loop, period_of(loop)
         require_plain(nest, loop)
         start, stop = _interval(loop)
         self.count = formula.ceil_div(formula.maximum(stop - start, 0), self.period)
         self.whole = formula.div(formula.maximum(stop - start, 0), self.period)
-        root = by_periods(nest, loop, self.period, self.count)
+        root = by_periods(nest, loop, self.period, self.count, has_fixed_offsets=has_fixed_offsets)
         self.counter = root.counter
         labelled: ir.Block = ()
         self._trips: dict[str, tuple[int, ir.Expr]] = {}

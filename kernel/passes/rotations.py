@@ -16,7 +16,7 @@ from nomp.kernels.ir.build import Names
 from nomp.kernels.ir.fold import folded
 
 _LONGEST_PERIOD = 4
-# Each variable's value: a constant, or what some variable held before the loop.
+# Each variable's value: a constant, or what some variable held before the loop, perhaps flipped.
 State = dict[ir.Var, ir.Expr]
 
 
@@ -60,7 +60,23 @@ def _value(expr: ir.Expr, state: State) -> ir.Expr | None:
         test = build.constant(_value(expr.condition, state))
         return None if test is None else _value(expr.then if test else expr.otherwise, state)
     result = folded(walk.with_operands(expr, lambda operand: _value(operand, state) or operand))
+    if (inner := _unflipped(expr)) and (held := _value(inner, state)) and not isinstance(held, ir.Const):
+        if isinstance(held, ir.Ref):
+            return result
+        before = _unflipped(held)
+        is_undone = (
+            before and walk.with_operands(expr, lambda each: before if each is inner else each) == held
+        )
+        return before if is_undone else None
     return result if isinstance(result, ir.Const) else None
+
+
+def _unflipped(expr: ir.Expr) -> ir.Expr | None:
+    """The `x` of `1 - x` or `x ^ 1`, with any constant. Twice that is `x` again."""
+    match expr:
+        case ir.Binary(_, "-" | "^", ir.Const(), inner) | ir.Binary(_, "^", inner, ir.Const()):
+            return inner
+    return None
 
 
 def _period(loop: ir.Loop, constants: State) -> list[State]:

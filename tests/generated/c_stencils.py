@@ -29,12 +29,23 @@ class Stencil(Writer):
         moved = zip(self.counters, offset or (0,) * self.rank, strict=True)
         return self.element(array, [f"{counter} + {by + self.shift}" for counter, by in moved])
 
+    def clamped(self, array):
+        subscripts, axis = (
+            [f"{each} + {self.shift}" for each in self.counters],
+            self.random.randrange(self.rank),
+        )
+        at, last = subscripts[axis], f"{self.sizes[axis]} - {MARGIN + 1}"
+        subscripts[axis] = self.pick(
+            f"({at} > {MARGIN} ? {at} - 1 : {at})", f"({at} < {last} ? {at} + 1 : {at})"
+        )
+        return self.element(array, subscripts)
+
     def neighbours(self, array):
         found = []
         for _ in range(self.pick(2, 3, 4)):
             axes = range(self.rank) if self.is_box else [self.random.randrange(self.rank)]
             offset = [self.random.randint(-self.radius, self.radius) * (k in axes) for k in range(self.rank)]
-            found.append(self.near(array, offset))
+            found.append(self.clamped(array) if self.one_in(12) else self.near(array, offset))
         return found
 
     def mixed(self, terms):
@@ -106,6 +117,20 @@ class Stencil(Writer):
         self.sweep("b", "a")
         self.sweep("a", own="b")
 
+    def flat_copy(self):
+        self.sweep("b", "a")
+        count = " * ".join(
+            [self.sizes[0], *["ld" if self.layout == "rows" else self.layout] * (self.rank - 1)]
+        )
+        self.emit(f"for (int q = 0; q < {count}; q++) (({self.type} *)a)[q] = (({self.type} *)b)[q];")
+
+    def red_black(self):
+        self.shift, colour = 0, " + ".join(self.counters)
+        steps = [[by * (k == axis) for k in range(self.rank)] for axis in range(self.rank) for by in (-1, 1)]
+        update = f"{self.near('a')} = {self.mixed([self.near('a', each) for each in steps[:4]])};"
+        loops = self.loops(range(self.rank))
+        self.emit(f"for (int red = 0; red < 2; red++) {loops}if (({colour}) % 2 == red) {update}")
+
     def coupled(self):
         self.sweep("a", "c", "a")
         self.sweep("b", "c", "b")
@@ -120,11 +145,12 @@ class Stencil(Writer):
         self.emit(f"{self.type} {self.declared('old')} = a; a = b; b = c; c = old;")
 
     def planes(self):
-        pairs = ("t % 2", "(t + 1) % 2"), ("t & 1", "!(t & 1)"), ("t % 2", "1 - t % 2")
+        pairs = ("t % 2", "(t + 1) % 2"), ("t & 1", "!(t & 1)"), ("t % 2", "1 - t % 2"), ("now", "1 - now")
         plane = self.sizes[0] + ("" if self.layout == "rows" else f" * {self.layout}" * (self.rank - 1))
         for name, number in zip(("from", "to"), self.pick(*pairs), strict=True):
             self.emit(f"{self.type} {self.declared(name)} = a + ({number}) * {plane};")
         self.sweep("to", "from")
+        self.emit(self.pick("now = 1 - now;", "now ^= 1;") * (number == "1 - now"))
 
     def write(self):
         self.rank, self.type = self.pick(1, 2, 2, 3), self.pick("unsigned", "unsigned", "float", "double")
@@ -134,9 +160,8 @@ class Stencil(Writer):
         self.radius, self.is_box = self.pick(1, 1, 1, 2, 3 if self.rank < 3 else 1), self.one_in(3)
         self.flaw = self.pick(*self.flaws) if self.one_in(6) else ""
         self.is_ragged, self.has_edges = self.one_in(3), self.one_in(3) or self.flaw == "periodic"
-        scheme = self.pick(
-            self.ping_pong, self.copy_back, self.coupled, self.swapped, self.rotated, self.planes
-        )
+        pairs = self.ping_pong, self.copy_back, self.flat_copy, self.swapped, self.planes
+        scheme = self.pick(*pairs, self.coupled, self.rotated, self.red_black)
         self.period = {"swapped": 2, "planes": 2, "rotated": 3}.get(scheme.__name__, 1)
         self.recipe, clause = annotation(["t"], (), [self.step()])
         self.refusal = RECIPE_REFUSAL if self.flaw else ""
@@ -144,6 +169,7 @@ class Stencil(Writer):
         with self.block(
             f"static void kernel_@(int first, int last, int l, int m, int n, int ld, {grids}, {self.type} *f)"
         ):
+            self.emit("int now = first & 1;")
             self.kernel(clause)
             with self.block(f"for (int t = {self.pick(0, 0, 1, 'first')}; t < last; t++)"):
                 if self.flaw == "in place":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -39,7 +40,7 @@ def without_short_loops(block: ir.Block, names: Names) -> ir.Block:
 
 def in_rows(block: ir.Block, names: Names, launch: Launch) -> ir.Block:
     """Beside a sweep over `a[n * j + i]`, a loop over `0 .. n * m` becomes `m` rows of `n`."""
-    strides = _row_lengths(block)
+    strides = _row_lengths(block, launch)
 
     def cut(stmt: ir.Stmt) -> ir.Stmt:
         if not isinstance(stmt, ir.Loop) or any(walk.loops(stmt.body)) or build.constant(stmt.start) != 0:
@@ -67,20 +68,19 @@ def in_rows(block: ir.Block, names: Names, launch: Launch) -> ir.Block:
     return tuple(map(cut, block)) if strides else block
 
 
-def _row_lengths(block: ir.Block) -> list[IndexPoly]:
+def _row_lengths(block: ir.Block, launch: Launch) -> list[IndexPoly]:
     """Of the first array that the deepest nest stores to, fastest first."""
     nests = (walk.loops_around(block, loop.counter) for loop in walk.loops(block))
     deepest = max(nests, key=len, default=[])
-    lengths, inner = [], IndexPoly.of(1)
-    for stride in _strides(deepest[-1], deepest[-2::-1]) if len(deepest) > 1 else ():
-        if not (stride and stride.terms):
+    sizes: dict[IndexPoly, int] = {}
+    for stride in _strides(deepest[-1], deepest) if deepest else ():
+        if not stride or not (size := linear.launch_value(linear.rebuild(stride))):
             return []
-        length, rest = divmod(stride, inner)
-        if rest.terms or length.constant == 1 or linear.launch_value(linear.rebuild(length)) is None:
-            return []
-        lengths.append(length)
-        inner = stride
-    return lengths
+        sizes[stride] = launch.peek(size)
+    strides = sorted(sizes, key=sizes.__getitem__)
+    lengths = [divmod(outer, inner) for inner, outer in itertools.pairwise(strides)]
+    is_grid = strides[:1] == [IndexPoly.of(1)] and not any(rest.terms for _, rest in lengths)
+    return [length for length, _ in lengths] if is_grid else []
 
 
 def _strides(inner: ir.Loop, loops: Sequence[ir.Loop]) -> list[IndexPoly | None]:

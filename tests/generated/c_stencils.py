@@ -82,7 +82,7 @@ class Stencil(Writer):
             self.emit(f"{loops}if ({self.near('w')} > 20) {place} = {value}; else {place} = 1;")
         elif form == 2:
             self.emit(
-                f"{loops}if ({self.pick(self.near('w'), self.counters[-1], 't')} > 5) {place} = {value};"
+                f"{loops}if ({self.pick(self.near('w'), self.counters[-1], 't + 5')} > 5) {place} = {value};"
             )
         elif form == 3 and source:
             window = self.near(source).replace(f"{self.counters[-1]} + ", f"{self.counters[-1]} + d + ")
@@ -179,7 +179,7 @@ class Stencil(Writer):
         with self.main(**arrays):
             for _ in range(self.pick(1, 2)):
                 sizes = ", ".join(str(self.random.randint(2 * MARGIN + 6, side)) for _ in range(3))
-                trips = f"{self.pick(0, 1, 2)}, {self.pick(1, 5, 12, 13, 17, 20)}"
+                trips = f"{self.pick(0, 1, 2)}, {self.pick(0, 5, 12, 13, 17, 20)}"
                 ld = 9 if self.flaw == "short rows" else side
                 second = self.pick("a", "(a + 1)") if self.flaw == "aliased" else "b"
                 self.emit(

@@ -49,22 +49,20 @@ def overlap_time_step(
     rows: int = 1,
     planes: int = 128,
     turns: int = 4,
-    ahead: int = 1,
 ) -> None:
     """Take a stencil through `depth` trips of its time loop in one pass over memory, in a GPU's work groups.
 
     The loop is as for `tile_time`, with 1 to 3 dimensions and neighbours at fixed offsets. One pass must use
     all its buffers, and two must bring them round. A group of `width` by `height` items, each with `rows`
     rows, moves through `planes` planes of the slowest dimension, and keeps the steps between in registers and
-    local memory. Only a grid of 3 dimensions takes a `height` or `rows`. Loads start `ahead` planes early,
-    and the code for `turns` planes is written out. Tiles overlap, so a pass stores its results in a buffer
-    that the loop can spare, or else in scratch memory. The default schedule places the trips that are left
-    over.
+    local memory. Only a grid of 3 dimensions takes a `height` or `rows`. The code for `turns` planes is
+    written out. Tiles overlap, so a pass stores its results in a buffer that the loop can spare, or else in
+    scratch memory. The default schedule places the trips that are left over.
     """
     from nomp.annotations.temporal import fields, overlap, tiling
 
-    _require_sizes(nest, depth, width, height, rows, planes, turns, ahead)
-    shape = overlap.Shape(width, height, rows, planes, turns, ahead)
+    _require_sizes(nest, depth, width, height, rows, planes, turns)
+    shape = overlap.Shape(width, height, rows, planes, turns)
     _tile(
         nest,
         loop,

@@ -49,10 +49,9 @@ def spatial(offset: Offset) -> Shift:
 
 class Levels:
     """Of some `trips`, counted from the start of a period. `results` are the levels that the pass stores.
-    It need not load the written part of the `dead` fields. Other loads start some turns `ahead` of their
-    use."""
+    It need not load the written part of the `dead` fields."""
 
-    def __init__(self, stencils: Sequence[Stencil], period: int, trips: range, ahead: int) -> None:
+    def __init__(self, stencils: Sequence[Stencil], period: int, trips: range) -> None:
         grids = dict.fromkeys(grid for each in stencils for grid, _ in each.places.values())
         current = {grid: Level(grid) for grid in grids}
         loads, stages = list(current.values()), []
@@ -74,8 +73,8 @@ class Levels:
             reads = (
                 (stage, shift) for stage in self.stages for each, shift in stage.reads() if each is level
             )
-            level.lag = min(stage.lag - _wait(shift) for stage, shift in reads)
-            level.lag -= 1 if level.grid in self.dead else ahead
+            # A turn early, so that the load is under way while the tile computes.
+            level.lag = min(stage.lag - _wait(shift) for stage, shift in reads) - 1
 
     @property
     def made(self) -> list[Level]:

@@ -36,15 +36,13 @@ Column = tuple[Level, int, int]
 @dataclass(frozen=True, slots=True)
 class Shape:
     """A group has `width` by `height` items, each with `rows` rows. It stores `planes` planes at most.
-    Loads start some turns `ahead` of their use, and so many `turns` are written out. That spares most moves
-    between registers, which would wait for the loads."""
+    So many `turns` are written out, which spares most moves between registers."""
 
     width: int
     height: int
     rows: int
     planes: int
     turns: int
-    ahead: int
 
 
 @dataclass(frozen=True, slots=True)

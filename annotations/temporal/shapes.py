@@ -1,7 +1,7 @@
 """The shape of a GPU's time tiles, by an estimate of each one's time.
 
 A turn of a tile is bound by memory, by local memory, by its instructions, or by the latency of its loads.
-Times are in cycles of one multiprocessor for each point of the grid. The constants fit an H200.
+Times are in cycles of one multiprocessor for each point of the grid. The constants fit an H100.
 """
 
 from __future__ import annotations
@@ -21,17 +21,20 @@ from nomp.kernels.analysis.polyhedral.model import Unsuited
 from nomp.kernels.ir import formula, walk
 
 # What a multiprocessor does in a cycle, as far as such kernels attain it.
-_BYTES, _CACHED_BYTES, _LOCAL_BYTES, _INSTRUCTIONS = 13, 88, 77, 77
+_BYTES, _CACHED_BYTES, _LOCAL_BYTES, _INSTRUCTIONS = 13, 88, 96, 96
 _LATENCY = 2200
+# With so many items under way, barriers and waits take as long as the work.
+_FEW_ITEMS = 256
 _REGISTERS, _MOST_REGISTERS, _RESIDENT_ITEMS = 1 << 16, 168, 2048
-# Instructions for the edge tests and moves of one point, and for a function of <math.h> or a division.
-_OVERHEAD, _COSTLY = 12, 24
+# Instructions for the edge tests of one point, and for a function of <math.h> or a division.
+_EDGE_TESTS, _COSTLY = 4, 24
 # The tiles must promise this share of the time.
 _WORTHWHILE = 0.85
 # A device's memory grows with its size, and scratch may take about a twentieth.
 _SCRATCH_PER_UNIT = 32 << 20
 # More operations in a lap take too long to compile.
-_LONGEST_LAP = 1500
+_LONGEST_LAP = 1000
+_TURNS = 4
 _GROUPS_PER_UNIT = 16
 _FEWEST_PLANES = 32
 _FLAT = ((256, 1, 1), (128, 1, 1))
@@ -53,16 +56,16 @@ def best_shape(cycle: Cycle, stencils: Sequence[Stencil]) -> tuple[int, Shape]:
         raise Unsuited("no tiles promise to be faster")
     depth, (out, _) = best
     launch.prefers(formula.at_most(min(trips, 4 * depth), cycle.whole * cycle.period))
-    operations = sum(_operations(stage.stencil) + _OVERHEAD for stage in out.levels.stages) * out.shape.rows
+    operations = sum(_instructions(stage.stencil) for stage in out.levels.stages) * out.shape.rows
     turns = max(min(out.shape.turns, _LONGEST_LAP // operations), 1)
     return depth, replace(out.shape, planes=_planes(cycle, out), turns=turns)
 
 
 def _candidates(cycle: Cycle, stencils: Sequence[Stencil]) -> Iterator[tuple[int, tuple[Layout, Layout]]]:
     device, depths = cycle.nest.launch.device, range(1, _DEEPEST.get(cycle.rank, 0) + 1)
-    for depth, sizes, ahead in itertools.product(depths, _SHAPES.get(cycle.rank, ()), (1, 2)):
+    for depth, sizes in itertools.product(depths, _SHAPES.get(cycle.rank, ())):
         with suppress(Unsuited):
-            pair = layouts(cycle, stencils, depth, Shape(*sizes, planes=1, turns=3 + ahead, ahead=ahead))
+            pair = layouts(cycle, stencils, depth, Shape(*sizes, planes=1, turns=_TURNS))
             fits = (each.local_bytes + 16 * len(each.shown) <= device.local_memory for each in pair)
             if (
                 all(fits)
@@ -84,7 +87,7 @@ def _plain_time(stencil: Stencil) -> float:
     grids = [*{stencil.places[ref][0] for ref in read & stencil.places.keys()}, *stencil.writes]
     moved = sum(grid.var.element.size for grid in grids) + _bytes_apart(stencil)
     cached = sum(ref.type.size for ref in read if ref.indices) / _CACHED_BYTES
-    return max(moved / _BYTES, cached, (_operations(stencil) + len(read) + _OVERHEAD) / _INSTRUCTIONS)
+    return max(moved / _BYTES, cached, (_instructions(stencil) + len(read)) / _INSTRUCTIONS)
 
 
 def _bytes_apart(stencil: Stencil) -> int:
@@ -107,11 +110,12 @@ def _pass_time(cycle: Cycle, layout: Layout) -> float:
     exchanged = sum(each.grid.var.element.size for each in layout.shown) + sum(
         column[0].grid.var.element.size / shape.rows for column in layout.ages if not layout.is_own(column)
     )
-    instructions = sum(_operations(stage.stencil) + _OVERHEAD for stage in levels.stages) + exchanged / 8
-    waits = 1 / shape.ahead**0.5 + sum(bool(_bytes_apart(stage.stencil)) for stage in levels.stages) / 2
+    instructions = sum(_instructions(stage.stencil) for stage in levels.stages) + exchanged / 8
+    waits = 1 + sum(bool(_bytes_apart(stage.stencil)) for stage in levels.stages) / 2
     latency = _LATENCY * waits / (_resident_groups(layout) * layout.plane)
-    turn = max(moved / _BYTES, exchanged / _LOCAL_BYTES, instructions / _INSTRUCTIONS, latency)
-    idle = max(each.lag for each in levels.results) + levels.margins(0)[0] + shape.ahead
+    stalls = 1 + _FEW_ITEMS / (_resident_groups(layout) * shape.width * shape.height)
+    turn = max(moved / _BYTES, stalls * max(exchanged / _LOCAL_BYTES, instructions / _INSTRUCTIONS), latency)
+    idle = max(each.lag for each in levels.results) + levels.margins(0)[0] + 1
     return (
         turn
         * (1 + idle / _planes(cycle, layout))
@@ -143,16 +147,18 @@ def _resident_groups(layout: Layout) -> int:
     held = sum(
         (len(ages) - 1) * -(-column[0].grid.var.element.size // 4) for column, ages in layout.ages.items()
     )
-    registers, items = -(-(held + 20 + 8 * shape.rows) // 8) * 8, shape.width * shape.height
+    # In flat tiles the compiler also loads from local memory well ahead.
+    wanted = held + 16 + 8 * shape.rows if shape.height > 1 else held * 3 // 2 + 22
+    registers, items = -(-wanted // 8) * 8, shape.width * shape.height
     return 0 if registers > _MOST_REGISTERS else min(_REGISTERS // registers, _RESIDENT_ITEMS) // items
 
 
-def _operations(stencil: Stencil) -> int:
-    """Few points are on a face."""
-    if not all(stencil.sweep.loops):
-        return 0
+def _instructions(stencil: Stencil) -> int:
+    """For one point. A result costs about a move for each of its bytes. Few points are on a face."""
     parts = [each for each in walk.expressions(stencil.sweep.body) if each.type != ir.INDEX]
     costly = sum(
         isinstance(each, ir.Call) or (isinstance(each, ir.Binary) and each.op == "/") for each in parts
     )
-    return sum(isinstance(each, ir.Binary | ir.Select) for each in parts) + _COSTLY * costly
+    arithmetic = sum(isinstance(each, ir.Binary | ir.Select) for each in parts) + _COSTLY * costly
+    moves = sum(max(grid.var.element.size, 4) for grid in stencil.writes)
+    return _EDGE_TESTS + moves + arithmetic * all(stencil.sweep.loops)

@@ -56,9 +56,7 @@ def layouts(cycle: Cycle, stencils: Sequence[Stencil], depth: int, shape: Shape)
         )
     if depth * len(stencils) * shape.rows > _MOST_POINTS * cycle.period:
         raise Unsuited(f"a work item would compute over {_MOST_POINTS} points in a turn")
-    passes = [
-        Levels(stencils, cycle.period, range(first, first + depth), shape.ahead) for first in (0, depth)
-    ]
+    passes = [Levels(stencils, cycle.period, range(first, first + depth)) for first in (0, depth)]
     if not all(each.results for each in passes):
         raise Unsuited("no value passes from one trip to the next")
     out, back = (Layout(each, shape) for each in passes)

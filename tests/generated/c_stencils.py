@@ -202,5 +202,5 @@ class Overlapped(Stencil):
             self.radius = 1
         width = 32 if self.rank == 3 else 64
         height, rows = self.pick((16, 2), (32, 1), (11, 3)) if self.rank == 3 else (1, 1)
-        sizes = depth, width, height, rows, self.pick(3, 8, 64), self.pick(1, 1, 2), self.pick(1, 2)
+        sizes = depth, width, height, rows, self.pick(3, 8, 64), self.pick(1, 1, 2, 4)
         return f"overlap_time(t, {', '.join(map(str, sizes))})"

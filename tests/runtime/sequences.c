@@ -1,6 +1,8 @@
 /* Launches that wait, and all that may come between them. The first argument picks what. */
+#include <dlfcn.h>
 #include <fenv.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +74,10 @@ static void read_a_clock(int which) {
   if (which == 3) clock();
 }
 
+static void on_signal(int number) { (void)number, read_a_clock(0); }
+
+static void call_driver(void) { ((long (*)(void))dlsym(dlopen(getenv("DRIVER"), RTLD_NOW), "cuInit"))(); }
+
 #define IS(name) !strcmp(argv[1], name)
 
 int main(int argc, char **argv) {
@@ -88,6 +94,8 @@ int main(int argc, char **argv) {
     const int is_late = step == 30;
     scale(y, x, 0.1 / (1 + step));
     if (IS("clocks")) read_a_clock(step % 4);
+    if (IS("signal")) signal(SIGUSR1, on_signal), raise(SIGUSR1);
+    if (IS("driver")) call_driver();
     if (IS("fork") && is_late) print_in_child();
     if (IS("reader") && is_late) on_thread(print_on_thread);
     if (IS("launcher") && is_late) on_thread(add_on_thread);
@@ -104,6 +112,8 @@ int main(int argc, char **argv) {
     }
     add(x, y);
     if (IS("clocks")) read_a_clock(step % 4);
+    if (IS("signal")) signal(SIGUSR1, on_signal), raise(SIGUSR1);
+    if (IS("driver")) call_driver();
     if (IS("field")) follow(), add(x, y), scale(x, x, 0.25);
     if (IS("sum")) printf("%.17g\n", total(x));
   }

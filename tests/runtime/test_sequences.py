@@ -58,6 +58,15 @@ def test_small_launches_timed_ones_and_the_setting_fuse_nothing(program, argumen
     assert not fused(execute(program, "cpu", *arguments, env=env))
 
 
+@pytest.mark.parametrize("reader", ["signal", "driver"])
+def test_no_launch_starts_in_a_signal_handler_or_inside_a_driver(program, reader, tmp_path):
+    """Either may hold a lock that a launch needs."""
+    source, driver = tmp_path / "driver.c", tmp_path / "driver.so"
+    source.write_text("#include <time.h>\nlong cuInit(void) { return clock(); }\n")
+    run("cc", "-shared", "-fPIC", source, "-o", driver)
+    assert fused(execute(program, "cpu", reader, env={**EAGER, "DRIVER": driver})) == {"scale", "add"}
+
+
 def test_launches_run_one_by_one_where_nothing_can_be_compiled(program, tmp_path):
     apart = execute(program, "cpu", "sum", env={"NOMP_CACHE_DIR": tmp_path, **OFF})
     for unable in ({"NOMP_CACHE_FROZEN": 1}, {"NOMP_PYTHON": tmp_path / "absent"}):

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.boundaries import gap_of, index_tests
+from nomp.annotations.steps.boundaries import gap_of, index_tests, outcome
 from nomp.annotations.steps.hardware import is_local
 from nomp.annotations.steps.vectors import rolled_loops
 from nomp.kernels import ir, typical
@@ -145,7 +145,7 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
         offset = least.terms.get((), 0)
         if least.constant is None:
             needs[least - offset] = min(needs.get(least - offset, offset), offset)
-        outcomes[written] = _outcome(test, sign)
+        outcomes[written] = outcome(test, sign)
     if not needs or len(needs) > _MOST_TESTS:
         return None
     condition = arithmetic.conjunction(
@@ -158,14 +158,6 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
 def _is_same_at_zero(op: str, sign: int) -> bool:
     """In the interior `left - right` has this sign. May it reach zero without changing the outcome?"""
     return op in ("min", "max") or COMPARISONS[op](0, 0) == COMPARISONS[op](sign, 0)
-
-
-def _outcome(test: ir.Binary, sign: int) -> ir.Expr:
-    """What the test gives where `left - right` has this sign."""
-    if test.op in COMPARISONS:
-        return ir.Const(ir.INT, int(COMPARISONS[test.op](sign, 0)))
-    larger, smaller = (test.left, test.right) if sign > 0 else (test.right, test.left)
-    return larger if test.op == "max" else smaller
 
 
 def _with_divisions(body: ir.Block, ranges: Ranges) -> Ranges:

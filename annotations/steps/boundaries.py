@@ -25,6 +25,14 @@ def gap_of(test: ir.Binary) -> IndexPoly:
     return linear.expand(test.left) - linear.expand(test.right)
 
 
+def outcome(test: ir.Binary, sign: int) -> ir.Expr:
+    """What the test gives where `left - right` has this sign."""
+    if test.op in COMPARISONS:
+        return ir.Const(ir.INT, int(COMPARISONS[test.op](sign, 0)))
+    larger, smaller = (test.left, test.right) if sign > 0 else (test.right, test.left)
+    return larger if test.op == "max" else smaller
+
+
 def boundary_tests(loop: ir.Loop) -> list[ir.Binary]:
     """The tests in a loop's body that flip at most twice as its counter runs."""
     slopes = ((test, linear.stride(linear.rebuild(gap_of(test)), loop)) for test in index_tests(loop.body))

@@ -22,7 +22,10 @@ from nomp.kernels.ir import formula, walk
 
 # What a multiprocessor does in a cycle, as far as such kernels attain it.
 _BYTES, _CACHED_BYTES, _LOCAL_BYTES, _INSTRUCTIONS = 13, 88, 96, 96
-_LATENCY = 2200
+# Of a load, by the grid's dimensions. In three, each plane is on another page.
+_LATENCY = {1: 1400, 2: 1400, 3: 2200}
+# Flat tiles that only memory holds up still take this much longer than a copy.
+_FLAT_PENALTY = 1.4
 # With so many items under way, barriers and waits take as long as the work.
 _FEW_ITEMS = 256
 _REGISTERS, _MOST_REGISTERS, _RESIDENT_ITEMS = 1 << 16, 168, 2048
@@ -112,8 +115,9 @@ def _pass_time(cycle: Cycle, layout: Layout) -> float:
     )
     instructions = sum(_instructions(stage.stencil) for stage in levels.stages) + exchanged / 8
     waits = 1 + sum(bool(_bytes_apart(stage.stencil)) for stage in levels.stages) / 2
-    latency = _LATENCY * waits / (_resident_groups(layout) * layout.plane)
+    latency = _LATENCY[cycle.rank] * waits / (_resident_groups(layout) * layout.plane)
     stalls = 1 + _FEW_ITEMS / (_resident_groups(layout) * shape.width * shape.height)
+    moved *= _FLAT_PENALTY if shape.height == 1 else 1
     turn = max(moved / _BYTES, stalls * max(exchanged / _LOCAL_BYTES, instructions / _INSTRUCTIONS), latency)
     idle = max(each.lag for each in levels.results) + levels.margins(0)[0] + 1
     return (

@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
+from nomp.annotations.temporal.peeling import peeled
 from nomp.annotations.temporal.sweeps import Cycle, Sweep
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -77,13 +78,14 @@ def in_slabs(
 def _clipped(cycle: Cycle, sweep: Sweep, limits: Limits) -> ir.Block:
     ends = {dimension: [[*map(linear.rebuild, side)] for side in each] for dimension, each in limits.items()}
 
-    def clipped(dimension: int, loop: ir.Loop) -> ir.Loop:
+    def clipped(dimension: int, loop: ir.Loop) -> ir.Block:
         lows, highs = ends.get(dimension, ([], []))
-        return replace(
+        loop = replace(
             loop,
             start=reduce(partial(build.binary, "max"), lows, loop.start),
             stop=reduce(partial(build.binary, "min"), highs, loop.stop),
         )
+        return peeled(cycle, sweep, loop) if dimension == cycle.rank - 1 else (loop,)
 
     tests = []
     for dimension, (lows, highs) in ends.items():

@@ -174,11 +174,11 @@ class Cycle:
         used = walk.variables(*walk.evaluated(stmt)) | ({stmt.var} if isinstance(stmt, ir.Declare) else set())
         return not used & (walk.written(block) | walk.written(self.loop.body))
 
-    def written_out(self, sweep: Sweep, placed: Callable[[int, ir.Loop], ir.Loop]) -> ir.Block:
+    def written_out(self, sweep: Sweep, placed: Callable[[int, ir.Loop], ir.Block]) -> ir.Block:
         """The sweep as a nest, with what `placed` makes of each dimension's loop."""
         body = sweep.body
         for dimension, loop in reversed(list(enumerate(sweep.loops))):
-            body = (placed(dimension, replace(loop, body=body, parallel=True)),) if loop else body
+            body = placed(dimension, replace(loop, body=body, parallel=True)) if loop else body
         return self.nest.names.copy(build.guarded([sweep.is_due] if sweep.trip else [], body))
 
     def _require_order(self) -> None:

@@ -88,6 +88,6 @@ def _replace(cycle: Cycle, *loops: ir.Loop) -> None:
 
 def _plainly(cycle: Cycle, first: Formula) -> ir.Loop:
     """The periods from that one on, a sweep at a time."""
-    body = tuple(stmt for sweep in cycle.sweeps for stmt in cycle.written_out(sweep, lambda _, loop: loop))
+    body = tuple(stmt for sweep in cycle.sweeps for stmt in cycle.written_out(sweep, lambda _, loop: (loop,)))
     start, stop = map(linear.computed, (first, cycle.count))
     return replace(cycle.loop, counter=cycle.counter, start=start, stop=stop, body=body)

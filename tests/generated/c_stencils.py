@@ -84,6 +84,10 @@ class Stencil(Writer):
             self.emit(
                 f"{loops}if ({self.pick(self.near('w'), self.counters[-1], 't + 5')} > 5) {place} = {value};"
             )
+        elif form == 4:
+            ends = zip(self.counters, self.sizes, strict=True)
+            edge = " || ".join(f"{at} == {MARGIN} || {size} - {MARGIN + 2} <= {at}" for at, size in ends)
+            self.emit(f"{loops}if ({edge}) {place} = {self.near('w')}; else {place} = {value};")
         elif form == 3 and source:
             window = self.near(source).replace(f"{self.counters[-1]} + ", f"{self.counters[-1]} + d + ")
             inner = f"for (int d = -1; d < 2; d++) sum -= {window};"

@@ -41,7 +41,7 @@ def by_periods(nest: Nest, loop: ir.Loop, period: int, count: Formula, *, has_fi
     first = linear.expand(loop.start) + linear.expand(ir.Ref(counter)) * period
     trips = (linear.rebuild(first + trip) for trip in range(period))
     once = without_short_loops(loop.body, nest.names)
-    body = tuple(
+    body: ir.Block = tuple(
         ir.If(
             build.binary("<", trip, loop.stop), nest.names.copy(walk.substitute(once, {loop.counter: trip}))
         )

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nomp.annotations.temporal.fields import Stencil
-from nomp.annotations.temporal.overlap import Layout, Shape, twins_of, volume
+from nomp.annotations.temporal.overlap import Layout, Shape, twins_of
 from nomp.annotations.temporal.sweeps import Cycle
 from nomp.annotations.temporal.tiling import layouts
 from nomp.kernels import ir
@@ -33,8 +33,6 @@ _REGISTERS, _MOST_REGISTERS, _RESIDENT_ITEMS = 1 << 16, 168, 2048
 _EDGE_TESTS, _COSTLY = 4, 24
 # The tiles must promise this share of the time.
 _WORTHWHILE = 0.85
-# A device's memory grows with its size, and scratch may take about a twentieth.
-_SCRATCH_PER_UNIT = 32 << 20
 # More operations in a lap take too long to compile.
 _LONGEST_LAP = 1000
 _TURNS = 4
@@ -53,10 +51,10 @@ def best_shape(cycle: Cycle, stencils: Sequence[Stencil]) -> tuple[int, Shape]:
     for depth, pair in _candidates(cycle, stencils):
         pairs = (trips - cycle.period * bool(pair[0].levels.dead)) // (2 * depth)
         time = pairs * sum(_pass_time(cycle, each) for each in pair) + (trips - 2 * depth * pairs) * plain
-        if time < least and launch.peek(_scratch_fits(cycle, *pair)):
+        if time < least and _needs_no_scratch(cycle, *pair):
             best, least = (depth, pair), time
-    if not best or not launch.proves(_scratch_fits(cycle, *best[1])):
-        raise Unsuited("no tiles promise to be faster")
+    if not best:
+        raise Unsuited("no tiles promise to be faster without scratch memory")
     depth, (out, _) = best
     launch.prefers(formula.at_most(min(trips, 4 * depth), cycle.whole * cycle.period))
     operations = sum(_instructions(stage.stencil) for stage in out.levels.stages) * out.shape.rows
@@ -78,10 +76,9 @@ def _candidates(cycle: Cycle, stencils: Sequence[Stencil]) -> Iterator[tuple[int
                 yield depth, pair
 
 
-def _scratch_fits(cycle: Cycle, out: Layout, back: Layout) -> formula.Formula:
-    alone = (grid for grid, twin in twins_of(cycle, out.levels, back.levels).items() if not twin)
-    size = formula.total([0, *(volume(grid.written) * grid.var.element.size for grid in alone)])
-    return formula.at_most(size, _SCRATCH_PER_UNIT * cycle.nest.launch.device.compute_units)
+def _needs_no_scratch(cycle: Cycle, out: Layout, back: Layout) -> bool:
+    """Only the user knows whether the device has room for another copy of a large grid."""
+    return all(twins_of(cycle, out.levels, back.levels).values())
 
 
 def _plain_time(stencil: Stencil) -> float:

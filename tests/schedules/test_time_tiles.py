@@ -42,11 +42,11 @@ def test_overlapped_tiles_end_as_in_plain_c(tmp_path):
     support.check_against_cc(source, tmp_path, "opencl", 80, tolerance=0)
 
 
-@pytest.mark.parametrize(("name", "scratch"), [("planes", 0), ("cube", 0), ("fields", 3)])
-def test_a_gpu_needs_scratch_only_for_fields_with_no_spare_buffer(kernels, name, scratch):
+@pytest.mark.parametrize(("name", "is_tiled"), [("planes", True), ("cube", True), ("fields", False)])
+def test_a_gpu_tiles_only_fields_that_have_a_spare_buffer(kernels, name, is_tiled):
     nest = scheduled(kernels[name], "cuda", 8000)
-    assert "overlap_time" in [call.name for call in nest.calls]
-    assert len(nest.scratch) == scratch
+    assert ("overlap_time" in [call.name for call in nest.calls]) == is_tiled
+    assert not nest.scratch
 
 
 @pytest.mark.parametrize(

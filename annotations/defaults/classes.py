@@ -120,7 +120,6 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
 
     product = _product(nest, band, known)
     if product and nest.launch.prefers(_is_large_product(product, band, known)):
-        yield from _convolution(nest, product, band, known)
         yield product
     inner = _long_loops(nest, band[-1].body)
     moves, on_gpu = _Moves(nest, band, inner), nest.features.has_work_groups
@@ -270,6 +269,8 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
         (math.prod(map(_trips, walk.loops_around(k.body, each.counter))) for each in walk.loops(k.body)),
         default=1,
     )
+    if window > 1 and nest.features.emulates_work_groups:  # PoCL would take a minute to compile the tiles
+        return None
     moves = _Moves(nest, band, [k])
     if walk.variables(*_Moves(nest, band, inner[:1]).inner_writes) & counters:
         return None
@@ -290,21 +291,6 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
                     "a matrix product", "linalg.gemm", (i, j, k), (left[0], right[0], window, sums), batch
                 )
     return None
-
-
-def _convolution(nest: Nest, product: _Match, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
-    """A product with a window, whose rows of pixels share the weights."""
-    (f, x, c), (weights, image, window, sums) = product.loops, product.others
-    if nest.launch.device.type == "cpu" or window == 1 or sums != 1 or c not in band[-1].body:
-        return
-    moves = _Moves(nest, band, [c])
-    for y in product.batch[-1:]:
-        is_layer = weights in moves.shared_by(y, f, c) and image in moves.shared_by(f, y, x, c)
-        is_rectangular = not any(walk.variables(each.start, each.stop) for each in (f, y, x, c))
-        if is_layer and is_rectangular and nest.launch.prefers(_are_large([(y, 8)], band, known)):
-            yield _Match(
-                "a convolution", "linalg.convolution", (f, y, x, c), (image, window), product.batch[:-1]
-            )
 
 
 def _trips(loop: ir.Loop) -> int:

@@ -36,8 +36,9 @@ def _exchange(nest: Nest, outer: ir.Loop) -> None:
     (inner,) = outer.body
     if not isinstance(inner, ir.Loop) or walk.escapes(inner.body):
         message = f"loop `{outer.name}` cannot move inside a `while`, a loop that may stop early, "
+        place = inner if isinstance(inner, ir.Loop | ir.While) else outer  # a step may have made the rest
         raise NompError(
-            "bad-step", message + "or a guarded one with loaded bounds", inner.span, "leave it outside"
+            "bad-step", message + "or a guarded one with loaded bounds", place.span, "leave it outside"
         )
     if not outer.parallel:
         title = f"loops `{outer.name}` and `{inner.name}` cannot change places"

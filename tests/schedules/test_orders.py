@@ -205,3 +205,15 @@ def test_steps_after_normalize_may_copy_loops(tmp_path):
     nest = "for (int t = 0; t < n; t++) for (int i = 0; i < 99; i++) a[i] = a[i] * 3 + a[99];"
     (tmp_path / "f.c").write_text(f"void f(int n, int *a) {{\n#pragma nomp for by_fours(t)\n{nest}\n}}\n")
     assert "Code for" in support.run("nomp", "explain", tmp_path / "f.c").stdout
+
+
+def test_a_refusal_to_move_inside_a_break_has_a_place(tmp_path):
+    (tmp_path / "team.nomp").write_text(
+        "domain team\nannotation blocks(i: loop, j: loop) { tile(i, j, 3, 2) }\n"
+    )
+    nest = "for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) { if (b[j]) break; a[i * n + j] = 1; }"
+    (tmp_path / "f.c").write_text(
+        f"void f(int n, int *a, int *b) {{\n#pragma nomp for blocks(i, j)\n{nest}\n}}\n"
+    )
+    said = support.run("nomp-cc", "-c", tmp_path / "f.c", "-o", tmp_path / "f.o", status=1).stderr
+    assert re.search(r"f\.c:3:\d+: error\[bad-step\]: loop `i_inner` cannot move inside", said)

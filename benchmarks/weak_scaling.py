@@ -65,6 +65,8 @@ def main() -> None:
                 expected, plain_seconds = solve(plain, ranks, *sizes)
                 if not math.isclose(energy, expected, rel_tol=1e-9):
                     raise SystemExit(f"{ranks} ranks give another answer than plain C")
+                if ranks > 1 and not math.isclose(energy, solve(binary, 1, *sizes)[0], rel_tol=1e-9):
+                    raise SystemExit(f"{ranks} ranks give another answer than one")
                 kernels = kernel_seconds(binary, ranks, *sizes)
                 alone = alone or seconds
                 step, plain_step = (each / (steps - 1) * 1e6 for each in (seconds, plain_seconds))

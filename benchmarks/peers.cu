@@ -141,6 +141,7 @@ static void sparse(int rows, int skewed) {
 #define PRODUCT handle, CUSPARSE_OPERATION_NON_TRANSPOSE, &one, matrix, in, &zero, out, data_type, CUSPARSE_SPMV_ALG_DEFAULT
   CHECK(cusparseSpMV_bufferSize(PRODUCT, &bytes));
   CHECK(cudaMalloc(&workspace, bytes));
+  CHECK(cusparseSpMV_preprocess(PRODUCT, workspace));
   ON_DEVICE("product", CHECK(cusparseSpMV(PRODUCT, workspace)));
   y.print("product");
 }

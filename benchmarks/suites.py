@@ -303,7 +303,7 @@ def cuda_libraries(bench: Bench) -> Iterator[Row]:
             sizes = [ragged_side if ragged else 1, 1, 25600000 // side**2, side]
             yield from _against_cuda(bench, linalg, flags, sizes, *ragged, *rows)
     for skewed, name in enumerate(("even", "skewed")):
-        row = ("product", f"CSR product, {name} rows", "cuSPARSE", 1.0)
+        row = ("product", f"CSR product, {name} rows", "cuSPARSE, preprocessed", 1.0)
         yield from _against_cuda(bench, EXAMPLES / "sparse.c", [], [2000000, skewed], row)
 
 

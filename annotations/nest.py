@@ -63,6 +63,7 @@ class Nest:
         self.tests_divisibility = False
         self.promises: tuple[Promise, ...] = ()
         self.is_scripted = False
+        self.is_rewritten = False  # a script has done more to the statements than move them
         self.checked: set[str] = set()
         self.origins: list[Note] = []
         self.calls: list[Call] = []

@@ -72,11 +72,11 @@ class Parameter:
 
 @dataclass(frozen=True, slots=True)
 class Signature:
-    """Unless `sweep_kind` is 0, a launch may wait, to be fused with those of that kind which follow it."""
+    """A launch of a kernel that `is_sweep` may wait, to be fused with those that follow it."""
 
     name: str
     parameters: tuple[Parameter, ...]
-    sweep_kind: int = 0
+    is_sweep: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -223,6 +223,7 @@ class Variant:
     `parallel` holds where most of the work is spread over threads, or would be if there were more.
     With `visits`, the source is for the host, whatever the device. `accessed_bytes`, unless it is negative,
     bounds the traffic that the profile shows, and `advice` is the fix that it offers.
+    Sweeps can be fused if they share one of their `sweep_kinds`, other than 0.
     """
 
     guard: Formula
@@ -237,3 +238,4 @@ class Variant:
     journal: Journal | None = None
     accessed_bytes: Formula = -1
     advice: Advice = Advice()
+    sweep_kinds: tuple[int, int] = (0, 0)

@@ -15,11 +15,9 @@ from nomp.codegen import pipeline, plan
 from nomp.codegen.targets.registry import target_for
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
-from nomp.kernels.analysis.sweeps import manner
 from nomp.kernels.ir import formula
 from nomp.kernels.launch import Launch
 from nomp.kernels.passes.concatenation import PERIOD, concatenated, unified
-from nomp.kernels.passes.normalise import normalise
 
 # Operations in a period, beyond which the time to launch it no longer shows.
 _MOST_REPLAYED_WORK = 1 << 25
@@ -43,8 +41,7 @@ def declined(guard: formula.Formula) -> plan.Variant:
 
 
 def _fused(members: Sequence[ir.Kernel], launch: Launch, repeats: bool) -> plan.Variant:
-    first, *others = (manner(normalise(member)) for member in members)
-    if any(each != first for each in others) or _any_is_tuned(members, launch):
+    if any(each.semantics != members[0].semantics for each in members) or _any_is_tuned(members, launch):
         raise _NoGain
     target = target_for(launch.device)
     nest = Nest(unified(concatenated(members, repeats=repeats), launch), launch, target)
@@ -62,9 +59,14 @@ def _any_is_tuned(members: Sequence[ir.Kernel], launch: Launch) -> bool:
 
 def _place_once(nest: Nest) -> None:
     """Arrays that overlap would lose their `restrict`, and may keep a member's own loop in order."""
-    if nest.aliases.overlapping or not fuse_sweeps(nest, None):
+    if nest.aliases.overlapping or not _are_parallel(nest.body) or not fuse_sweeps(nest, None):
         raise _NoGain
     _schedule(nest)
+
+
+def _are_parallel(sweeps: ir.Block) -> bool:
+    """A member may have been parallel only on its script's word."""
+    return all(each.parallel for each in sweeps if isinstance(each, ir.Loop))
 
 
 def _place_periods(nest: Nest) -> None:
@@ -72,7 +74,7 @@ def _place_periods(nest: Nest) -> None:
     periods = nest.body[-1] if nest.body else None
     if not isinstance(periods, ir.Loop) or periods.name != PERIOD:
         raise _NoGain
-    if not all(each.parallel for each in periods.body if isinstance(each, ir.Loop)):
+    if not _are_parallel(periods.body):
         raise _NoGain
     fuse_sweeps(nest, periods)
     if not _is_bound_by_launches(nest, nest.current(periods)) and not _tile_in_time(nest):

@@ -15,7 +15,7 @@ from nomp.kernels.analysis.footprint import (
     stores_of,
 )
 from nomp.kernels.analysis.sizes import length
-from nomp.kernels.analysis.sweeps import sweep_kind
+from nomp.kernels.analysis.sweeps import is_sweep
 from nomp.kernels.analysis.symbolic import is_integer
 from nomp.kernels.analysis.trace import Trace
 from nomp.kernels.ir import build, formula, walk
@@ -77,7 +77,7 @@ def signature_of(kernel: ir.Kernel) -> plan.Signature:
                 is_directory=param.is_directory,
             )
         )
-    return plan.Signature(kernel.name, tuple(parameters), sweep_kind(kernel))
+    return plan.Signature(kernel.name, tuple(parameters), is_sweep(kernel))
 
 
 def _may_be_pointer(ref: ir.Ref) -> bool:

@@ -84,7 +84,7 @@ def encode_signature(signature: plan.Signature, *, annotated: bool) -> bytes:
         "signature",
         name=signature.name,
         annotated=annotated,
-        sweep_kind=signature.sweep_kind,
+        is_sweep=signature.is_sweep,
         ranges=ranges.encode(),
         parameters=parameters,
     )
@@ -247,6 +247,7 @@ def encode_variant(
         parallel=sizes.register(variant.parallel),
         accessed_bytes=sizes.register(variant.accessed_bytes),
         advice=variant.advice.text,
+        sweep_kinds=variant.sweep_kinds,
         waits_for_sum=variant.advice.is_for_sum,
         slowdowns=[
             pack("slowdown", when=sizes.register(each.when), warning=each.warning)

@@ -164,7 +164,7 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
     "signature": [
         BlobField("name"),
         WordField("annotated"),
-        WordField("sweep_kind"),
+        WordField("is_sweep"),
         RecordField("ranges", "program"),
         RecordField("parameters", "parameter", "count"),
     ],
@@ -187,6 +187,7 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
         WordField("accessed_bytes"),
         BlobField("advice"),
         WordField("waits_for_sum"),
+        ArrayField("sweep_kinds", 2),
         RecordField("slowdowns", "slowdown", "slowdown_count"),
         WordField("counter_count"),
         TableField("scratch_sizes", "scratch_count"),

@@ -13,8 +13,9 @@ from nomp.annotations.nest import Nest
 from nomp.annotations.steps.fusion import join
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
+from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.sweeps import band, is_definition
-from nomp.kernels.ir import walk
+from nomp.kernels.ir import formula, walk
 
 
 def fuse_sweeps(nest: Nest, around: ir.Loop | None) -> bool:
@@ -60,11 +61,21 @@ def _fuse_nests(nest: Nest, first: ir.Loop, second: ir.Loop, around: ir.Loop | N
         a, b = nest.current(a), nest.current(b)
         if block.index(b) != block.index(a) + 1:
             raise _refusal(b)
-        join(nest, a, b, a.name)
+        join(nest, a, _with_bounds_of(nest, a, b), a.name)
         nest.body = _definitions_first(nest.body, walk.written(nest.body))
         around = nest.current(a)
         if not around.parallel:
             raise _refusal(b)
+
+
+def _with_bounds_of(nest: Nest, a: ir.Loop, b: ir.Loop) -> ir.Loop:
+    """Equal bounds may be an `int` and an `unsigned`, or `n` and `rows * columns`."""
+    for end in ("start", "stop"):
+        ours, theirs = (linear.launch_value(getattr(each, end)) for each in (a, b))
+        if ours is None or theirs is None or not nest.launch.proves(formula.equal(ours, theirs)):
+            return b
+    nest.body = nest.replaced(b, [replace(b, start=a.start, stop=a.stop)])
+    return nest.current(b)
 
 
 def _refusal(loop: ir.Loop) -> NompError:

@@ -13,12 +13,14 @@ from typing import Any
 
 import islpy as isl
 import loopy as lp
-from loopy.symbolic import set_to_cond_expr
+from loopy.symbolic import SubstitutionMapper, flatten, set_to_cond_expr
+from pymbolic.mapper.substitutor import make_subst_func
 from pytools.graph import CycleError
 
 from nomp.annotations.language.interpreter import noted
 from nomp.annotations.loopy.copies import Copies
 from nomp.annotations.loopy.lifting import Lifting, lift
+from nomp.annotations.loopy.linearising import origin_of
 from nomp.annotations.loopy.lowering import Translation
 from nomp.annotations.loopy.order import remappings, reorderings
 from nomp.annotations.loopy.script_loading import ScriptCall, call_script, carried_scripts, script_environment
@@ -60,7 +62,27 @@ def run_scripts(nest: Nest, calls: Sequence[ScriptCall]) -> None:
     except NoCForm as error:
         message = f"the kernel from script `{last}` cannot be used: {error}"
         raise NompError("script-rejected", message, last.span, "change the script's schedule") from error
+    nest.is_rewritten |= not _keeps_statements(lowering, unit)
     nest.record(f"script {last}")
+
+
+def _keeps_statements(lowering: Translation, unit: lp.TranslationUnit) -> bool:
+    """Whether it has just the source's instructions, with new expressions for their counters."""
+    before, after = (each.default_entrypoint.id_to_insn for each in (lowering.unit, unit))
+
+    def is_kept(old: Any, new: Any) -> bool:
+        origin = origin_of(getattr(old, "expression", None), lowering.unit, lowering)
+        if not origin or origin is not origin_of(getattr(new, "expression", None), unit, lowering):
+            return False
+        counters = zip(
+            old.expression.parameters[: len(origin.loops)], new.expression.parameters, strict=False
+        )
+        renamed = SubstitutionMapper(make_subst_func(dict(counters)))
+        olds, news = ((*each.assignees, *each.expression.parameters) for each in (old, new))
+        is_same = [flatten(renamed(each)) for each in olds] == list(map(flatten, news))
+        return is_same and old.predicates == new.predicates
+
+    return before.keys() == after.keys() and all(is_kept(before[each], after[each]) for each in before)
 
 
 def symbolic_kernel(nest: Nest, body: ir.Block) -> ir.Kernel:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import zlib
 
 from nomp.kernels import ir
 from nomp.kernels.ir import build, walk
@@ -11,11 +10,6 @@ from nomp.kernels.ir import build, walk
 _CHEAP_MATH = ("fabs", "fmin", "fmax", "copysign", "sqrt")
 _LARGEST_POINT = 1500
 _LONGEST_SHORT_LOOP = 8
-
-
-def sweep_kind(kernel: ir.Kernel) -> int:
-    """A number that sweeps share if they can be fused under one schedule, or 0 for any other kernel."""
-    return 1 + zlib.crc32(repr(manner(kernel)).encode()) if _is_sweep(kernel) else 0
 
 
 def manner(kernel: ir.Kernel) -> tuple[object, ...]:
@@ -28,21 +22,21 @@ def manner(kernel: ir.Kernel) -> tuple[object, ...]:
     return kernel.semantics, clauses, (kernel.directory, kernel.files) if clauses else ()
 
 
-def _is_sweep(kernel: ir.Kernel) -> bool:
+def is_sweep(kernel: ir.Kernel) -> bool:
     """Whether a normalised kernel is one perfect nest, in which each point stores elements of its own.
 
-    It may also add to sums for the host, and have annotations that name only those loops. Whether they are
-    parallel is for a launch to tell.
+    It may also add to sums for the host, and have scripts, or annotations that name only those loops. Whether
+    they are parallel is for a launch to tell.
     """
-    if kernel.has_script or kernel.carried or kernel.messages or kernel.has_rows:
+    if kernel.carried or kernel.messages or kernel.has_rows or kernel.semantics.tests_exceptions:
         return False
-    results = {param.var for param in kernel.params if param.residence == "result"}
+    results = {param.var: param for param in kernel.params if param.residence == "result"}
     nest = band(kernel.body)
-    if not nest or kernel.semantics.tests_exceptions or any(map(walk.extents, results)):
+    if not nest or not all(map(_has_fixed_size, results.values())):
         return False
     words = {
         each.value
-        for clause in kernel.annotations
+        for clause in (() if kernel.has_script else kernel.annotations)
         for each in clause.arguments
         if isinstance(each.value, str)
     }
@@ -62,10 +56,14 @@ def _is_sweep(kernel: ir.Kernel) -> bool:
         if not (target := walk.target(stmt)) or target.var in own:
             return True
         if target.var in results:
-            return isinstance(stmt, ir.Update)
+            return isinstance(stmt, ir.Update) and not walk.variables(*target.indices)
         return isinstance(stmt, ir.Assign) and all(walk.variables(*target.indices) & each for each in moving)
 
     return all(map(is_plain, walk.statements(inner)))
+
+
+def _has_fixed_size(result: ir.Param) -> bool:
+    return all(build.constant(end) is not None for end in result.elements or walk.extents(result.var))
 
 
 def band(block: ir.Block) -> list[ir.Loop]:

@@ -12,18 +12,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from nomp.kernels import ir
+from nomp.kernels.analysis.sweeps import manner
 from nomp.kernels.analysis.symbolic import is_integer
 from nomp.kernels.ir import build, formula, walk
 from nomp.kernels.ir.build import Names
 from nomp.kernels.ir.formula import Formula, Input, InputKind
 from nomp.kernels.launch import Launch
+from nomp.kernels.passes.normalise import normalise
 
 PERIOD = "period"
 
 
 def concatenated(members: Sequence[ir.Kernel], *, repeats: bool) -> ir.Kernel:
-    """Each array of the members must be mapped. The result has the first one's semantics and annotations."""
+    """Each array of the members must be mapped, and each result of a fixed size.
+
+    The result has the first one's semantics. It has their annotations only if they all have the same.
+    """
     names = Names((), ())
+    if not _share_annotations(members):
+        members = [replace(member, annotations=()) for member in members]
     first = members[0]
     parts = [_with_own_names(_with_loop_names_of(first, member), names) for member in members]
     params = tuple(param for own, _ in parts for param in own)
@@ -36,6 +43,12 @@ def concatenated(members: Sequence[ir.Kernel], *, repeats: bool) -> ir.Kernel:
         )
     name = "+".join(member.name for member in members)
     return replace(first, name=name, params=params, body=body, key="")
+
+
+def _share_annotations(members: Sequence[ir.Kernel]) -> bool:
+    """A script is written for its own kernel."""
+    first, *others = (manner(normalise(member)) for member in members)
+    return not members[0].has_script and all(each == first for each in others)
 
 
 def _with_loop_names_of(first: ir.Kernel, member: ir.Kernel) -> ir.Kernel:
@@ -63,7 +76,13 @@ def _with_own_names(member: ir.Kernel, names: Names) -> tuple[tuple[ir.Param, ..
     copy = names.copy((*declarations, *member.body))
     inner = [stmt.var for stmt in copy[: len(outer)] if isinstance(stmt, ir.Declare)]
     params = tuple(
-        ir.Param(var, "mapped" if old.residence == "constant" else old.residence, old.jit, span=old.span)
+        ir.Param(
+            var,
+            "mapped" if old.residence == "constant" else old.residence,
+            old.jit,
+            elements=old.elements,
+            span=old.span,
+        )
         for old, var in zip(member.params, inner, strict=True)
     )
     body = _with_inputs_renamed(

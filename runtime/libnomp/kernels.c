@@ -124,7 +124,7 @@ static int load_signature(struct kernel *kernel) {
     kernel->bindings[k].stores = allocate(signature->parameters[k].store_count, sizeof(struct reach));
     kernel->has_rows |= signature->parameters[k].is_directory;
   }
-  bool may_fuse = signature->sweep_kind && kernel->site && !kernel->built_in;
+  bool may_fuse = signature->is_sweep && kernel->site && !kernel->built_in;
   for (const char *const *piece = may_fuse ? kernel->site->kernel : NULL; piece && *piece; piece++)
     text_append(&kernel->stored, *piece, strlen(*piece));
   kernel->record =

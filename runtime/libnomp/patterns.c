@@ -2,6 +2,8 @@
 #include "sequences.h"
 
 enum { MOST_PATTERNS = 2048, MOST_MISSES = 4 };
+/* A solver that keeps waiting for a sum is bound by latency, so the little that it saves is much of its time. */
+enum { MANY_WAITS = 50 };
 /* In seconds. A compile costs far more, but only the first run pays for it. Each raises the price of the next. */
 static const double LEAST_SAVING = 1e-3;
 
@@ -20,9 +22,11 @@ struct pattern *pattern_after(struct pattern *parent, struct kernel *kernel, uin
   return *first = &patterns[pattern_count++];
 }
 
-void pattern_credit(struct pattern *pattern, struct form *form, double seconds) {
+void pattern_credit(struct pattern *pattern, struct form *form, double seconds, bool was_awaited) {
   form->saving += seconds;
-  bool pays = settings.fuse >= FUSE_EAGERLY || form->saving >= LEAST_SAVING * (double)(forms_wanted + 1);
+  form->waits += was_awaited;
+  bool pays = settings.fuse >= FUSE_EAGERLY || form->waits >= MANY_WAITS ||
+              form->saving >= LEAST_SAVING * (double)(forms_wanted + 1);
   if (form->state != WATCHED || !pays)
     return;
   form->state = WANTED;

@@ -58,8 +58,7 @@ struct parameter {
 struct signature {
   struct text entry;
   const char *name;
-  bool annotated;
-  int64_t sweep_kind;
+  bool annotated, is_sweep;
   struct program ranges;
   struct parameter *parameters;
   size_t count;
@@ -96,6 +95,7 @@ struct variant {
   size_t parallel, accessed_bytes; /* registers of `sizes`, as is each `when` */
   const char *advice;
   bool waits_for_sum;
+  int64_t sweep_kinds[2];
   struct slowdown {
     size_t when;
     const char *warning;

@@ -55,6 +55,8 @@ bool suits_sequence(const struct kernel *kernel) {
     return false;
   if (is_stopped || settings.fuse == FUSE_NEVER || settings.check || settings.capture_dir)
     return false;
+  if (!variant->sweep_kinds[0] && !variant->sweep_kinds[1])
+    return false;
   if (kernel->inputs[ROUNDS] || kernel->inputs[TRAPS] || variant->visit_count || variant->tests_subscripts ||
       variant->rerun_start < variant->step_count || !variant->sizes.registers[variant->parallel])
     return false;
@@ -182,7 +184,7 @@ static int close_sequence(void) {
     return 0;
   int status = start_waiting();
   if (pattern->parent)
-    pattern_credit(pattern, &pattern->once, sequence.saving);
+    pattern_credit(pattern, &pattern->once, sequence.saving, members[length() - 1].stages);
   memset(&sequence, 0, sizeof sequence);
   sequence_is_open = false;
   return status;
@@ -259,10 +261,21 @@ static void relate_array(struct relation *relation, const struct kernel *kernel,
   relation->shared_arrays += twin > 0;
 }
 
+static bool shares_kind(const struct variant *variant) {
+  for (size_t which = 0; which < COUNT(variant->sweep_kinds); which++) {
+    bool is_shared = variant->sweep_kinds[which];
+    for (size_t k = 0; k < length(); k++)
+      is_shared &= members[k].variant->sweep_kinds[which] == variant->sweep_kinds[which];
+    if (is_shared)
+      return true;
+  }
+  return false;
+}
+
 static struct relation relate(const struct kernel *kernel) {
   struct relation relation = {.shape = (uint64_t)__builtin_clzll(kernel->bytes_touched | TINY_BYTES) / 3};
   relation.fits = sequence.pattern && length() < MOST_MEMBERS && kernel->inputs[THREADS] == members->inputs[THREADS] &&
-                  kernel->signature.sweep_kind == members->kernel->signature.sweep_kind;
+                  shares_kind(kernel->variant);
   for (size_t k = 0; k < kernel->signature.count; k++)
     if (is_array(&kernel->signature.parameters[k]))
       relate_array(&relation, kernel, k);
@@ -282,7 +295,7 @@ static int begin_next_period(void) {
   struct pattern *pattern = sequence.pattern;
   size_t count = length();
   if (sequence.echo == count && (is_brief() || count > 1))
-    pattern_credit(pattern, &pattern->repeated, PER_LAUNCH * (double)count + seconds_for(sequence.bytes) / 2);
+    pattern_credit(pattern, &pattern->repeated, PER_LAUNCH * (double)count + seconds_for(sequence.bytes) / 2, false);
   TRY(close_sequence());
   sequence.echo = count;
   return 0;
@@ -311,7 +324,7 @@ static int run_now(struct kernel *kernel) {
 
 static int append(struct kernel *kernel, struct relation relation) {
   size_t at = length();
-  struct pattern *pattern = pattern_after(sequence.pattern, kernel, relation.shape);
+  struct pattern *pattern = !at && is_slight(kernel) ? NULL : pattern_after(sequence.pattern, kernel, relation.shape);
   if (!pattern) {
     TRY(close_sequence());
     return run_now(kernel);

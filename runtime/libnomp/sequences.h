@@ -29,7 +29,7 @@ struct member {
 struct form {
   enum { WATCHED, WANTED, DROPPED } state;
   double saving;
-  unsigned misses, variants;
+  unsigned waits, misses, variants;
   struct kernel *fused;
 };
 
@@ -46,8 +46,8 @@ struct pattern {
 
 /* `parent` is NULL for a first launch. Returns NULL once the tree is full. */
 struct pattern *pattern_after(struct pattern *parent, struct kernel *kernel, uint64_t shape);
-/* A form is wanted once it would have saved enough. */
-void pattern_credit(struct pattern *pattern, struct form *form, double seconds);
+/* A form is wanted once it would have saved enough, or the host has waited for its sum often enough. */
+void pattern_credit(struct pattern *pattern, struct form *form, double seconds, bool was_awaited);
 /* Launches waited for a wanted form. It is dropped if that keeps being in vain. */
 void pattern_note_use(struct pattern *pattern, struct form *form, bool was_used);
 void patterns_forget(void);
@@ -61,10 +61,13 @@ extern _Atomic bool sequence_is_open;
 bool suits_sequence(const struct kernel *kernel);
 int end_open_sequence(void);
 
+/* Such a launch starts no sequence, but need not end one. */
+static inline bool is_slight(const struct kernel *kernel) {
+  return kernel->bytes_touched < LEAST_CPU_BYTES && backend->on_host && settings.fuse < FUSE_EAGERLY;
+}
 /* Whether the bound launch can be part of a sequence. */
 static inline bool may_join_sequence(const struct kernel *kernel) {
-  bool is_slight = kernel->bytes_touched < LEAST_CPU_BYTES && backend->on_host && settings.fuse < FUSE_EAGERLY;
-  return !is_slight && suits_sequence(kernel);
+  return (!is_slight(kernel) || sequence_is_open) && suits_sequence(kernel);
 }
 /* Such a launch runs now or later. */
 int sequence_add(struct kernel *kernel);

@@ -23,6 +23,7 @@ class Sequences(Writer):
     """A dialect supplies `launch(clause)`, `move(direction, array)` and `SUM`."""
 
     SIZES = ((1, 40), (5, 8), (16, 33), (70, 130))
+    SUMS = ("sum",)
     MAY_RACE = False
 
     def combined(self, *values):
@@ -33,7 +34,7 @@ class Sequences(Writer):
 
     def flat_nest(self, reach):
         start = self.pick(reach, reach, 1)
-        heading = f"for (int i = {start}; i < n - {start}; i++)"
+        heading = f"for ({self.counter} i = {start}; i < n - {start}; i++)"
         return heading, lambda array, shift=0: f"{array}[i + {shift}]"
 
     def square_nest(self, reach):
@@ -45,6 +46,7 @@ class Sequences(Writer):
 
     def define(self, number, sums):
         name, type = f"sweep{number}_@", self.type
+        self.counter, self.sum = self.pick("int", "int", "unsigned", "long"), self.pick(*self.SUMS)
         reads = self.pick(*["same"] * 4, "neighbours", "behind", "reversed")
         self.nest = nest = (
             self.usual_nest if not self.one_in(6) else self.pick(self.flat_nest, self.square_nest)
@@ -62,14 +64,17 @@ class Sequences(Writer):
         value = self.combined(*values, *self.some([at("out"), "scale"], 0, 1, 2))
         parameters = f"int rows, int columns, {type} *out, const {type} *p, const {type} *q, {type} scale"
         with self.block(f"static long {name}({parameters})"):
-            self.emit("int n = rows * columns; long sum = 1;")
+            self.emit(f"{self.counter if nest == self.flat_nest else 'int'} n = rows * columns;")
+            self.emit("if (!n) return 1;" * (self.counter == "unsigned"))
+            self.emit("long sum = 1;" if self.sum == "sum" else "long first = 1, *sum = &first;")
             self.launch(self.SUM * sums)
             with self.block(heading):
                 self.emit(f"{type} value = {value};")
                 if not sums or self.one_in(2):
-                    self.emit(f"{self.pick('', '', 'if (value > 1) ', 'if (i & 1) ')}{at('out')} = value;")
-                self.emit("sum += (long)value & 255;" * sums)
-            self.emit("return sum;")
+                    guard = self.pick("", "", "", "if (value > 1) ", "if (i & 1) ", "if (i == 1) ")
+                    self.emit(f"{guard}{at('out')} = value;")
+                self.emit(f"{self.sum} += (long)value & 255;" * sums)
+            self.emit(f"return {self.sum};")
         return Sweep(name, reads == "same", sums)
 
     def call(self, sweep):
@@ -142,15 +147,16 @@ class Sequences(Writer):
 
 
 class Native(Sequences):
-    SUM = 'reduce("sum", "+")'
+    SUM, SUMS = 'reduce("sum", "+")', ("sum", "sum[0]")
 
     def write(self):
-        self.is_annotated = self.one_in(3)
-        self.MAY_RACE = not self.is_annotated  # `grid_loop` refuses a loop that is not parallel
+        grid, script = "grid_loop(i)", 'transform("sweep_scripts", "blocks")'
+        self.schedules = self.pick([""], [""], [grid], [script], [grid, ""], [script, script, grid, ""])
+        self.MAY_RACE = self.schedules == [""]  # the others refuse a loop that is not parallel
         super().write()
 
     def launch(self, clause):
-        self.kernel(clause, "grid_loop(i)" * (self.is_annotated and self.nest == self.flat_nest))
+        self.kernel(clause, self.pick(*self.schedules) * (self.nest == self.flat_nest))
 
     def move(self, direction, array):
         for each in {"enter": ["to"], "exit": ["from", "free"]}.get(direction, [direction]):

@@ -125,6 +125,7 @@ def run_from(first, folder, backend, wrapper):
         "NOMP_PROFILE_JSON": report,
         "NOMP_FUSE": 2,  # however little it gains
         "NOMP_TRACEBACK": 1,  # or a crash in fusing would go unseen
+        "NOMP_SCRIPTS_DIR": Path(__file__).parent,
         "NOMP_CACHE_DIR": folder / "cache",
         "POCL_CACHE_DIR": folder / "pocl",
         "OMP_WAIT_POLICY": "passive",  # idle threads would spin on the cores that compile

@@ -93,6 +93,30 @@ def test_sweeps_that_share_an_annotation_are_fused_under_it(tmp_path):
     assert names == {"copy", "scale_and_add", "add_scaled", "weighted_dot"}
 
 
+SCRIPTS = """
+import loopy as lp
+from loopy.symbolic import SubstitutionMapper
+from pymbolic import var
+
+def blocks(knl, context):
+    return lp.split_iname(knl, "i", 512, outer_tag="g.0", inner_tag="l.0")
+
+def in_place(knl, context):
+    rename = SubstitutionMapper({var("source"): var("to")}.get)
+    kernel = knl.default_entrypoint
+    changed = [each.with_transformed_expressions(rename) for each in kernel.instructions]
+    return blocks(knl.with_kernel(kernel.copy(instructions=changed)), context)
+"""
+
+
+def test_scripts_and_annotations_that_only_map_their_loop_are_fused_with_bare_kernels(tmp_path):
+    (tmp_path / "sweeps.py").write_text(SCRIPTS)
+    source = Path(__file__).with_name("scripted.c")
+    outcome = check_against_cc(source, tmp_path, env={"NOMP_SCRIPTS_DIR": tmp_path})
+    assert fused(outcome) == {"add_scaled", "mask", "halve", "dot"}
+    assert outcome.kernels["dot"]["device_launches"] == 60 - outcome.kernels["dot"]["fused_launches"]
+
+
 def test_a_host_loop_around_a_large_stencil_is_tiled_in_time(tmp_path):
     step = check_against_cc(Path(__file__).with_name("swapped_grids.c"), tmp_path).kernels["step"]
     assert step["launches"] == 31 > step["fused_launches"] > step["device_launches"]

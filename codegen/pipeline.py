@@ -15,6 +15,7 @@ from nomp.annotations.finishing.registers import promote_register_tiles
 from nomp.annotations.finishing.unrolling import unroll_marked_loops
 from nomp.annotations.nest import Nest
 from nomp.annotations.schedule import schedule
+from nomp.annotations.sweep_kinds import sweep_kinds
 from nomp.codegen import plan
 from nomp.codegen.lower import passes
 from nomp.codegen.lower.bounds import given_bytes
@@ -73,7 +74,8 @@ def compile_variant(kernel: ir.Kernel, launch: Launch) -> Compilation:
         if error.diagnostic.rule != "unsupported-type" or not (hosted := _with_hosts_types(kernel, launch)):
             raise
         return hosted
-    return _for_host(kernel, compiled) or compiled
+    variant = replace(compiled.variant, sweep_kinds=sweep_kinds(compiled.nest))
+    return _for_host(kernel, compiled) or replace(compiled, variant=variant)
 
 
 def compile_in_order(kernel: ir.Kernel, launch: Launch) -> Compilation:

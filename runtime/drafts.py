@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 
-from nomp.annotations.sweep_kinds import sweep_kinds
 from nomp.codegen import pipeline, plan
 from nomp.codegen.targets.check.replay import replay
 from nomp.grammar.render import render
@@ -48,5 +47,4 @@ def draft(kernel: ir.Kernel, given: Launch, is_checked: bool = False) -> Draft:
     checks = replay(compiled.nest) if is_checked else None
     files = stamps.stamps(launch.files, range(began, time.time_ns()))
     warnings = "\n".join(render(warning).rstrip() for warning in launch.warnings)
-    variant = replace(compiled.variant, sweep_kinds=sweep_kinds(compiled.nest))
-    return Draft(variant, checks, files, warnings, launch.answers)
+    return Draft(compiled.variant, checks, files, warnings, launch.answers)

@@ -29,6 +29,8 @@ def _collect(
     found: dict[str, str], text: str, ctype: CType, guard: str, depth: int, has_address: bool
 ) -> None:
     if isinstance(ctype, Pointer | ArrayOf):
+        if isinstance(ctype, Pointer) and "->" in text:  # the code itself may never follow that arrow
+            guard += f" && nomp_watch_has_pointer((unsigned long)&{text})"
         found[text] = f"{guard} ? (const volatile void *){text} : 0"
     elif has_address and not depth:
         found[text] = f"&{text}"

@@ -127,6 +127,23 @@ static struct range live_stack(void) {
 
 bool is_on_stack(uintptr_t address) { return has(live_stack(), address); }
 
+/* Unlike a library, it is never unloaded. */
+static struct range program;
+
+static int note_program(struct dl_phdr_info *loaded, size_t size, void *unused) {
+  (void)size, (void)unused;
+  for (const ElfW(Phdr) *each = loaded->dlpi_phdr; each < loaded->dlpi_phdr + loaded->dlpi_phnum; each++)
+    if (each->p_type == PT_LOAD)
+      program = hull(program, range_from(loaded->dlpi_addr + each->p_vaddr, 0, (int64_t)each->p_memsz));
+  return true; /* the program comes first */
+}
+
+__attribute__((constructor)) static void find_program(void) { dl_iterate_phdr(note_program, NULL); }
+
+bool is_on_live_page(uintptr_t address) {
+  return has(program, address) || heap_has_edge_near(address) || is_on_stack(address);
+}
+
 struct range object_at(uintptr_t address) {
   const struct segment *segment = known_segment(address);
   if (segment)

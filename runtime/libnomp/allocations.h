@@ -13,6 +13,12 @@ uint64_t heap_epoch(void);
 /* Whether the byte is in a frame of this thread. */
 bool is_on_stack(uintptr_t address);
 
+enum { SMALLEST_PAGE = 4096 };
+/* Whether a heap block starts or ends on the byte's page. */
+bool heap_has_edge_near(uintptr_t address);
+/* Whether the byte's page is surely in use: by the heap, the program's file or this thread's frames. It needs no lock. */
+bool is_on_live_page(uintptr_t address);
+
 /* The heap block or static variable that holds the byte, or an empty range. */
 struct range object_at(uintptr_t address);
 

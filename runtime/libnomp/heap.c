@@ -163,6 +163,16 @@ struct range heap_block_at(uintptr_t address) {
   return above % WORD == LAST ? (struct range){below, above - LAST + WORD} : (struct range){0, 0};
 }
 
+bool heap_has_edge_near(uintptr_t address) {
+  const struct zone *zone = has_missed_a_block || address / ZONE >= ZONES ? NULL : zones[address / ZONE];
+  if (!zone || !zone->is_used[address % ZONE / DISTRICT])
+    return false;
+  for (uintptr_t step = 0; step < SMALLEST_PAGE; step += CELL) /* the byte's own cell first */
+    if (zone->cells[(address ^ step) % ZONE / CELL] & FIRSTS_AND_LASTS)
+      return true;
+  return false;
+}
+
 void heap_watch(struct range block) {
   if (!is_empty(block))
     mark(block.start, WATCHED, true);

@@ -48,7 +48,7 @@ static bool plan_map(const struct kernel *kernel, struct implicit_map *map, size
   map->range = possible;
   map->is_exact = declared || (certain.start == possible.start && certain.end == possible.end);
   return !is_empty(possible) && !mapping_overlapping(possible) &&
-         (map->is_exact || backend->on_host || host_has(possible));
+         (backend->on_host || (map->is_exact ? may_read(possible) : host_has(possible)));
 }
 
 static void keep_clear_of(struct implicit_map *map, uintptr_t inside, struct range other) {
@@ -266,12 +266,26 @@ static int run_in_dialect(const struct directive_launch *launch) {
   return hides ? run_on_host_copies(launch) : run_on_device_copies(launch);
 }
 
+/* A member array is copied whole, even for a launch that may never follow the pointer to its struct. */
+static bool lacks_a_constant(const struct directive_launch *launch) {
+  const struct signature *signature = &launch->kernel->signature;
+  for (size_t k = 0; k < signature->count; k++) {
+    const struct parameter *parameter = &signature->parameters[k];
+    if (parameter->residence == CONSTANT &&
+        !may_read(range_from((uintptr_t)launch->arguments[k], 0, (int64_t)MAX(parameter->declared, 1))))
+      return true;
+  }
+  return false;
+}
+
 /* Nobody asked for a loop that a region found, so whatever keeps it from starting is no error. A plain OpenMP
-   loop may stay if the device cannot hold its code, unless that hides mapped data from it. */
+   loop may stay if the device cannot have its code or a constant, unless that hides mapped data from it. */
 static bool may_stay_after(const struct directive_launch *launch, int status) {
   bool is_plain_loop = launch->launching & nomp_is_host_loop && !mapped_bytes;
+  bool is_unfit = status == NOMP_LOOPY_CODEGEN_FAILURE ||
+                  (status == NOMP_USER_MAP_PTR_IS_INVALID && lacks_a_constant(launch));
   return !launch->kernel->has_started && !launch->kernel->signature.annotated &&
-         (launch->launching & nomp_is_found || (is_plain_loop && status == NOMP_LOOPY_CODEGEN_FAILURE));
+         (launch->launching & nomp_is_found || (is_plain_loop && is_unfit));
 }
 
 /* The first line of a failure, without a diagnostic's heading. */

@@ -26,7 +26,7 @@ static struct need need_of(const struct directive_launch *launch, size_t k) {
   if (is_empty(used))
     used = is_bounded ? object : allocation_around(inside);
   bool fits = is_bounded ? overlap(object, used) && covers(object, certain) : covers(object, used);
-  may_keep &= fits && size_of(object) >= nomp_least_kept;
+  may_keep &= fits && size_of(object) >= nomp_least_kept && may_read(object);
   return (struct need){fits ? common(used, object) : used, may_keep ? object : (struct range){0, 0}};
 }
 

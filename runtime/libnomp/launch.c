@@ -88,7 +88,12 @@ static int current_bytes(const struct kernel *kernel, size_t k, const void **byt
   struct binding *binding = &kernel->bindings[k];
   bool found = false;
   *bytes = (const void *)binding->staged.start;
-  if (!kernel->follows_device || !mapping_overlapping(binding->staged))
+  bool is_split = kernel->follows_device && mapping_overlapping(binding->staged);
+  if ((is_split || !backend->on_host) && !is_empty(binding->staged) && !may_read(binding->staged))
+    return fail(NOMP_USER_MAP_PTR_IS_INVALID,
+                "kernel `%s` may use `%s`, but the host has no memory there\nhelp: set the pointer that leads to it",
+                kernel->signature.name, kernel->signature.parameters[k].label);
+  if (!is_split)
     return 0;
   free(binding->current);
   binding->current = memcpy(allocate(staged_size(binding), 1), *bytes, staged_size(binding));

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "allocations.h"
 #include "check.h"
 #include "economy.h"
 #include "profile.h"
@@ -50,16 +51,37 @@ bool host_has(struct range range) {
   return true;
 }
 
-bool may_read(struct range range) {
-  enum { PAGE = 4096 };
+static __thread __attribute__((tls_model("initial-exec"))) struct {
+  uintptr_t page;
+  bool is_held;
+} latest_probe;
+
+void probe_hold(void) { latest_probe.is_held = true; }
+
+void probe_expire(void) {
+  if (!latest_probe.is_held)
+    latest_probe.page = 0;
+  latest_probe.is_held = false;
+}
+
+/* A page that could be read before may have gone back to the system since. */
+static bool may_read_byte(uintptr_t address) {
   static _Atomic uintptr_t seen[256]; /* host code asks without the lock */
-  uintptr_t page = (range.end - 1) / PAGE;
+  uintptr_t page = address / SMALLEST_PAGE;
   _Atomic uintptr_t *slot = &seen[page % COUNT(seen)];
-  if (!page || (*slot != page && !host_has(range)))
+  if (page && (page == latest_probe.page || (*slot == page && is_on_live_page(address))))
+    return true;
+  if (!page || !host_has(range_from(address, 0, 1)))
     return false;
   if (*slot != page)
     *slot = page;
+  latest_probe.page = page;
   return true;
+}
+
+bool may_read(struct range range) {
+  uintptr_t last = range.end - 1;
+  return may_read_byte(range.start) && (last / SMALLEST_PAGE == range.start / SMALLEST_PAGE || may_read_byte(last));
 }
 
 static bool holds(const struct mapping *mapping, struct range range) {

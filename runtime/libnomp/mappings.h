@@ -97,8 +97,12 @@ static inline bool covers(struct range outer, struct range inner) { return overl
 
 /* Whether the host can read all of it. A program may free an array that lives on only on the device. */
 bool host_has(struct range range);
-/* The same for a few bytes, quickly: a launch follows pointers that the loop itself may never follow. */
+/* The same for its two ends, quickly: a launch follows pointers that the loop itself may never follow. */
 bool may_read(struct range range);
+/* `may_read` trusts the page that it last asked the system about, until the thread returns to the program and
+   calls `probe_expire`. `probe_hold` lets that trust outlast one return, from a load that a launch follows. */
+void probe_hold(void);
+void probe_expire(void);
 
 /* Empty ones count too. */
 bool has_mappings(void);

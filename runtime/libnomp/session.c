@@ -16,7 +16,10 @@ void session_lock(void) { pthread_mutex_lock(&lock); }
 
 bool session_try_lock(void) { return !pthread_mutex_trylock(&lock); }
 
-void session_unlock(void) { pthread_mutex_unlock(&lock); }
+void session_unlock(void) {
+  probe_expire();
+  pthread_mutex_unlock(&lock);
+}
 
 static void prepare_to_fork(void) {
   session_lock();

@@ -75,6 +75,7 @@ void nomp_watch_touch(unsigned long address, unsigned long size, int writes) {
 int nomp_watch_has_pointer(unsigned long address) {
   int saved_errno = errno;
   bool is_there = may_read(range_from(address, 0, sizeof(void *)));
+  probe_expire();
   errno = saved_errno;
   if (is_there)
     nomp_watch_touch(address, sizeof(void *), 0);

@@ -132,6 +132,7 @@ int load_word(struct range range, size_t holder, bool may_be_borrowed, unsigned 
     return device_read(value, (struct place){(void *)range.start, 0}, size);
   if (mapping && is_window(mapping))
     return device_read(value, place_of(mapping, range.start), size);
+  probe_hold();
   if (!may_read(range))
     return 0;
   memcpy(value, (const void *)range.start, size);

@@ -34,12 +34,6 @@ def unrolled(nest: Nest, body: ir.Block, *, only_single: bool = False) -> ir.Blo
         )
         if (stop - start) * size > _MOST_UNROLLED:
             return (stmt,)
-        return tuple(
-            each
-            for value in range(start, stop)
-            for each in fold_block(
-                nest.names.copy(walk.substitute(stmt.body, {stmt.counter: build.index(value)}))
-            )
-        )
+        return tuple(each for trip in nest.names.trips(stmt, range(start, stop)) for each in fold_block(trip))
 
     return walk.transform(body, copies)

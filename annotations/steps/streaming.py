@@ -84,14 +84,12 @@ def _unguarded(stmt: ir.Stmt) -> ir.Stmt:
 
 def _values(block: ir.Block, changing: set[ir.Var], banned: set[ir.Var]) -> dict[ir.Var, ir.Expr]:
     """Of the declared scalars that rest on nothing changing or banned."""
-    values: dict[ir.Var, ir.Expr] = {}
-    for stmt in block:
-        if isinstance(stmt, ir.Declare) and not isinstance(stmt.value, tuple | None):
-            value = arithmetic.substituted(stmt.value, values)
-            is_viewed = any(ref.var == stmt.var and ref != ir.Ref(ref.var) for ref in walk.references(block))
-            if not (stmt.var in changing or is_viewed or walk.variables(value) & (changing | banned)):
-                values[stmt.var] = value
-    return values
+
+    def is_constant(var: ir.Var, value: ir.Expr) -> bool:
+        is_viewed = any(ref.var == var and ref != ir.Ref(var) for ref in walk.references(block))
+        return not (var in changing or is_viewed or walk.variables(value) & (changing | banned))
+
+    return arithmetic.local_constants(block, is_constant)
 
 
 def _inlined(block: ir.Block, values: dict[ir.Var, ir.Expr]) -> ir.Block:

@@ -80,20 +80,18 @@ def _require_sizes(nest: Nest, *sizes: int) -> None:
 def _tile(nest: Nest, name: str, put: Callable[[Cycle], None], *, has_fixed_offsets: bool = False) -> None:
     """A launch in which one of the loops is empty keeps them as they are."""
     from nomp.annotations.language.interpreter import Restriction
-    from nomp.annotations.temporal.sweeps import Cycle, analysing, require_plain
-    from nomp.kernels.analysis.polyhedral.model import Unsuited
+    from nomp.annotations.temporal.sweeps import ISL_OPERATIONS, Cycle, NotPlain
+    from nomp.kernels.analysis.polyhedral.model import Unsuited, analysing
 
     for loop in nest.loops(name):
         counts = [count for each in walk.loops([loop]) if (count := cost.trips(each)) is not None]
         if not nest.launch.proves(formula.every(formula.less(0, count) for count in counts)):
             continue
-        # Dependences are those of this launch's sizes, which a build can only guess.
-        refusal: type[NompError] = NompError
         try:
-            require_plain(nest, loop)
-            refusal = Restriction
-            with analysing(nest):
+            with analysing(nest.launch, ISL_OPERATIONS):
                 put(Cycle(nest, nest.current(loop), has_fixed_offsets=has_fixed_offsets))
         except Unsuited as reason:
+            # Dependences are those of this launch's sizes, which a build can only guess.
+            refusal = NompError if isinstance(reason, NotPlain) else Restriction
             message = f"loop `{name}` cannot be tiled in time: {reason}"
             raise refusal("bad-step", message, loop.span, "leave this step out") from None

@@ -12,9 +12,9 @@ from nomp.annotations.temporal import tiling
 from nomp.annotations.temporal.fields import as_stencils
 from nomp.annotations.temporal.shapes import best_shape
 from nomp.annotations.temporal.slab_sizes import slab_sizes
-from nomp.annotations.temporal.sweeps import Cycle, analysing
+from nomp.annotations.temporal.sweeps import ISL_OPERATIONS, Cycle
 from nomp.kernels import ir
-from nomp.kernels.analysis.polyhedral.model import Unsuited
+from nomp.kernels.analysis.polyhedral.model import Unsuited, analysing
 
 Plan = Callable[[], None]
 
@@ -23,13 +23,13 @@ def best_plan(nest: Nest, loop: ir.Loop, *, is_large: bool) -> Plan | None:
     """A loop that gets no tiles may still gain from having its periods written out."""
     cycle = None
     try:
-        with analysing(nest):
+        with analysing(nest.launch, ISL_OPERATIONS):
             found = Cycle(nest, loop, has_fixed_offsets=nest.features.has_work_groups)
             if not any(map(found.lag, range(found.rank))):
                 raise Unsuited("its points have no neighbours, or only far ones")
         cycle = found
         if is_large:
-            with analysing(nest):
+            with analysing(nest.launch, ISL_OPERATIONS):
                 return _tiles(cycle)
     except Unsuited as reason:
         nest.decisions.append(f"loop `{loop.name}` is not tiled in time: {reason}")

@@ -22,7 +22,7 @@ from nomp.annotations.temporal.levels import HERE, Level, Levels, Shift, Stage, 
 from nomp.annotations.temporal.sweeps import Cycle, Interval
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
-from nomp.kernels.analysis.linear import IndexPoly
+from nomp.kernels.analysis.linear import IndexPoly, poly_of
 from nomp.kernels.ir import arithmetic, build, formula, walk
 from nomp.kernels.ir.formula import Formula
 
@@ -57,7 +57,7 @@ class Home:
         """The launch adds up all that does not move."""
         pairs = list(zip(position, self.strides, strict=True))
         fixed = self.origin + formula.total(stride * _constant(at) for at, stride in pairs)
-        return sum((at.without_constant * _poly(stride) for at, stride in pairs), _poly(fixed))
+        return sum((at.without_constant * poly_of(stride) for at, stride in pairs), poly_of(fixed))
 
     def at(self, position: Position) -> ir.Ref:
         return ir.Ref(self.var, (linear.rebuild(self.element(position)),))
@@ -137,8 +137,8 @@ def in_overlapped_tiles(
     pairs = formula.div(formula.maximum(cycle.whole - bool(out.levels.dead), 0), periods)
     pair = cycle.nest.names.var(f"{cycle.loop.name}_pass")
     launches = (
-        _Pass(cycle, out, _at(pair) * periods, sources={}, targets=twins).launch(),
-        _Pass(cycle, back, _at(pair) * periods, sources=twins, targets={}).launch(),
+        _Pass(cycle, out, poly_of(pair) * periods, sources={}, targets=twins).launch(),
+        _Pass(cycle, back, poly_of(pair) * periods, sources=twins, targets={}).launch(),
     )
     passes = ir.Loop(pair, build.index(0), linear.computed(pairs), launches, pair.name)
     return [twins[grid].var for grid, other in lenders.items() if not other], passes, pairs * periods
@@ -204,10 +204,10 @@ class _Pass:
     def launch(self) -> ir.Loop:
         levels = self._levels
         start = min(level.lag - level.before[0] for level in levels.made if level.before)
-        stop = _poly(self._planes) + max(level.lag for level in levels.results)
+        stop = poly_of(self._planes) + max(level.lag for level in levels.results)
         lap, part, turns = self._var("lap"), self._var("part"), self._shape.turns
         turn = (
-            ir.Declare(self._turn, linear.rebuild(_at(lap) * turns + _at(part) + start)),
+            ir.Declare(self._turn, linear.rebuild(poly_of(lap) * turns + poly_of(part) + start)),
             self._in_items((*self._corner(), *self._advance())),
             self._in_items((*self._corner(), *self._compute())),
         )
@@ -241,7 +241,7 @@ class _Pass:
     def _padded(self, level: Level) -> ir.Stmt:
         """The items at the rim read beyond the plane."""
         at, zero = self._var("pad"), arithmetic.make_constant(_type(level), 0)
-        ends = (_at(at), _at(at) + self._layout.plane + self._layout.padding)
+        ends = (poly_of(at), poly_of(at) + self._layout.plane + self._layout.padding)
         stores = tuple(ir.Assign(ir.Ref(self._shown[level], (linear.rebuild(end),)), zero) for end in ends)
         return _spread(at, self._layout.padding, ALL_ITEMS, stores)
 
@@ -251,29 +251,29 @@ class _Pass:
 
     def _on_show(self, column: Column) -> ir.Ref:
         level, row, across = column
-        place = self._row(row) * self._shape.width + _at(self._x) + across + self._layout.padding
+        place = self._row(row) * self._shape.width + poly_of(self._x) + across + self._layout.padding
         return ir.Ref(self._shown[level], (linear.rebuild(place),))
 
     def _row(self, row: int) -> IndexPoly:
-        return _at(self._y) * self._shape.rows + row
+        return poly_of(self._y) * self._shape.rows + row
 
     def _corner(self) -> ir.Block:
         """Of a work item's points, in this turn."""
-        (high, wide), starts = self._layout.stored, [_poly(start) for start, _ in self._box]
-        plane = _at(self._tiles[0]) * _poly(self._planes) + _at(self._turn)
-        x = starts[-1] + _at(self._x) - self._levels.margins(2)[0]
-        y = _at(self._tiles[1]) * high + self._row(0) - self._levels.margins(1)[0]
+        (high, wide), starts = self._layout.stored, [poly_of(start) for start, _ in self._box]
+        plane = poly_of(self._tiles[0]) * poly_of(self._planes) + poly_of(self._turn)
+        x = starts[-1] + poly_of(self._x) - self._levels.margins(2)[0]
+        y = poly_of(self._tiles[1]) * high + self._row(0) - self._levels.margins(1)[0]
         values = [x + plane * wide]
         if self._cycle.rank > 1:
             values = [
                 starts[0] + plane,
                 *(start + y for start in starts[1:-1]),
-                x + _at(self._tiles[2]) * wide,
+                x + poly_of(self._tiles[2]) * wide,
             ]
         return tuple(map(ir.Declare, self._point, map(linear.rebuild, values)))
 
     def _position(self, lag: int, row: int) -> Position:
-        first, *others = map(_at, self._point)
+        first, *others = map(poly_of, self._point)
         if not others:
             return [first - lag * self._layout.stored[1]]
         return [first - lag, *(each + row for each in others[:-1]), others[-1]]
@@ -360,8 +360,8 @@ class _Pass:
         grid, position, value = level.grid, self._position(level.lag, row), self._held((level, row, 0), 0)
         (top, _), (left, _) = self._levels.margins(1), self._levels.margins(2)
         high, wide = self._layout.stored
-        tests = _inside([(top, top + high), (left, left + wide)], [self._row(row), _at(self._x)])
-        tests += _inside([(0, self._planes)], [_at(self._turn) - level.lag])
+        tests = _inside([(top, top + high), (left, left + wide)], [self._row(row), poly_of(self._x)])
+        tests += _inside([(0, self._planes)], [poly_of(self._turn) - level.lag])
         if grid in self._targets:
             home, is_written = self._targets[grid], _all(_inside(grid.written, position))
         else:
@@ -404,11 +404,3 @@ def _type(level: Level) -> ir.Scalar:
 
 def _aligned(position: Formula) -> Formula:
     return formula.floor_div(position, _ALIGNMENT) * _ALIGNMENT
-
-
-def _poly(value: Formula) -> IndexPoly:
-    return linear.expand(linear.computed(value))
-
-
-def _at(counter: ir.Var) -> IndexPoly:
-    return linear.expand(ir.Ref(counter))

@@ -8,7 +8,6 @@ Swapped pointers look like this too, after `kernel/passes/rotations.py`.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
@@ -50,7 +49,7 @@ def by_periods(nest: Nest, loop: ir.Loop, period: int, count: Formula, *, has_fi
     whole = replace(loop, counter=counter, start=build.index(0), stop=linear.computed(count), body=body)
     block = nest.replaced(loop, [whole])
     settled = iter(_Phases(nest, block, counter).settled)
-    _, block = fold.specialise(nest.params, _reassembled(block, settled), {})
+    _, block = fold.specialise(nest.params, walk.reassembled(block, settled), {})
     block = nest.canonical(block)
     for found in walk.loops_around(block, counter)[-1:]:
         body = tuple(
@@ -68,10 +67,6 @@ def _modulus(expr: ir.Expr) -> int | None:
     if expr.op == "&" and number & (number + 1) == 0:
         return number + 1
     return number if expr.op == "%" else None
-
-
-def _reassembled(block: ir.Block, settled: Iterator[ir.Stmt]) -> ir.Block:
-    return tuple(walk.with_blocks(next(settled), lambda inner: _reassembled(inner, settled)) for _ in block)
 
 
 class _Phases(Trace):

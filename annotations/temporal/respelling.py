@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nomp.annotations.steps.vectors import is_small
@@ -24,16 +24,13 @@ _LARGEST_SUBSCRIPT = 64
 def without_short_loops(block: ir.Block, names: Names) -> ir.Block:
     """A loop over neighbours becomes an access for each, and one over colours or fields a sweep for each."""
 
-    def written_out(stmt: ir.Stmt) -> Iterator[ir.Stmt]:
+    def written_out(stmt: ir.Stmt) -> ir.Block:
         if not isinstance(stmt, ir.Loop):
-            yield stmt
-            return
+            return (stmt,)
         start, stop = build.constant(stmt.start), build.constant(stmt.stop)
         if start is None or stop is None or not (is_small(stmt) or stop - start <= _MOST_COLOURS):
-            yield stmt
-            return
-        for value in range(start, stop):
-            yield from names.copy(walk.substitute(stmt.body, {stmt.counter: build.index(value)}))
+            return (stmt,)
+        return tuple(each for trip in names.trips(stmt, range(start, stop)) for each in trip)
 
     return walk.transform(block, written_out)
 
@@ -93,17 +90,12 @@ def _strides(inner: ir.Loop, loops: Sequence[ir.Loop]) -> list[IndexPoly | None]
 def with_choices_outside(block: ir.Block) -> ir.Block:
     """a[i > 0 ? i - 1 : i]   =>   i > 0 ? a[i - 1] : a[i]"""
     changing = walk.written(block) | {ref.var for ref in walk.references(block) if ref.view}
-    values: dict[ir.Var, ir.Expr] = {}
-    for stmt in walk.statements(block):
-        if (
-            isinstance(stmt, ir.Declare)
-            and is_integer(stmt.var.type)
-            and not isinstance(stmt.value, tuple | None)
-        ):
-            value = arithmetic.substituted(stmt.value, values)
-            is_plain = is_harmless(value) and not arithmetic.is_larger(value, _LARGEST_SUBSCRIPT)
-            if is_plain and not (walk.variables(value) | {stmt.var}) & changing:
-                values[stmt.var] = value
+
+    def is_constant(var: ir.Var, value: ir.Expr) -> bool:
+        is_plain = is_harmless(value) and not arithmetic.is_larger(value, _LARGEST_SUBSCRIPT)
+        return is_integer(var.type) and is_plain and not (walk.variables(value) | {var}) & changing
+
+    values = arithmetic.local_constants(walk.statements(block), is_constant)
 
     def chosen(expr: ir.Expr) -> ir.Expr:
         if not isinstance(expr, ir.Ref) or len(expr.indices) != 1:

@@ -18,7 +18,7 @@ from nomp.annotations.temporal.peeling import peeled
 from nomp.annotations.temporal.sweeps import Cycle, Sweep
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
-from nomp.kernels.analysis.linear import IndexPoly
+from nomp.kernels.analysis.linear import IndexPoly, poly_of
 from nomp.kernels.ir import build, formula, walk
 from nomp.kernels.ir.formula import Formula
 
@@ -38,39 +38,43 @@ def in_slabs(
     `blocks` has the widths of those that are walked in blocks. All of them must have `lags`."""
     names, name = cycle.nest.names, cycle.loop.name
     passes = formula.ceil_div(cycle.count, depth)
-    length = _poly(formula.ceil_div(cycle.count, formula.maximum(passes, 1)))
+    length = poly_of(formula.ceil_div(cycle.count, formula.maximum(passes, 1)))
     run, phase, slab, turn = (names.var(f"{name}_{each}") for each in ("pass", "phase", "slab", "turn"))
     block_of = {dimension: names.var(f"{name}_block") for dimension in sorted(blocks, reverse=True)}
 
     start, stop = cycle.hull(cut)
     wedge = 2 * depth * lags[cut][-1]
     width = formula.maximum(formula.ceil_div(stop - start, slabs), wedge, 1)
-    corner, second = _poly(start) + _at(slab) * _poly(width), _at(phase)
-    origins = {each: corner if each == cut else _poly(cycle.hull(each)[0]) for each in blocks}
+    corner, second = poly_of(start) + poly_of(slab) * poly_of(width), poly_of(phase)
+    origins = {each: corner if each == cut else poly_of(cycle.hull(each)[0]) for each in blocks}
 
     body: list[ir.Stmt] = []
     for number, sweep in enumerate(cycle.sweeps):
-        lag = {each: _at(turn) * lags[each][-1] + lags[each][number] for each in {cut, *blocks}}
+        lag = {each: poly_of(turn) * lags[each][-1] + lags[each][number] for each in {cut, *blocks}}
         inset = lag[cut] - second * lag[cut] * 2
-        limits: Limits = {cut: ([corner + inset], [corner + _poly(width) - second * _poly(width) - inset])}
+        limits: Limits = {
+            cut: ([corner + inset], [corner + poly_of(width) - second * poly_of(width) - inset])
+        }
         for dimension, block in block_of.items():
-            low = origins[dimension] + _at(block) * blocks[dimension] - lag[dimension]
+            low = origins[dimension] + poly_of(block) * blocks[dimension] - lag[dimension]
             lows, highs = limits.setdefault(dimension, ([], []))
             lows.append(low)
             highs.append(low + blocks[dimension])
         body += _clipped(cycle, sweep, limits)
-    period = linear.rebuild(_at(run) * length + _at(turn))
-    left = build.binary("min", linear.rebuild(length), linear.rebuild(_poly(cycle.count) - _at(run) * length))
+    period = linear.rebuild(poly_of(run) * length + poly_of(turn))
+    left = build.binary(
+        "min", linear.rebuild(length), linear.rebuild(poly_of(cycle.count) - poly_of(run) * length)
+    )
     nested = _loop(turn, left, walk.substitute(tuple(body), {cycle.counter: period}))
 
     for dimension, block in reversed(block_of.items()):
         if dimension == cut:
-            reach = _poly(width) + second * (IndexPoly.of(wedge) - _poly(width))
+            reach = poly_of(width) + second * (IndexPoly.of(wedge) - poly_of(width))
         else:
             first, beyond = cycle.hull(dimension)
-            reach = _poly(beyond - first) + depth * lags[dimension][-1]
+            reach = poly_of(beyond - first) + depth * lags[dimension][-1]
         nested = _loop(block, linear.divided(reach, blocks[dimension]), (nested,))
-    count = linear.rebuild(_poly(formula.ceil_div(stop - start, width)) + second)
+    count = linear.rebuild(poly_of(formula.ceil_div(stop - start, width)) + second)
     shared = replace(_loop(slab, count, (nested,)), parallel=True, claim="trusted", axis=ir.Axis("group", 0))
     return _loop(run, linear.computed(passes), (_loop(phase, build.index(2), (shared,)),))
 
@@ -98,11 +102,3 @@ def _clipped(cycle: Cycle, sweep: Sweep, limits: Limits) -> ir.Block:
 
 def _loop(counter: ir.Var, stop: ir.Expr, body: ir.Block) -> ir.Loop:
     return ir.Loop(counter, build.index(0), stop, body, counter.name)
-
-
-def _poly(value: Formula) -> IndexPoly:
-    return linear.expand(linear.computed(value))
-
-
-def _at(counter: ir.Var) -> IndexPoly:
-    return linear.expand(ir.Ref(counter))

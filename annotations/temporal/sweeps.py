@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -24,7 +23,6 @@ from nomp.annotations.temporal.periods import by_periods, period_of
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.atoms import Poly
-from nomp.kernels.analysis.dependence.query import isl_budget
 from nomp.kernels.analysis.polyhedral import sets
 from nomp.kernels.analysis.polyhedral.model import Model, Statement, Unsuited
 from nomp.kernels.analysis.polyhedral.sets import Universe
@@ -34,10 +32,14 @@ from nomp.kernels.ir.formula import Formula
 _MOST_DIMENSIONS = 4
 _MOST_SWEEPS = 24
 _LONGEST_REACH = 16
-_ISL_OPERATIONS = 10_000_000
+ISL_OPERATIONS = 10_000_000
 _SET = isl.dim_type.set
 # Where a dimension starts, and the first position beyond it.
 Interval = tuple[Formula, Formula]
+
+
+class NotPlain(Unsuited):
+    """The cause is in the loop's form, and not in its dependences at this launch's sizes."""
 
 
 @dataclass(eq=False, slots=True)
@@ -61,7 +63,7 @@ class Cycle:
 
     def __init__(self, nest: Nest, loop: ir.Loop, *, has_fixed_offsets: bool) -> None:
         self.nest, self.loop, self.period = nest, loop, period_of(loop)
-        require_plain(nest, loop)
+        _require_plain(nest, loop)
         start, stop = _interval(loop)
         self.count = formula.ceil_div(formula.maximum(stop - start, 0), self.period)
         self.whole = formula.div(formula.maximum(stop - start, 0), self.period)
@@ -74,7 +76,7 @@ class Cycle:
             raise Unsuited("some of its trips do nothing")
         for number, trip in enumerate(trips):
             # A label keeps the body of a sweep in one statement of the model.
-            labelled += (block := self._labelled(trip.then, (), (), _rank(root.body)))
+            labelled += (block := self._labelled(trip.then, (), (), walk.depth(root.body)))
             labels = (stmt.label for stmt in walk.statements(block) if isinstance(stmt, ir.Labeled))
             self._trips |= dict.fromkeys(labels, (number, trip.condition))
         root = replace(root, body=labelled)
@@ -148,13 +150,13 @@ class Cycle:
             plain.clear()
 
         for position, stmt in enumerate(block):
-            later = tuple(itertools.dropwhile(lambda each: not _rank((each,)), block[position:]))
+            later = tuple(itertools.dropwhile(lambda each: not walk.depth((each,)), block[position:]))
             if isinstance(stmt, ir.Declare) and stmt.var in walk.mentioned(later):
                 if tests or not self._is_steady(stmt, block) or walk.read([stmt]) & walk.declared(plain):
                     raise Unsuited("its sweeps share a local variable")
                 given += (stmt,)
                 continue
-            if not _rank((stmt,)):
+            if not walk.depth((stmt,)):
                 plain.append(stmt)
                 continue
             close()
@@ -269,42 +271,19 @@ def _spelled(universe: Universe, value: isl.Aff) -> Formula:
     return found
 
 
-@contextmanager
-def analysing(nest: Nest) -> Iterator[None]:
-    """What the analysis has asked of the launch restricts the variant only if it succeeds."""
-    guards = nest.launch.guards
-    asked, is_finished = len(guards), False
-    try:
-        with isl_budget(_ISL_OPERATIONS):
-            yield
-            is_finished = True
-        if not is_finished:
-            raise Unsuited("its dependences are too intricate")
-    except Unsuited:
-        del guards[asked:]
-        raise
-
-
-def require_plain(nest: Nest, loop: ir.Loop) -> None:
+def _require_plain(nest: Nest, loop: ir.Loop) -> None:
     if nest.aliases.overlapping or nest.kernel.has_rows or nest.kernel.messages:
-        raise Unsuited("its arrays overlap, it follows pointers, or it prints")
+        raise NotPlain("its arrays overlap, it follows pointers, or it prints")
     if loop not in nest.body:
-        raise Unsuited("it is inside another statement")
+        raise NotPlain("it is inside another statement")
     every = list(walk.statements(loop.body))
     if walk.escapes(loop.body) or any(isinstance(stmt, ir.Update | ir.Exchange) for stmt in every):
-        raise Unsuited("it may stop early, or has a reduction")
+        raise NotPlain("it may stop early, or has a reduction")
     arrays = {param.var for param in nest.params if isinstance(param.var.type, ir.Array)}
     if carried := sorted(map(str, walk.written(loop.body) - walk.declared(loop.body) - arrays)):
-        raise Unsuited(f"it changes `{carried[0]}`, which is no part of a grid")
+        raise NotPlain(f"it changes `{carried[0]}`, which is no part of a grid")
     if any(each.axis or each.style or each.claim == "sequential" for each in walk.loops([loop])):
-        raise Unsuited("some of its loops are already placed, or must stay in order")
-
-
-def _rank(block: ir.Block) -> int:
-    """How deep its loops are nested."""
-    return max(
-        (isinstance(stmt, ir.Loop) + _rank(inner) for stmt in block for inner in walk.blocks(stmt)), default=0
-    )
+        raise NotPlain("some of its loops are already placed, or must stay in order")
 
 
 def _interval(loop: ir.Loop) -> Interval:

@@ -113,6 +113,10 @@ def computed(value: Formula) -> ir.Expr:
     return build.index(value) if isinstance(value, int) else ir.Computed(ir.INDEX, value)
 
 
+def poly_of(value: Formula | ir.Var) -> IndexPoly:
+    return expand(ir.Ref(value) if isinstance(value, ir.Var) else computed(value))
+
+
 def variables(poly: IndexPoly) -> set[ir.Var]:
     return walk.variables(*(each.expr for each in poly.atoms))
 

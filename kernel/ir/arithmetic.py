@@ -210,6 +210,21 @@ def substituted(expr: ir.Expr, values: dict[ir.Var, ir.Expr]) -> ir.Expr:
     return walk.rewrite(expr, replacer(values))
 
 
+def local_constants(
+    stmts: Iterable[ir.Stmt],
+    is_constant: Callable[[ir.Var, ir.Expr], bool],
+    earlier: dict[ir.Var, ir.Expr] | None = None,
+) -> dict[ir.Var, ir.Expr]:
+    """The values of the declared scalars that pass the test, each with those before it substituted."""
+    values = dict(earlier or {})
+    for stmt in stmts:
+        if isinstance(stmt, ir.Declare) and not isinstance(stmt.value, tuple | None):
+            value = substituted(stmt.value, values)
+            if is_constant(stmt.var, value):
+                values[stmt.var] = value
+    return values
+
+
 def replacer(values: dict[ir.Var, ir.Expr]) -> Callable[[ir.Expr], ir.Expr]:
     return lambda expr: values.get(expr.var, expr) if isinstance(expr, ir.Ref) else refolded(expr)
 

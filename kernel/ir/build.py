@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from nomp.kernels import ir
@@ -69,3 +69,7 @@ class Names:
         own = sorted(walk.declared(block) - set(keep), key=lambda var: var.name)
         variables = {var: replace(var, name=self.name(var.name), label=str(var)) for var in own}
         return walk.transform(walk.rename(block, variables), relabelled)
+
+    def trips(self, loop: ir.Loop, values: range) -> Iterator[ir.Block]:
+        """A copy of the loop's body for each of those values of its counter."""
+        return (self.copy(walk.substitute(loop.body, {loop.counter: index(value)})) for value in values)

@@ -129,6 +129,13 @@ def loops(block: Iterable[ir.Stmt]) -> Iterator[ir.Loop]:
     return (stmt for stmt in statements(block) if isinstance(stmt, ir.Loop))
 
 
+def depth(block: ir.Block) -> int:
+    """How deep its loops are nested."""
+    return max(
+        (isinstance(stmt, ir.Loop) + depth(inner) for stmt in block for inner in blocks(stmt)), default=0
+    )
+
+
 def names_of(stmt: ir.Stmt) -> tuple[str, ...]:
     """What clauses and recipes may call it, if it is a loop."""
     if not isinstance(stmt, ir.Loop | ir.While):
@@ -221,6 +228,11 @@ def transform(block: ir.Block, change: Callable[[ir.Stmt], Iterable[ir.Stmt]]) -
     return tuple(
         new for stmt in block for new in change(with_blocks(stmt, lambda inner: transform(inner, change)))
     )
+
+
+def reassembled(block: ir.Block, changed: Iterator[ir.Stmt]) -> ir.Block:
+    """A tree of the block's shape, from one statement for each of its own, in source order."""
+    return tuple(with_blocks(next(changed), lambda inner: reassembled(inner, changed)) for _ in block)
 
 
 def rewrite_block(block: ir.Block, change: Callable[[ir.Expr], ir.Expr]) -> ir.Block:

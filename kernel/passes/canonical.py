@@ -8,7 +8,7 @@ from vectorising. Arrays from outside the nest end up with a single, flat subscr
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from nomp.kernels import ir
@@ -25,13 +25,7 @@ def canonical(
     params: tuple[ir.Param, ...], body: ir.Block, oracle: Oracle, aliased: Iterable[ir.Var] = ()
 ) -> ir.Block:
     rewritten = iter(_Rewriter(params, body, oracle, aliased).rewritten)
-    return eliminate_dead_code(_reassemble(body, rewritten), {param.var for param in params})
-
-
-def _reassemble(block: ir.Block, rewritten: Iterator[ir.Stmt]) -> ir.Block:
-    return tuple(
-        walk.with_blocks(next(rewritten), lambda inner: _reassemble(inner, rewritten)) for _ in block
-    )
+    return eliminate_dead_code(walk.reassembled(body, rewritten), {param.var for param in params})
 
 
 def flattened(ref: ir.Ref, extents: Iterable[ir.Expr] | None = None) -> ir.Ref:

@@ -18,7 +18,7 @@ from nomp.kernels.ir import build, formula, walk
 from nomp.kernels.ir.build import Names
 from nomp.kernels.ir.formula import Formula, Input, InputKind
 from nomp.kernels.launch import Launch
-from nomp.kernels.passes.normalise import normalise
+from nomp.kernels.passes.normalise import normalise, with_own_values
 
 PERIOD = "period"
 
@@ -88,17 +88,7 @@ def _with_own_names(member: ir.Kernel, names: Names) -> tuple[tuple[ir.Param, ..
     body = _with_inputs_renamed(
         copy[len(outer) :], {a.name: b.name for a, b in zip(outer, inner, strict=True)}
     )
-    # A launch changes only its own copy of a value.
-    changed = walk.written(body)
-    copies = {
-        param.var: names.like(param.var)
-        for param in params
-        if param.residence in ("value", "field") and param.var in changed
-    }
-    return params, (
-        *(ir.Declare(own, ir.Ref(var)) for var, own in copies.items()),
-        *walk.rename(body, copies),
-    )
+    return params, with_own_values(params, body, names)
 
 
 def _with_inputs_renamed(body: ir.Block, names: Mapping[str, str]) -> ir.Block:

@@ -38,14 +38,7 @@ def normalise(
     `demand` stands in for it where a false answer is an error.
     """
     names = Names(kernel.params, kernel.body)
-    changed = walk.written(kernel.body)
-    copies = {
-        param.var: names.like(param.var)
-        for param in kernel.params
-        if param.residence in ("value", "field") and param.var in changed
-    }
-    body: ir.Block = tuple(ir.Declare(copy, ir.Ref(var)) for var, copy in copies.items())
-    body += walk.rename(kernel.body, copies)
+    body = with_own_values(kernel.params, kernel.body, names)
     results = frozenset(param.var for param in kernel.params if param.residence == "result")
     body = with_nan_operators(with_narrowed_constants(body))
     body = walk.transform(body, without_traps)
@@ -61,6 +54,17 @@ def normalise(
         kernel,
         body=eliminate_dead_code(body, {param.var for param in kernel.params}, keep_loops=kernel.has_script),
     )
+
+
+def with_own_values(params: tuple[ir.Param, ...], body: ir.Block, names: Names) -> ir.Block:
+    """A launch changes only its own copy of a value."""
+    changed = walk.written(body)
+    copies = {
+        param.var: names.like(param.var)
+        for param in params
+        if param.residence in ("value", "field") and param.var in changed
+    }
+    return (*(ir.Declare(copy, ir.Ref(var)) for var, copy in copies.items()), *walk.rename(body, copies))
 
 
 def exposed(body: ir.Block) -> Live:

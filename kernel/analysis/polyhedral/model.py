@@ -18,13 +18,14 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import islpy as isl
 
 from nomp.kernels import ir
 from nomp.kernels.analysis.atoms import Counter, Poly
-from nomp.kernels.analysis.dependence.query import Memory, role_of
+from nomp.kernels.analysis.dependence.query import Memory, isl_budget, role_of
 from nomp.kernels.analysis.polyhedral import elements, sets
 from nomp.kernels.analysis.polyhedral.sets import Universe
 from nomp.kernels.analysis.ranges import IterationSet
@@ -51,6 +52,21 @@ class Unsuited(Exception):
     def __init__(self, message: str, conditions: Sequence[Formula] = ()) -> None:
         super().__init__(message)
         self.conditions = conditions
+
+
+@contextmanager
+def analysing(launch: Launch, isl_operations: int) -> Iterator[None]:
+    """What an analysis has asked of the launch restricts the variant only if it succeeds."""
+    asked, is_finished = len(launch.guards), False
+    try:
+        with isl_budget(isl_operations):
+            yield
+            is_finished = True
+        if not is_finished:
+            raise Unsuited("its dependences are too intricate")
+    except Unsuited:
+        del launch.guards[asked:]
+        raise
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,9 @@ from nomp.annotations.defaults import classes, cost, cpu, gpu, launches, prepara
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.guards import keep_inner_loops_short
 from nomp.annotations.steps.hardware import arrange
+from nomp.annotations.steps.merging import hands_sums_on, merge_step
+from nomp.kernels import ir
+from nomp.kernels.ir import walk
 
 
 def schedule(nest: Nest) -> None:
@@ -42,6 +45,7 @@ def _without_speculation(nest: Nest) -> None:
 def _default(nest: Nest, *, cooperative: bool) -> None:
     """Without `cooperative`, work items get nothing to share."""
     preparation.prepare(nest)
+    _merge_time_loops(nest)
     if nest.as_normalised is not nest.as_proved[1]:
         nest.record("the normal form")
     packed = launches.packed_loops(nest)
@@ -61,3 +65,16 @@ def _default(nest: Nest, *, cooperative: bool) -> None:
             elif launchable or cooperative:
                 gpu.schedule_loop(nest, loop.name, launchable=launchable, cooperative=cooperative)
     nest.record("the default schedule")
+
+
+def _merge_time_loops(nest: Nest) -> None:
+    for loop in [stmt for stmt in nest.body if isinstance(stmt, ir.Loop)]:
+        is_placed = loop.counter in nest.time_tiles or any(
+            each.axis or each.style for each in walk.loops([loop])
+        )
+        if not loop.parallel and not is_placed and hands_sums_on(loop):
+            merge_step(nest, loop.name)
+            nest.as_normalised = nest.body
+            nest.decisions.append(
+                f"loop `{loop.name}` hands sums from sweep to sweep, in as few launches as it can"
+            )

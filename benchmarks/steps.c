@@ -2,7 +2,7 @@
 // Usage: steps [cpu|gpu]
 #include "spellings/spellings.h"
 
-enum { STEPS = 2000, ITERATIONS = 20 };
+enum { STEPS = 2000, ITERATIONS = 20, SOLVER_ITERATIONS = 200 };
 
 static void sweep(int n, double to[n][n], double from[n][n]) {
 #pragma nomp for
@@ -61,11 +61,45 @@ static void gradients(int n, double *all) {
   }
 }
 
+static double dot(int n, const double *a, const double *b) {
+  double sum = 0;
+  for (int i = 0; i < n; i++) sum += a[i] * b[i];
+  return sum;
+}
+
+static void combine(int n, double *to, const double *a, double scale, const double *b) {
+  for (int i = 0; i < n; i++) to[i] = a[i] + scale * b[i];
+}
+
+static void apply_operator(int n, double *to, const double *from) {
+  for (int i = 0; i < n; i++) to[i] = 2.01 * from[i] - (i ? from[i - 1] : 0) - (i + 1 < n ? from[i + 1] : 0);
+}
+
+// Conjugate gradients, which converge within these iterations.
+static void solver_in_region(int n, double *all) {
+  double *x = all, *r = x + n, *p = r + n, *q = p + n;
+#pragma nomp region reduce("sum", "+")
+  {
+    combine(n, p, r, 0, r);
+    double rr = dot(n, r, r);
+    for (int iteration = 0; iteration < SOLVER_ITERATIONS; iteration++) {
+      apply_operator(n, q, p);
+      const double alpha = rr / dot(n, p, q);
+      combine(n, x, x, alpha, p);
+      combine(n, r, r, -alpha, q);
+      const double next = dot(n, r, r);
+      combine(n, p, r, next / rr, p);
+      rr = next;
+    }
+  }
+}
+
 int main(int argc, char **argv) {
   const int side = size(argc, argv, 8, 128, 512), n = size(argc, argv, 100, 1 << 22, 1 << 24), count = 6 * n;
   double *start = numbers(count, 1), *out = numbers(count, 1);
   MEASURE(short_sweeps, side, (void *)out);
   MEASURE(short_sweeps_in_one_kernel, side * side, out, out + side * side);
   MEASURE(gradients, n, out);
+  MEASURE(solver_in_region, size(argc, argv, 100, 1 << 18, 1 << 18), out);
   return 0;
 }

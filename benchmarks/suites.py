@@ -121,6 +121,7 @@ def steps(bench: Bench, backend: str) -> Iterator[Row]:
     ours = bench.run(binary, size, backend=backend).check(apart)
     works = {
         "gradients": "The vector work of conjugate gradients",
+        "solver_in_region": "200 iterations of conjugate gradients in a region, 262144 unknowns",
         "short_sweeps": "2,000 short sweeps",
         "short_sweeps_in_one_kernel": "A kernel of 2,000 short sweeps",
     }

@@ -69,12 +69,16 @@ class Program:
         """The kernels of every dialect."""
         directed = (one for each in self.directives.placed for one in (each.region, *each.versions[1:]))
         asked = [*(each.region for each in self.sites), *directed]
-        return [*filter(None, asked), *(each.region for each in self.search.found)]
+        return [
+            *filter(None, asked),
+            *(each.region for each in (*self.search.found, *self.search.whole_loops)),
+        ]
 
     @property
     def offloaded(self) -> list[Region]:
-        """Without the kernels that only follow their data to the device."""
-        followers = {id(each.region) for each in self.search.found if each.only_follows_data}
+        """Without the kernels that only follow their data to the device, or stand for several others."""
+        found = (*self.search.found, *self.search.whole_loops)
+        followers = {id(each.region) for each in found if each.only_follows_data}
         return [each for each in self.regions if id(each) not in followers]
 
     @property

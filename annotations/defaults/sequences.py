@@ -14,11 +14,18 @@ from nomp.annotations.steps.fusion import join
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
-from nomp.kernels.analysis.sweeps import band, is_definition
+from nomp.kernels.analysis.sweeps import band, is_definition, is_light
 from nomp.kernels.ir import formula, walk
 
 
 def fuse_sweeps(nest: Nest, around: ir.Loop | None) -> bool:
+    """As `join_sweeps`, and then the nest counts as written so."""
+    if is_joined := join_sweeps(nest, around):
+        nest.set_symbolic(nest.body)
+    return is_joined
+
+
+def join_sweeps(nest: Nest, around: ir.Loop | None) -> bool:
     """Those of the whole body, or of the loop `around` them. Returns whether any were fused."""
     nest.body = _definitions_first(nest.body, walk.written(nest.body))
     written = nest.body
@@ -29,10 +36,7 @@ def fuse_sweeps(nest: Nest, around: ir.Loop | None) -> bool:
             with nest.attempt():
                 _fuse_nests(nest, nest.current(first), second, around)
         first = second if nest.body is before else first
-    if nest.body is written:
-        return False
-    nest.set_symbolic(nest.body)
-    return True
+    return nest.body is not written
 
 
 def _loops_in(block: ir.Block) -> list[ir.Loop]:
@@ -54,7 +58,7 @@ def _definitions_first(block: ir.Block, changing: set[ir.Var]) -> ir.Block:
 
 def _fuse_nests(nest: Nest, first: ir.Loop, second: ir.Loop, around: ir.Loop | None) -> None:
     firsts, seconds = band((first,)), band((second,))
-    if len(firsts) != len(seconds):
+    if len(firsts) != len(seconds) or not (is_light(firsts[-1].body) and is_light(seconds[-1].body)):
         raise _refusal(second)
     for a, b in zip(firsts, seconds, strict=True):
         block = nest.current(around).body if around else nest.body

@@ -20,7 +20,7 @@ from nomp.kernels.passes import updates
 from nomp.kernels.passes.wrapping import unwrapped, wrapped
 
 
-def _with_updates(block: ir.Block, change: Callable[[ir.Update], ir.Update | None]) -> ir.Block:
+def with_updates(block: ir.Block, change: Callable[[ir.Update], ir.Update | None]) -> ir.Block:
     """Replace each accumulation by what `change` makes of its `Update`, if anything."""
 
     def visit(stmt: ir.Stmt) -> ir.Stmt:
@@ -89,7 +89,7 @@ def accumulations(loop: ir.Loop) -> list[ir.Update]:
     """What the loop adds, or otherwise folds, into places that stay the same throughout it."""
     varying = walk.declared([loop]) | walk.written(loop.body)
     found: list[ir.Update] = []
-    _with_updates(loop.body, found.append)
+    with_updates(loop.body, found.append)
     own = walk.declared(loop.body)
     return [
         each
@@ -148,7 +148,7 @@ def _reorderable(nest: Nest, loop: ir.Loop) -> ir.Block:
         recognised.append(update)
         return update
 
-    updated = _with_updates(loop.body, noted)
+    updated = with_updates(loop.body, noted)
     sums = [stmt for stmt in walk.statements(updated) if isinstance(stmt, ir.Update) and not stmt.atomic]
     plain = walk.transform(updated, lambda stmt: [] if stmt in sums else [stmt])
     otherwise_used = walk.mentioned(plain) | walk.read(sums) | walk.declared(loop.body)
@@ -175,7 +175,7 @@ def _reorderable(nest: Nest, loop: ir.Loop) -> ir.Block:
             return None
         return replace(update, target=ir.Ref(total), op=combining.partial(update.op, total.type))
 
-    return (*before, replace(loop, body=_with_updates(loop.body, redirected)), *after)
+    return (*before, replace(loop, body=with_updates(loop.body, redirected)), *after)
 
 
 @step(

@@ -12,7 +12,7 @@ from nomp.codegen.host import checks, copies, scopes
 from nomp.codegen.host.edits import Edit, declared_size, loop_pragmas_before, marker, one_line, statement_end
 from nomp.frontend import callees
 from nomp.frontend.automatic.accesses import Access
-from nomp.frontend.automatic.effort import WORTH_A_LAUNCH
+from nomp.frontend.automatic.effort import WORTH_A_LAUNCH, counted_trips
 from nomp.frontend.automatic.watching import Watched
 from nomp.frontend.program import Program
 from nomp.frontend.region import Region
@@ -60,6 +60,12 @@ def edits(program: Program, templates: Any, site: Site) -> Iterator[Edit]:
             callback and target_name(source, callback.function),
         )
         wrappings.append(((start, end), 1, _apart(source, start, one_line(code)), " } }"))
+    for whole in program.search.whole_loops:
+        start, end = extent(whole.statement)[0], statement_end(source.text, whole.statement)
+        trips = counted_trips(program.unit, whole.statement)
+        code = templates.whole_loop(arguments(whole.region, templates, site), trips, whole.region.conditions)
+        wrappings.append(((start, end), 1, _apart(source, start, one_line(code)), " } }"))
+        loops.add(start)
     for scope in program.watched:
         wrappings += _statements(source, scope, templates)
         for number, access in enumerate(scope.accesses):

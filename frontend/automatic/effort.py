@@ -69,6 +69,12 @@ def of_counted_loop(unit: Unit, loop: Node) -> str:
     return effort(unit, loop).text if isinstance(loop, c_ast.For) and _trips(unit, loop, None) else ""
 
 
+def counted_trips(unit: Unit, loop: Node) -> str:
+    """C for its trip count, or nothing if that would be a guess."""
+    trips = _trips(unit, loop, None) if isinstance(loop, c_ast.For) else None
+    return trips.text if trips else ""
+
+
 def likely_trips(unit: Unit, loop: Node) -> float:
     known = (_trips(unit, loop, None) or Effort.of(_UNKNOWN_TRIPS)).known
     return _UNKNOWN_TRIPS if known is None else max(known, 0)

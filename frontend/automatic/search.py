@@ -16,7 +16,7 @@ from pycparser import c_ast
 
 from nomp.frontend import callees, clauses
 from nomp.frontend.automatic import apportion, callbacks, fitness, tallies
-from nomp.frontend.automatic.effort import WORTH_A_LAUNCH, Effort, effort
+from nomp.frontend.automatic.effort import WORTH_A_LAUNCH, Effort, counted_trips, effort
 from nomp.frontend.automatic.entries import Entry
 from nomp.frontend.directives.constructs import Construct
 from nomp.frontend.directives.sharing import Sharing
@@ -71,17 +71,20 @@ class Search:
     """`searched` are the functions whose loops may be kernels, each with the clauses that hold there.
 
     `left` says why each other loop stays on the host. `diagnostics` has only what the user can act on.
-    `marked` are the offsets of the `for` pragmas that were read as part of a region.
+    `marked` are the offsets of the `for` pragmas that were read as part of a region. `whole_loops` hold
+    some of the kernels that were `found`, and may run in their place.
     """
 
     unit: Unit
     found: list[Found] = field(default_factory=list)
+    whole_loops: list[Found] = field(default_factory=list)
     searched: dict[Function, list[Clause]] = field(default_factory=dict)
     left: list[Diagnostic] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     marked: set[int] = field(default_factory=set)
     _provisional: list[tuple[int, int]] = field(default_factory=list)  # loops that the link step reads again
     _steered: list[tuple[Node, Diagnostic]] = field(default_factory=list)
+    _time_loops: list[Found] = field(default_factory=list)
     _pending: list[Function] = field(default_factory=list)
     _callers: dict[Function, list[list[Clause]]] = field(default_factory=dict)
     _used: set[tuple[str, ...]] = field(default_factory=set)
@@ -106,9 +109,21 @@ class Search:
             if function not in self.searched and not foreign_pragma(self.unit, function.node.body):
                 self.searched[function] = self._common_clauses(function)
                 self._visit(function, function.node.body, self.searched[function], False)
+        self._take_whole_loops()
         self._warn_of_fruitless_loops()
         for entry in entries:
             self._check(entry)
+
+    def _take_whole_loops(self) -> None:
+        """An annotation is for the kernel that it was given to."""
+        for each in self._time_loops:
+            nodes = set(map(id, self._reach(each.statement)))
+            inner = [found.region.kernel for found in self.found if id(found.statement) in nodes]
+            if inner and not any(kernel.annotations for kernel in inner):
+                from nomp.frontend.automatic.whole_loops import as_whole_loop  # it imports the scheduler
+
+                if kernel := as_whole_loop(each.region.kernel, inner):
+                    self.whole_loops.append(replace(each, region=replace(each.region, kernel=kernel)))
 
     def _reach(self, root: Node) -> list[Node]:
         """The nodes of this code and of the file's functions that it calls."""
@@ -304,6 +319,8 @@ class Search:
             raise Rejected([error])
         if is_steered or (slow and in_order[0] and not all(in_order)):
             self._leave(loop, verdicts.reason_for(judged[0], region.kernel), is_remarkable=False)
+            if counted_trips(self.unit, loop) and not region.callback:
+                self._time_loops.append(Found(function, loop, region))
             self._steered += (
                 [(loop, self.left[-1])] if work.known is None or work.known > WORTH_A_LAUNCH else []
             )

@@ -45,7 +45,7 @@ def is_sweep(kernel: ir.Kernel) -> bool:
     if any(map(walk.extents, walk.variables(*(end for loop in nest for end in (loop.start, loop.stop))))):
         return False
     inner = nest[-1].body
-    if _size(inner) > _LARGEST_POINT or any(map(_is_costly, walk.expressions(inner))):
+    if not is_light(inner):
         return False
     moving = [walk.derived(kernel.body, {loop.counter}) for loop in nest]
     own = walk.declared(inner)
@@ -60,6 +60,10 @@ def is_sweep(kernel: ir.Kernel) -> bool:
         return isinstance(stmt, ir.Assign) and all(walk.variables(*target.indices) & each for each in moving)
 
     return all(map(is_plain, walk.statements(inner)))
+
+
+def is_light(point: ir.Block) -> bool:
+    return _size(point) <= _LARGEST_POINT and not any(map(_is_costly, walk.expressions(point)))
 
 
 def _has_fixed_size(result: ir.Param) -> bool:

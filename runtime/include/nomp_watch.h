@@ -40,6 +40,9 @@ void nomp_watch_local_end(const struct nomp_scope *local);
    size of a loop that nomp found, in nodes of its syntax tree, and else 0. */
 int nomp_watch_launch(const struct nomp_site *site, const volatile void *const *arguments,
                       const unsigned long long *sizes, int launching, double work);
+/* The same for a time loop that has kernels of its own inside, which the caller launches if this returns 0. */
+int nomp_watch_whole_loop(const struct nomp_site *site, const volatile void *const *arguments,
+                          const unsigned long long *sizes, double trips);
 /* As `nomp_directive_launch`, for a plain OpenMP loop. The host takes it back if it does not pay on a GPU. */
 int nomp_watch_loop(const struct nomp_site *site, const volatile void *const *arguments,
                     const unsigned long long *sizes, int launching, double work);

@@ -45,6 +45,7 @@ struct kernel {
   bool follows_device; /* its values may have been changed there */
   size_t fault_word;
   bool missed, stayed_on_host, is_given_up;
+  bool is_whole_loop; /* see whole_loops.c */
   /* See rows.h. The first survey is the latest launch's. */
   bool has_rows, has_rows_in_place;
   struct kept_survey *surveys;

@@ -389,6 +389,9 @@ static int bind_and_launch(struct kernel *kernel, const void *const *arguments) 
     kernel_end_lookup(kernel);
   }
   TRY(status);
+  const struct variant *variant = kernel->variant;
+  if (kernel->is_whole_loop && (variant->visit_count || !variant->sizes.registers[variant->parallel]))
+    return fail(NOMP_LOOPY_CODEGEN_FAILURE, "the kernels of its sweeps may do better");
   if (settings.capture_dir && !kernel->has_rows) /* a capture follows no pointers */
     TRY(capture_launch(kernel));
   return settings.check ? check_launch(kernel, launch) : launch(kernel);

@@ -25,6 +25,10 @@ int cuCtxGetCurrent(void **result) { return *result = current, 0; }
 int cuCtxSetCurrent(void *wanted) { return current = wanted, 0; }
 int cuMemAlloc_v2(void **memory, size_t size) { return *memory = malloc(size), 0; }
 int cuMemFree_v2(void *memory) { return free(memory), 0; }
+int cuMemHostAlloc(void **memory, size_t size) { return *memory = malloc(size), 0; }
+int cuMemHostGetDevicePointer_v2(void **address, void *memory) { return *address = memory, 0; }
+int cuMemFreeHost(void *memory) { return free(memory), 0; }
+int cuMemsetD8Async(void *memory, unsigned char byte, size_t size) { return memset(memory, byte, size), 0; }
 int cuMemGetInfo_v2(size_t *available, size_t *total) { return *available = *total = (size_t)1 << 34, 0; }
 int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t size) { return memcpy(to, from, size), 0; }
 int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t size) { return memcpy(to, from, size), 0; }
@@ -81,8 +85,4 @@ SUCCEEDS(cuPointerGetAttributes)
 SUCCEEDS(cuModuleGetFunction)
 SUCCEEDS(cuFuncSetAttribute)
 SUCCEEDS(cuModuleUnload)
-FAILS(cuMemHostAlloc)
-FAILS(cuMemHostGetDevicePointer_v2)
-FAILS(cuMemFreeHost)
-FAILS(cuMemsetD8Async)
 FAILS(cuMemcpyDtoDAsync_v2)

@@ -177,6 +177,19 @@ def test_python_kernels_skip_a_back_end_that_cannot_compile_them(monkeypatch):
     assert (values == 0.5).all()
 
 
+def test_a_solver_in_a_region_is_replayed_without_a_wait_unless_it_is_large(built, run):
+    support.build(HERE.parent / "runtime/solver.c", built / "solver")
+
+    def counts(rows, **settings):
+        lines = run("solver", rows, MOCK_COUNTS=1, NOMP_PROFILE_JSON="", **settings).stdout.splitlines()
+        return [tuple(map(int, line.split())) for line in lines[:-1]]
+
+    ((direct, replayed),) = counts(5000)
+    assert (direct + replayed, replayed > direct) == (1 + 200 * 6, True)
+    assert len(counts(1_000_000)) >= 400
+    assert len(counts(5000, NOMP_FUSE=0)) >= 400
+
+
 def test_a_time_loop_of_like_launches_is_replayed_as_a_graph(built, run):
     support.build(HERE / "time_loops.c", built / "time_loops")
 

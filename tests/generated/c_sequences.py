@@ -195,3 +195,67 @@ class KeptByOpenMP(Sequences):
 
     def move(self, direction, array):
         pass
+
+
+class Solver(Writer):
+    """A region's time loop, whose sweeps hand sums to each other through scalars. Some stand in functions."""
+
+    def sweep(self, number):
+        """The lines of a loop, and the sum that it adds to."""
+        out, p, q = self.some(self.arrays, 3)
+        factor, start = self.pick(*self.scalars), self.pick(0, 0, 0, 1)
+        value = self.pick(
+            *[f"{p}[i] * {factor} + {self.pick(q, out)}[i]"] * 4, f"{p}[i + 1] ^ {q}[i]", f"{p}[index[i]] + 1"
+        )
+        body = self.pick(
+            *[f"{out}[i] = {value};"] * 3,
+            *[f"sum{number} += {value};"] * 2,
+            f"{{ {out}[i] = {value}; sum{number} += {out}[i] >> 3; }}",
+        )
+        if self.one_in(8):
+            body = f"{{ {out}[i] = 0; for (int k = i; k < i + index[i] % 3; k++) {out}[i] += {p}[k]; }}"
+        return f"for (int i = {start}; i < n; i++) {body}", f"sum{number}" if "sum" in body else ""
+
+    def step(self, number):
+        loop, sum = self.sweep(number)
+        opening = f"unsigned {sum} = {self.pick(0, 0, 7, self.pick(*self.scalars))};" if sum else ""
+        if self.calls and not self.one_in(4):
+            names = ["n", "index", *self.arrays, *self.scalars]
+            types = [
+                "int ",
+                "const int *",
+                *["unsigned *"] * len(self.arrays),
+                *["unsigned "] * len(self.scalars),
+            ]
+            heading = f"static unsigned sweep{number}_@({', '.join(map(str.__add__, types, names))})"
+            self.lines.insert(0, f"{heading} {{ {opening} {loop} return {sum or 0}; }}")
+            self.emit(f"{f'unsigned {sum} = ' * bool(sum)}sweep{number}_@({', '.join(names)});")
+        else:
+            self.emit(opening, loop)
+        self.scalars += [sum] * bool(sum)
+        for _ in range(self.pick(0, 0, 1, 2)):
+            a, b, kept = self.scalars[-1], self.pick(*self.scalars, "round"), self.pick("first", "second")
+            self.emit(
+                self.pick(
+                    f"{kept} = {a} * 3 + {b};",
+                    f"{kept} = {a} / ({b} % 5 + 1);",
+                    f"if ({a} & 4) {kept} = {b};",
+                    f"{a} ^= {b};",
+                    f"{self.pick(*self.arrays)}[1] += {a};",
+                )
+            )
+
+    def write(self):
+        self.arrays, self.scalars, self.calls = ["a", "b", "c", "d"], ["first", "second"], not self.one_in(3)
+        with self.block("static void program_@(void)"):
+            self.emit(f"int n = {self.pick(3000, 40001)}, rounds = {self.pick(0, 9, 9, 12, 12)};")
+            self.emit("unsigned first = 3, second = 5;", make("int", "index", "n"))
+            self.emit("for (int i = 0; i < n; i++) index[i] = (i * 7 + 1) % n;")
+            self.emit(
+                *(make("unsigned", array, f"n + {MARGIN}") for array in self.arrays), "#pragma nomp region"
+            )
+            with self.block("for (int round = 0; round < rounds; round++)"):
+                for number in range(self.pick(3, 4, 6)):
+                    self.step(number)
+            self.emit(*(show_array("unsigned", array, "n") for array in self.arrays))
+            self.emit(show("unsigned", "first"), *[show("unsigned", "second")] * self.pick(0, 1))

@@ -57,6 +57,7 @@ FAMILIES = {
             c_sequences.OpenMP,
             c_sequences.Native,
             c_sequences.KeptByOpenMP,
+            c_sequences.Solver,
         ),
         dialect=("-fopenacc", "-fnomp-openmp"),
     ),

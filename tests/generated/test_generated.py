@@ -11,7 +11,7 @@ SLICES = [
     pytest.param(PLAIN, "cpu", 40, id="cpu"),
     pytest.param(PLAIN, "opencl", 20, id="opencl"),
     *(pytest.param([name], "cpu", 6, id=name) for name in FAMILIES if name not in (*PLAIN, "sequences")),
-    pytest.param(["sequences"], "opencl", 5, id="sequences"),  # only a device keeps arrays between launches
+    pytest.param(["sequences"], "opencl", 6, id="sequences"),  # only a device keeps arrays between launches
 ]
 FILL = """static void program_@(void) {
   int *a = make(4, sizeof(int), INTEGER);

@@ -90,7 +90,7 @@ def test_tiny_launches_that_repeat_share_a_launch(plain, program):
 def test_sweeps_that_share_an_annotation_are_fused_under_it(tmp_path):
     outcome = check_against_cc(ROOT / "benchmarks/steps.c", tmp_path, env=EAGER)
     names = {name.rpartition("_")[0] for name in fused(outcome)}
-    assert names == {"copy", "scale_and_add", "add_scaled", "weighted_dot"}
+    assert names >= {"copy", "scale_and_add", "add_scaled", "weighted_dot"}
 
 
 SCRIPTS = """
@@ -115,6 +115,17 @@ def test_scripts_and_annotations_that_only_map_their_loop_are_fused_with_bare_ke
     outcome = check_against_cc(source, tmp_path, env={"NOMP_SCRIPTS_DIR": tmp_path})
     assert fused(outcome) == {"add_scaled", "mask", "halve", "dot"}
     assert outcome.kernels["dot"]["device_launches"] == 60 - outcome.kernels["dot"]["fused_launches"]
+
+
+def test_a_solver_in_a_region_keeps_its_sums_on_the_device(tmp_path):
+    source = Path(__file__).with_name("solver.c")
+    plain, program = build(source, tmp_path / "plain", compiler="cc"), build(source, tmp_path / "solver")
+
+    outcome = execute(program, "opencl", 5000)
+    assert_same_output(run(plain, 5000).stdout, outcome.stdout, 1e-6)
+    (whole,) = outcome.kernels.values()
+    # Four sweeps and two runs of scalar statements. On OpenCL, each sum takes one more.
+    assert (whole["launches"], whole["device_launches"], outcome.stderr) == (1, 1 + 200 * 8, "")
 
 
 def test_a_host_loop_around_a_large_stencil_is_tiled_in_time(tmp_path):

@@ -1,6 +1,7 @@
 /* Launches that wait, and all that may come between them. The first argument picks what. */
 #include <dlfcn.h>
 #include <fenv.h>
+#include <omp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -72,11 +73,12 @@ static void read_a_clock(int which) {
   if (which == 1) timespec_get(&(struct timespec){0}, TIME_UTC);
   if (which == 2) gettimeofday(&(struct timeval){0}, NULL);
   if (which == 3) clock();
+  if (which == 4) omp_get_wtime();
 }
 
 static void on_signal(int number) { (void)number, read_a_clock(0); }
 
-static void call_driver(void) { ((long (*)(void))dlsym(dlopen(getenv("DRIVER"), RTLD_NOW), "cuInit"))(); }
+static void call_driver(void) { ((long (*)(void))dlsym(dlopen(getenv("DRIVER"), RTLD_NOW), "enter"))(); }
 
 #define IS(name) !strcmp(argv[1], name)
 
@@ -93,7 +95,7 @@ int main(int argc, char **argv) {
     }
     const int is_late = step == 30;
     scale(y, x, 0.1 / (1 + step));
-    if (IS("clocks")) read_a_clock(step % 4);
+    if (IS("clocks")) read_a_clock(step % 5);
     if (IS("signal")) signal(SIGUSR1, on_signal), raise(SIGUSR1);
     if (IS("driver")) call_driver();
     if (IS("fork") && is_late) print_in_child();
@@ -111,7 +113,7 @@ int main(int argc, char **argv) {
       return 0;
     }
     add(x, y);
-    if (IS("clocks")) read_a_clock(step % 4);
+    if (IS("clocks")) read_a_clock(step % 5);
     if (IS("signal")) signal(SIGUSR1, on_signal), raise(SIGUSR1);
     if (IS("driver")) call_driver();
     if (IS("field")) follow(), add(x, y), scale(x, x, 0.25);

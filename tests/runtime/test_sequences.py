@@ -12,12 +12,12 @@ LARGE = 1 << 19
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    return build(SOURCE, tmp_path_factory.mktemp("plain") / "plain", "-w", "-pthread", compiler="cc")
+    return build(SOURCE, tmp_path_factory.mktemp("plain") / "plain", "-w", "-pthread", "-lgomp", compiler="cc")
 
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
-    return build(SOURCE, tmp_path_factory.mktemp("sequences") / "program", "-pthread")
+    return build(SOURCE, tmp_path_factory.mktemp("sequences") / "program", "-pthread", "-lgomp")
 
 
 def fused(outcome):
@@ -59,10 +59,10 @@ def test_small_launches_timed_ones_and_the_setting_fuse_nothing(program, argumen
 
 
 @pytest.mark.parametrize("reader", ["signal", "driver"])
-def test_no_launch_starts_in_a_signal_handler_or_inside_a_driver(program, reader, tmp_path):
+def test_no_launch_starts_in_a_signal_handler_or_inside_an_unknown_library(program, reader, tmp_path):
     """Either may hold a lock that a launch needs."""
     source, driver = tmp_path / "driver.c", tmp_path / "driver.so"
-    source.write_text("#include <time.h>\nlong cuInit(void) { return clock(); }\n")
+    source.write_text("#include <time.h>\nlong enter(void) { return clock(); }\n")
     run("cc", "-shared", "-fPIC", source, "-o", driver)
     assert fused(execute(program, "cpu", reader, env={**EAGER, "DRIVER": driver})) == {"scale", "add"}
 

@@ -3,6 +3,7 @@
    `omp_get_wtime` and `MPI_Wtime` end up here too. Only the shared library has this file. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <signal.h>
 #include <sys/time.h>
 #include <time.h>
@@ -12,32 +13,53 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-static void *module_of(const void *address) {
-  Dl_info found;
-  return address && dladdr(address, &found) ? found.dli_fbase : NULL;
+/* The code whose readings count. Any other, such as an allocator's or a driver's, may hold a lock that a launch needs. */
+static struct {
+  struct range *segments;
+  size_t count;
+} timing;
+
+static bool may_be_timing(uintptr_t caller) {
+  for (size_t k = 0; k < timing.count; k++)
+    if (overlap(timing.segments[k], range_from(caller, 0, 1)))
+      return true;
+  return false;
 }
 
-static bool is_driver(const void *address) {
-  Dl_info found;
-  void *library = dladdr(address, &found) ? dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-  if (!library)
-    return false;
-  bool answer = module_of(dlsym(library, "cuInit")) == found.dli_fbase ||
-                module_of(dlsym(library, "clGetExtensionFunctionAddress")) == found.dli_fbase;
-  dlclose(library);
-  return answer;
+static struct range segment_of(const struct dl_phdr_info *module, size_t k) {
+  const ElfW(Phdr) *header = &module->dlpi_phdr[k];
+  return range_from(module->dlpi_addr + header->p_vaddr, 0, header->p_type == PT_LOAD ? (int64_t)header->p_memsz : 0);
 }
 
-/* An allocator or a driver reads the clock whenever it likes, and with its own locks held. */
-static bool holds_locks(const void *caller) {
-  static const void *latest;
-  static bool answer;
-  if (caller != latest) {
-    void *module = module_of(latest = caller);
-    answer = module == module_of(dlsym(RTLD_DEFAULT, "malloc")) || module == module_of(dlsym(RTLD_NEXT, "malloc")) ||
-             is_driver(caller);
+static bool holds(const struct dl_phdr_info *module, const void *address) {
+  for (size_t k = 0; k < module->dlpi_phnum; k++)
+    if (overlap(segment_of(module, k), range_from((uintptr_t)address, 0, 1)))
+      return true;
+  return false;
+}
+
+struct landmarks {
+  const void *site, *openmp, *mpi, *allocator;
+};
+
+static int note_module(struct dl_phdr_info *module, size_t size, void *argument) {
+  (void)size;
+  const struct landmarks *at = argument;
+  bool counts = !*module->dlpi_name || holds(module, at->site) || holds(module, at->openmp) || holds(module, at->mpi);
+  for (size_t k = 0; counts && !holds(module, at->allocator) && k < module->dlpi_phnum; k++) {
+    struct range segment = segment_of(module, k);
+    if (!is_empty(segment) && !may_be_timing(segment.start)) {
+      timing.segments = reallocate(timing.segments, timing.count + 1, sizeof segment);
+      timing.segments[timing.count++] = segment;
+    }
   }
-  return answer;
+  return 0;
+}
+
+void clocks_note_site(const struct nomp_site *site) {
+  struct landmarks landmarks = {site, dlsym(RTLD_DEFAULT, "omp_get_wtime"), dlsym(RTLD_DEFAULT, "PMPI_Wtime"),
+                                dlsym(RTLD_DEFAULT, "malloc")};
+  dl_iterate_phdr(note_module, &landmarks);
 }
 
 /* A handler may have interrupted `malloc`. Its signal is blocked while it runs. */
@@ -57,7 +79,7 @@ static void before_reading(const void *caller) {
   if (!is_in_sequence() || !session_try_lock())
     return;
   int saved = errno;
-  if (!may_be_in_handler() && !holds_locks(caller))
+  if (may_be_timing((uintptr_t)caller) && !may_be_in_handler())
     sequence_end_quietly();
   session_unlock();
   errno = saved;

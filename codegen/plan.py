@@ -223,7 +223,8 @@ class Variant:
     `parallel` holds where most of the work is spread over threads, or would be if there were more.
     With `visits`, the source is for the host, whatever the device. `accessed_bytes`, unless it is negative,
     bounds the traffic that the profile shows, and `advice` is the fix that it offers.
-    Sweeps can be fused if they share one of their `sweep_kinds`, other than 0.
+    Sweeps can be fused if they share one of their `sweep_kinds`, other than 0. If it `posts_results`, its
+    very last act is to give each result its first element, in a single store.
     """
 
     guard: Formula
@@ -239,3 +240,4 @@ class Variant:
     accessed_bytes: Formula = -1
     advice: Advice = Advice()
     sweep_kinds: tuple[int, int] = (0, 0)
+    posts_results: bool = False

@@ -248,6 +248,7 @@ def encode_variant(
         accessed_bytes=sizes.register(variant.accessed_bytes),
         advice=variant.advice.text,
         sweep_kinds=variant.sweep_kinds,
+        posts_results=variant.posts_results,
         waits_for_sum=variant.advice.is_for_sum,
         slowdowns=[
             pack("slowdown", when=sizes.register(each.when), warning=each.warning)

@@ -188,6 +188,7 @@ RECORDS: dict[str, Sequence[WordField | ArrayField | BlobField | TableField | Re
         BlobField("advice"),
         WordField("waits_for_sum"),
         ArrayField("sweep_kinds", 2),
+        WordField("posts_results"),
         RecordField("slowdowns", "slowdown", "slowdown_count"),
         WordField("counter_count"),
         TableField("scratch_sizes", "scratch_count"),

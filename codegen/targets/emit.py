@@ -47,6 +47,7 @@ def emit(lowering: Lowering, target: Target) -> plan.Variant:
     guard, scratch = formula.every(lowering.nest.launch.guards), tuple(emitter.scratch.values())
     rerun = None if lowering.steering is None else plan.Rerun(lowering.steering, untested[0])
     variant = plan.Variant(guard, source, steps, parallel, scratch, options, slowdowns, rerun)
+    variant = replace(variant, posts_results=emitter.posts_results())
     return replace(variant, accessed_bytes=accessed_bytes(lowering.nest), advice=advice(lowering.nest))
 
 
@@ -172,6 +173,16 @@ class _Emitter:
             and param is not None
             and is_direct(param, self.nest.kernel.body)
         )
+
+    def posts_results(self) -> bool:
+        sums = [each for function in self._lowered.values() for each in function.reductions]
+        posted = {
+            each.target.var
+            for each in sums
+            if self._is_staged(each) and each.own.element.size <= 8 and not self.types.is_pair(each.own.type)
+        }
+        results = {param.var for param in self.nest.params if param.residence == "result"}
+        return len(self._lowered) == 1 and bool(results) and posted == results
 
     def _arguments(self, function: Function, printer: Printer) -> list[_Parameter]:
         targets = [reduction.target for reduction in function.reductions]

@@ -51,6 +51,8 @@ int fault_word(struct kernel *kernel, struct place *place) {
   return 0;
 }
 
+bool faults_are_pending(void) { return faults.count; }
+
 /* Stands for all that decides the launch's subscripts. 0 if some of that may change unseen. */
 static uint64_t launch_digest(const struct kernel *kernel) {
   uint64_t digest = mixed(mixed(faults_seen, mappings_epoch), (uint64_t)kernel->inputs[ROUNDS]);

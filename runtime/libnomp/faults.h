@@ -11,6 +11,8 @@ struct kernel;
 int fault_word(struct kernel *kernel, struct place *place);
 /* Whether the launch that is bound is sure to go where an earlier one went without a fault. */
 int recall_launch(struct kernel *kernel, bool *is_rerun);
+/* Whether a launch since the last wait may have left a report. */
+bool faults_are_pending(void);
 /* As the back end's own, but launches that wait start first; see sequences.h. Nothing else may touch memory that a
    kernel uses. The last two fail if a launch so far has left its memory. */
 void device_release(void *buffer);

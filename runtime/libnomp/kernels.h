@@ -92,6 +92,8 @@ int kernel_launch(struct kernel *kernel, const void *const *arguments);
 /* The two halves of a launch that is bound: choose its variant and work out its sizes, and start it. */
 int kernel_prepare(struct kernel *kernel);
 int kernel_run(struct kernel *kernel);
+/* Wait a little for the results of a launch to show in shared memory. If they have, it needs no other wait. */
+bool results_arrive(const struct kernel *kernel);
 int workspace_reserve(const struct kernel *kernel);
 void workspace_free(void);
 /* Whether the trips of a repeat are all alike, and the back end can replay them. */

@@ -167,7 +167,7 @@ static int stage(struct kernel *kernel, size_t used) {
 }
 
 static int collect_results(const struct kernel *kernel) {
-  bool waited = false;
+  bool waited = results_arrive(kernel);
   for (size_t k = 0; k < kernel->signature.count; k++) {
     const struct binding *binding = &kernel->bindings[k];
     if (!is_staged(kernel, k, RESULT) || is_empty(binding->staged))

@@ -96,6 +96,8 @@ struct variant {
   const char *advice;
   bool waits_for_sum;
   int64_t sweep_kinds[2];
+  bool posts_results;
+  unsigned unpolled; /* so many more of its launches wait for the driver; see posted.c */
   struct slowdown {
     size_t when;
     const char *warning;

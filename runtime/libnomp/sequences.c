@@ -215,6 +215,8 @@ void sequence_end_quietly(void) {
   }
 }
 
+bool sequence_is_starting(void) { return is_starting && !is_stopped; }
+
 void sequences_stop(void) {
   sequence_end_quietly();
   is_stopped = true;

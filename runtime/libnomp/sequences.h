@@ -75,6 +75,8 @@ int sequence_add(struct kernel *kernel);
 static inline int sequence_end(void) { return sequence_is_open ? end_open_sequence() : 0; }
 /* The same where a failure cannot be returned. The next `sequence_end` returns it. */
 void sequence_end_quietly(void);
+/* Whether the launch that is starting belongs to a sequence, so that only libnomp can see what it stores. */
+bool sequence_is_starting(void);
 /* No launch waits from now on. */
 void sequences_stop(void);
 /* Whether this thread's launches make up a sequence now. It needs no lock. */

@@ -6,6 +6,7 @@
 
 static void *current;
 static int context;
+static double *pinned;
 
 static int setting(const char *name) { return atoi(getenv(name)); }
 
@@ -25,7 +26,7 @@ int cuCtxGetCurrent(void **result) { return *result = current, 0; }
 int cuCtxSetCurrent(void *wanted) { return current = wanted, 0; }
 int cuMemAlloc_v2(void **memory, size_t size) { return *memory = malloc(size), 0; }
 int cuMemFree_v2(void *memory) { return free(memory), 0; }
-int cuMemHostAlloc(void **memory, size_t size) { return *memory = malloc(size), 0; }
+int cuMemHostAlloc(void **memory, size_t size) { return *memory = pinned = calloc(size, 1), 0; }
 int cuMemHostGetDevicePointer_v2(void **address, void *memory) { return *address = memory, 0; }
 int cuMemFreeHost(void *memory) { return free(memory), 0; }
 int cuMemsetD8Async(void *memory, unsigned char byte, size_t size) { return memset(memory, byte, size), 0; }
@@ -56,11 +57,14 @@ int cuStreamSynchronize(void *stream) {
   return direct = replayed = 0;
 }
 
-/* With MOCK_LAUNCHES, it prints its sizes and the double that its first parameter points at. */
+/* With MOCK_LAUNCHES, it prints its sizes and the double that its first parameter points at.
+   With MOCK_SUMS, it adds one to the first double of pinned memory. */
 int cuLaunchKernel(void *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                    unsigned bz, unsigned shared, void *stream, double ***parameters, void **extra) {
   if (getenv("MOCK_LAUNCHES"))
     fprintf(stderr, "launched %u %u %u on %g\n", gx * bx, gy * by, gz * bz, **parameters[0]);
+  if (getenv("MOCK_SUMS") && pinned)
+    ++*pinned;
   ++*(capturing && stream == capturing ? &captured : &direct);
   return !current || extra;
 }

@@ -190,6 +190,18 @@ def test_a_solver_in_a_region_is_replayed_without_a_wait_unless_it_is_large(buil
     assert len(counts(5000, NOMP_FUSE=0)) >= 400
 
 
+def test_a_sum_that_shows_in_the_hosts_memory_needs_no_other_wait(built, run):
+    support.build(HERE.parent / "runtime/sequences.c", built / "sequences", "-pthread", "-lgomp")
+
+    def sums_and_waits(**settings):
+        lines = run("sequences", "sum", MOCK_COUNTS=1, NOMP_PROFILE_JSON="", **settings).stdout.splitlines()
+        return lines.count("1"), lines.count("3 0")
+
+    assert sums_and_waits(MOCK_SUMS=1) == (40, 0)
+    assert sums_and_waits(MOCK_SUMS=1, NOMP_FUSE=0) == (40, 40)
+    assert sums_and_waits() == (0, 40)
+
+
 def test_a_time_loop_of_like_launches_is_replayed_as_a_graph(built, run):
     support.build(HERE / "time_loops.c", built / "time_loops")
 

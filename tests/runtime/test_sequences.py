@@ -12,7 +12,9 @@ LARGE = 1 << 19
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    return build(SOURCE, tmp_path_factory.mktemp("plain") / "plain", "-w", "-pthread", "-lgomp", compiler="cc")
+    return build(
+        SOURCE, tmp_path_factory.mktemp("plain") / "plain", "-w", "-pthread", "-lgomp", compiler="cc"
+    )
 
 
 @pytest.fixture(scope="module")

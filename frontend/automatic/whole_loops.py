@@ -29,7 +29,7 @@ def as_whole_loop(kernel: ir.Kernel, others: Iterable[ir.Kernel]) -> ir.Kernel |
         body = with_updates(stmt.body, lambda each: each if _place(stmt, each) in free else None)
         return (replace(stmt, body=body),)
 
-    kernel = replace(kernel, body=walk.transform(kernel.body, freed))
+    kernel = replace(kernel, body=walk.transform(kernel.body, freed), is_optional=True)
     if kernel.has_rows or kernel.messages or not _sums(kernel.body) or _needs_wide_types(kernel):
         return None
     judged = verdicts.outer_verdicts(kernel)[1]

@@ -492,7 +492,7 @@ class Kernel:
     """`directory` is the absolute folder of the source file, where domains and scripts are looked for.
 
     `key` is what tuning files know it by, where that is the digest of an earlier form. `files` stand in for
-    those that a run cannot find.
+    those that a run cannot find. If it `is_optional`, other kernels of the program can do its work.
     """
 
     name: str
@@ -507,6 +507,7 @@ class Kernel:
     messages: tuple[Message, ...] = field(default=(), metadata=UNKEYED)
     key: str = field(default="", metadata=UNKEYED)
     files: tuple[File, ...] = field(default=(), metadata=UNKEYED)
+    is_optional: bool = field(default=False, metadata=UNKEYED)
 
     @property
     def has_rows(self) -> bool:

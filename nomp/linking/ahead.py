@@ -12,6 +12,7 @@ from pathlib import Path
 
 from nomp.cli.cc_arguments import CommandLine
 from nomp.grammar.c.compiler import CompilerError, host_compiler, run_compiler
+from nomp.kernels.ir import serial
 from nomp.runtime import paths
 from nomp.runtime.ahead import FLAG
 from nomp.runtime.ahead.notes import Compiled, Job, compile_all
@@ -43,7 +44,8 @@ def _with_kernels(line: CommandLine, arguments: list[str], libnomp: list[str], t
     flags = line.ahead_flags or list(map(bytes.decode, _FLAG_IN_NOTE.findall(program))) or [FLAG]
     targets = targets_of(flags, only_cpu_by_default=line.is_static)
     is_linked = line.is_static and all(each.device.backend == "cpu" for each in targets)
-    jobs = [Job(text, target, is_linked) for text in dict.fromkeys(kernels_in(trial)) for target in targets]
+    needed = [text for text in dict.fromkeys(kernels_in(trial)) if not serial.loads(text).is_optional]
+    jobs = [Job(text, target, is_linked) for text in needed for target in targets]
     compiled = compile_all([job for job in jobs if job.title + b"\0" not in program])
     objects = ["-x", "none", *_objects(compiled, trial.parent)]
     if is_linked or not line.is_static:

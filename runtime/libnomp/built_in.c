@@ -86,6 +86,12 @@ void built_in_find(struct kernel *kernel) {
   free(wanted.title);
 }
 
+bool has_built_ins(void) {
+  struct wanted wanted = {"", NULL, false};
+  each_note(take, &wanted);
+  return wanted.is_there;
+}
+
 void note_other_build(const struct kernel *kernel) {
   struct wanted wanted = {title_of(kernel, ""), NULL, false};
   each_note(take, &wanted);

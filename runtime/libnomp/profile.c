@@ -99,9 +99,9 @@ static void divide_among_members(const struct record *fused) {
     fused->shares->member->device_launches += fused->device_launches;
 }
 
-static void remove_fused_records(void) {
+static void remove_hidden_records(void) {
   for (struct record **place = &profile.first, *record; (record = *place);)
-    if (record->is_fused) {
+    if (record->is_fused || (record->is_optional && !record->launches)) {
       divide_among_members(record);
       *place = record->next;
     } else {
@@ -261,7 +261,7 @@ static void print_table(void) {
 
 void profile_report(void) {
   trace_end();
-  remove_fused_records();
+  remove_hidden_records();
   if (profile.json_path)
     write_json();
   if (profile.table)

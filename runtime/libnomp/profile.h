@@ -10,6 +10,7 @@ struct record {
   uint64_t launches, device_launches;
   double seconds, bytes;
   bool ran_in_order, was_called_slow, is_fused;
+  bool is_optional; /* it has no row unless it ran */
   long groups[3], local[3];
   /* Of `launches`, those that ran as part of a fused kernel. Only such a kernel has `shares`. */
   uint64_t fused_launches;

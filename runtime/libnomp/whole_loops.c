@@ -3,6 +3,7 @@
    The whole loop never waits for a sum. But it tests its subscripts in every trip, and each sweep must run on the
    device, so it gains only where a trip is brief and yet worth its launches. */
 #include "allocations.h"
+#include "built_in.h"
 #include "kept.h"
 #include "sequences.h"
 
@@ -27,15 +28,15 @@ static int weigh(const struct nomp_site *site, const void *const *arguments, con
                  size_t *bytes) {
   struct kernel *kernel;
   if (backend->on_host || !device.has_double || settings.fuse == FUSE_NEVER || settings.check ||
-      settings.capture_dir || settings.tuning_file)
+      settings.capture_dir || settings.tuning_file || has_built_ins())
     return 0;
   TRY(kernel_at(site, &kernel));
-  kernel_end_lookup(kernel);
-  kernel->is_whole_loop = kernel->stayed_on_host = true; /* so it draws no warning if it cannot run */
-  if (kernel->built_in || kernel_derive_ranges(kernel, arguments))
-    return 0;
-  size_t used = bytes_used(kernel, arguments, sizes);
+  kernel->is_whole_loop = kernel->record->is_optional = true;
+  kernel->stayed_on_host = true; /* so it draws no warning if it cannot run */
+  size_t used = kernel_derive_ranges(kernel, arguments) ? 0 : bytes_used(kernel, arguments, sizes);
   *bytes = settings.fuse >= FUSE_EAGERLY || (used >= LEAST_BYTES && used <= MOST_BYTES) ? used : 0;
+  if (!*bytes)
+    kernel_end_lookup(kernel);
   return 0;
 }
 

@@ -341,7 +341,7 @@ class _Moves:
             for name, indices in self.reads.items()
             for index in indices
             if self._steps([index], still) == {"still"}
-            and all(self._steps([index], loop) <= {"unit", "far"} for loop in moving)
+            and all(self._steps([index], loop) != {"still"} for loop in moving)
         ]
 
     def rows_along(self, unit: ir.Loop, far: ir.Loop) -> list[str]:

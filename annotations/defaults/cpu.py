@@ -91,7 +91,8 @@ def _fill_lanes(nest: Nest, name: str) -> None:
     if any(isinstance(stmt, ir.Exchange) or (isinstance(stmt, ir.Update) and stmt.atomic) for stmt in every):
         return
     inner = [each for each in rolled_loops(loop.body) if not is_small(each)]
-    if not _keeps_step(loop):
+    # Lanes would all go through a loop that hardly ever runs.
+    if not _keeps_step(loop) or any(each.counter in nest.fallbacks for each in walk.loops(loop.body)):
         return
     moves = [cost.stride(ref, loop) for ref, _ in cost.weighted_accesses(nest, tuple(inner))]
     if all(move is not None and move.constant in (0, 1) for move in moves):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from nomp.annotations.defaults import classes, cost
 from nomp.annotations.defaults.time_tiles import tiling_time
 from nomp.annotations.nest import Nest
@@ -11,6 +13,8 @@ from nomp.annotations.steps.chunking import chunkable, cut_into_chunks
 from nomp.annotations.steps.definition import Call
 from nomp.annotations.steps.hoisting import hoist
 from nomp.annotations.steps.normal_form import name_apart, normalize_step
+from nomp.annotations.steps.rolling import roll
+from nomp.annotations.steps.skipping import unskip
 from nomp.annotations.steps.steering import is_steerable, steer_step
 from nomp.annotations.steps.sums import accumulations, flags, is_faithful, reduce_step, sole_extremum
 from nomp.annotations.steps.tiling import specialize_step
@@ -38,6 +42,9 @@ def prepare(nest: Nest) -> None:
         with tiling_time(nest):
             normalize_step(nest)
     name_apart(nest)
+    if nest.features.has_work_groups and not nest.features.emulates_work_groups:
+        _respell_products(nest, "roll", roll, "was unrolled by hand, and is rolled up again")
+    _respell_products(nest, "unskip", unskip, "stores each sum once, whatever it skips")
     _hoist_shared_values(nest)
     _free_sums(nest, is_normalised=True)
     if _needs_steering(nest.body, {}):
@@ -92,6 +99,17 @@ def _defer_sums(nest: Nest) -> None:
                     f"loop `{loop.name}` stores the terms of its sums, which are added in order"
                 )
             nest.verdicts = verdicts
+
+
+def _respell_products(nest: Nest, name: str, respell: Callable[[Nest, ir.Loop], bool], outcome: str) -> None:
+    for loop, is_launch in list(cost.outermost_parallel(nest.body, {})):
+        known = cost.midpoints(nest.body, loop)
+        if not is_launch or loop.counter in nest.time_tiles or not classes.is_product(nest, loop, known):
+            continue
+        if respell(nest, nest.current(loop)):
+            nest.calls.append(Call(name, [("", "loop", loop.name)]))
+            nest.as_normalised = nest.body
+            nest.decisions.append(f"the product in loop `{loop.name}` {outcome}")
 
 
 def _hoist_shared_values(nest: Nest) -> None:

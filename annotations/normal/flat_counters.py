@@ -9,6 +9,8 @@ from dataclasses import replace
 
 from nomp.annotations.defaults.cost import divisions
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.tensor_cores import product_in
+from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.atoms import Poly
@@ -57,7 +59,8 @@ def unflatten(nest: Nest) -> bool:
         total, length = frame.stop.formula(), width.formula()
         rows = linear.computed(formula.div(total, length)) if rest.terms else spelled(quotient)
         is_whole = formula.equal(formula.div(total, length) * length, total) if rest.terms else 1
-        is_plain = formula.every([formula.at_most(_SHORTEST_ROW, length), is_whole, *finder.needs])
+        shortest = 2 if width.constant and _is_over_window(frame.loop) else _SHORTEST_ROW
+        is_plain = formula.every([formula.at_most(shortest, length), is_whole, *finder.needs])
         if not walk.escapes(frame.loop.body) and nest.launch.branch_on(is_plain):
             nest.body = nest.canonical(
                 nest.replaced(frame.loop, [_nested(nest, frame.loop, rows, width, divisors)])
@@ -65,6 +68,14 @@ def unflatten(nest: Nest) -> bool:
             nest.decisions.append(f"loop `{frame.loop.name}` is a loop over rows and one along each row")
             return True
     return False
+
+
+def _is_over_window(loop: ir.Loop) -> bool:
+    """Whether it may be a convolution's sum, whose rows are short."""
+    is_innermost = not loop.parallel and all(
+        is_small(each) and not each.parallel for each in walk.loops(loop.body)
+    )
+    return is_innermost and any(map(product_in, walk.statements(loop.body)))
 
 
 def _nested(

@@ -15,6 +15,7 @@ from nomp.annotations.normal.flat_counters import unflatten
 from nomp.annotations.normal.generation import Generator
 from nomp.annotations.normal.inspection import inspected
 from nomp.annotations.normal.ordering import Style, ordered
+from nomp.annotations.normal.patches import undo_patches
 from nomp.annotations.normal.plain_loops import plain_loops
 from nomp.annotations.normal.scratch import privatised
 from nomp.annotations.normal.substitution import with_operands_in_place, with_sums_in_place
@@ -45,6 +46,7 @@ def normalise(nest: Nest, *, always: bool, block: int, tile: int) -> None:
         nest.body = nest.canonical(plain)
     if nest.body is not written:
         nest.prove()
+    undo_patches(nest)
     style = Style(block, tile, time.monotonic() + SECONDS, nest.launch.device.type != "cpu")
     _Scheduler(nest, style, always).run()
 
@@ -126,7 +128,7 @@ class _Scheduler:
 
     def _model(self, root: ir.Loop, stays_whole: Callable[[ir.Loop], bool]) -> Model:
         nest = self.nest
-        plain = with_known_lengths(nest, (root,))
+        plain = with_operands_in_place(with_known_lengths(nest, (root,)), nest.changing())
         # A CPU gains more by skipping, where most of the tests fail.
         plain = walk.transform(plain, self._with_skips_inside) if nest.features.has_work_groups else plain
         body = nest.replaced(root, with_operands_in_place(plain, nest.changing()))

@@ -3,6 +3,7 @@
 for at in i * n .. i * n + n: use(a[at])                    =>   for at < n: use(a[i * n + at])
 for t < n / 2: { use(a[2 * t]); use(a[2 * t + 1]); }
 for k in n / 2 * 2 .. n: use(a[k])                          =>   for t < n: use(a[t])
+for u < 8: { if (8 * i + u >= n) break; ... }               =>   for u < min(8, n - 8 * i): ...
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
 from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir.speculation import is_harmless
 
 _MOST_COPIES = 32
 
@@ -23,7 +25,7 @@ _MOST_COPIES = 32
 def plain_loops(nest: Nest, block: ir.Block, around: tuple[ir.Loop, ...] = ()) -> ir.Block:
     plain: list[ir.Stmt] = []
     was_rolled = False
-    for stmt in block:
+    for stmt in map(_with_second_end, block):
         if not isinstance(stmt, ir.Loop):
             plain.append(walk.with_blocks(stmt, partial(plain_loops, nest, around=around)))
             was_rolled = False
@@ -38,6 +40,26 @@ def plain_loops(nest: Nest, block: ir.Block, around: tuple[ir.Loop, ...] = ()) -
             plain[-2:] = [joined]
         was_rolled = rolled is not None
     return tuple(plain)
+
+
+def _with_second_end(stmt: ir.Stmt) -> ir.Stmt:
+    """A loop that starts each trip by leaving if its counter has reached a fixed value."""
+    match stmt:
+        case ir.Labeled(
+            label,
+            (
+                ir.Loop(
+                    body=(ir.If(ir.Binary(_, ">=" | ">" as op, left, right), (ir.Exit(way),), ()), *rest)
+                ) as loop,
+            ),
+        ) if way == label and left.type == ir.INDEX and is_harmless(left, right):
+            end = linear.expand(right) - linear.expand(left) + linear.counter(loop) + int(op == ">")
+            is_fixed = not linear.variables(end) & (walk.declared([loop]) | walk.written(rest))
+            if is_fixed and not walk.escapes(tuple(rest)):
+                return replace(
+                    loop, stop=build.binary("min", loop.stop, linear.rebuild(end)), body=tuple(rest)
+                )
+    return stmt
 
 
 def _at(loop: ir.Loop, counter: IndexPoly) -> ir.Block:
@@ -78,14 +100,14 @@ def _rolled(loop: ir.Loop) -> ir.Loop | None:
         if len(body) % copies:
             continue
         ends = (linear.rebuild(linear.expand(end) * copies) for end in (loop.start, stop))
-        first = walk.rewrite_block(body[: len(body) // copies], partial(_with_shorter_step, loop, copies))
+        first = walk.rewrite_block(body[: len(body) // copies], partial(with_shorter_step, loop, copies))
         rolled = replace(loop, start=next(ends), stop=next(ends), body=first)
         if body == tuple(stmt for copy in range(copies) for stmt in _at(rolled, counter * copies + copy)):
             return rolled
     return None
 
 
-def _with_shorter_step(loop: ir.Loop, times: int, expr: ir.Expr) -> ir.Expr:
+def with_shorter_step(loop: ir.Loop, times: int, expr: ir.Expr) -> ir.Expr:
     """Only a guess, which the caller checks by unrolling."""
 
     def shortened(index: ir.Expr) -> ir.Expr:

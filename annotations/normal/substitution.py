@@ -26,7 +26,7 @@ def with_operands_in_place(block: ir.Block, changing: Set[ir.Var]) -> ir.Block:
         if isinstance(stmt, ir.Declare) and isinstance(stmt.var.type, ir.Scalar):
             var, value = stmt.var, stmt.value
             is_fixed = var not in changing and var not in viewed | sizes
-            if is_fixed and not isinstance(value, tuple | None) and _is_cheap(value, changing):
+            if is_fixed and not isinstance(value, tuple | None) and is_cheap(value, changing):
                 values[var] = value
                 return ()
         return (walk.with_blocks(stmt, visit),)
@@ -72,10 +72,10 @@ def _without_holder(block: ir.Block) -> ir.Block | None:
     return walk.rewrite_block(between, lambda expr: element if expr == held else expr) + after
 
 
-def _is_cheap(value: ir.Expr, changing: Set[ir.Var]) -> bool:
+def is_cheap(value: ir.Expr, changing: Set[ir.Var], operations: int = _CHEAP_OPERATIONS) -> bool:
     if arithmetic.is_larger(value, _LARGEST) or walk.variables(value) & changing:
         return False
     parts = [part for part in walk.subexpressions(value) if part.type != ir.INDEX]
-    operations = [part for part in parts if isinstance(part, ir.Binary | ir.Unary | ir.Select)]
+    found = [part for part in parts if isinstance(part, ir.Binary | ir.Unary | ir.Select)]
     is_slow = any(isinstance(part, ir.Call) or getattr(part, "op", "") in ("/", "%") for part in parts)
-    return not is_slow and len(operations) <= _CHEAP_OPERATIONS
+    return not is_slow and len(found) <= operations

@@ -33,10 +33,13 @@ def holds_whole_runs(nest: Nest, array: ir.Var, offsets: list[IndexPoly], run: i
     """Whether every offset, and each end of the array's memory, is a multiple of `run` elements."""
     parts = (each.coefficients(lambda atom: linear.launch_value(atom.expr) is None) for each in offsets)
     factors = [linear.launch_value(linear.rebuild(factor)) for part in parts for factor in part.values()]
-    if array.name in nest.scratch or None in factors:
+    is_scratch = array.name in nest.scratch
+    factors += [linear.launch_value(walk.extents(array)[0])] if is_scratch else []
+    if None in factors:
         return False
     remainders = [formula.apply("bit_and", each or 0, run - 1) for each in factors]
-    remainders += [formula.apply("bit_and", end, run * array.element.size - 1) for end in _mapping(array)]
+    ends = () if is_scratch else _mapping(array)
+    remainders += [formula.apply("bit_and", end, run * array.element.size - 1) for end in ends]
     return nest.launch.proves(formula.every(map(formula.negation, remainders)))
 
 

@@ -114,7 +114,7 @@ def arrange(nest: Nest) -> None:
     nest.update(lambda loop: _perfected(nest, loop) if is_group(loop) else [loop])
 
 
-def _perfected(nest: Nest, loop: ir.Loop) -> ir.Block:
+def _perfected(nest: Nest, loop: ir.Loop) -> tuple[ir.Loop]:
     if not any(walk.contains(stmt, is_group) for stmt in loop.body):
         return (loop,)
     child = sole_child(nest, loop)
@@ -124,6 +124,8 @@ def _perfected(nest: Nest, loop: ir.Loop) -> ir.Block:
         raise NompError(
             "bad-step", message, inner.span, f"map `{inner.name}` to a local axis, or `distribute`"
         )
+    if is_group(child) and sole_child(nest, child):
+        (child,) = _perfected(nest, child)  # what has moved in must go on to the innermost group loop
     return (replace(loop, body=(_rectangular_band(loop, child),)),)
 
 

@@ -13,6 +13,7 @@ from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, walk
 
 PRODUCTS_PER_TRIP = (1, 2, 4)
+TERMS_PER_GROUP = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class Product:
     factors: tuple[ir.Expr, ir.Expr]
 
 
-def _product_in(stmt: ir.Stmt) -> Product | None:
+def product_in(stmt: ir.Stmt) -> Product | None:
     if not isinstance(stmt, ir.Assign) or stmt.target.type not in (ir.FLOAT, ir.DOUBLE):
         return None
     match stmt.value:
@@ -44,7 +45,7 @@ def sums_in(statements: Iterable[ir.Stmt]) -> list[list[Product]]:
     """The products of each sum, in order. Empty unless the statements are just such sums, of one type."""
     sums: dict[ir.Ref, list[Product]] = {}
     for stmt in statements:
-        if not (product := _product_in(stmt)):
+        if not (product := product_in(stmt)):
             return []
         sums.setdefault(product.sum, []).append(product)
     arrays = {each.var for each in sums}
@@ -53,8 +54,40 @@ def sums_in(statements: Iterable[ir.Stmt]) -> list[list[Product]]:
     return list(sums.values()) if is_plain and not walk.variables(*factors) & arrays else []
 
 
+@dataclass(frozen=True, slots=True)
+class Group:
+    """`start` declares a total, each trip of `terms` adds a `product` to it, and `end` takes it by `op`."""
+
+    start: ir.Declare
+    terms: ir.Loop
+    product: Product
+    end: ir.Assign
+    op: str
+
+
+def group_in(block: ir.Block) -> Group | None:
+    """If the block adds up a few products of doubles, and then adds their total to a sum."""
+    match block:
+        case (
+            ir.Declare(var, ir.Const(ir.DOUBLE)) as start,
+            ir.Loop(start=ir.Const(_, 0), stop=ir.Const(_, int(count)), body=(only,)) as terms,
+            ir.Assign(total, ir.Binary(_, "+" | "-" as op, left, right)) as end,
+        ) if count % TERMS_PER_GROUP == 0 and left == total and right == ir.Ref(var):
+            product = product_in(only)
+            if product and product.sum == right and not walk.variables(*product.factors) & {var, total.var}:
+                return Group(start, terms, product, end, op)
+    return None
+
+
+def _group_of(loop: ir.Loop) -> Group | None:
+    every = walk.statements([loop])
+    return next(filter(None, (group_in(block) for stmt in every for block in walk.blocks(stmt))), None)
+
+
 def _sums_of(loop: ir.Loop) -> list[list[Product]]:
-    every = walk.statements(loop.body)
+    every = list(walk.statements(loop.body))
+    if group := _group_of(loop):
+        every = [stmt for stmt in every if stmt is not group.start and stmt is not group.end]
     return sums_in(
         stmt
         for stmt in every
@@ -69,7 +102,10 @@ def has_instruction(nest: Nest, type_: ir.Type) -> bool:
 
 def fits_mma(nest: Nest, name: str) -> bool:
     """Whether this device's tensor cores can run the loop's sum with no change to its result."""
-    found = [[] if any(walk.loops(loop.body)) else _sums_of(loop) for loop in nest.loops(name)]
+    found = [
+        _sums_of(loop) if group_in(loop.body) or not any(walk.loops(loop.body)) else []
+        for loop in nest.loops(name)
+    ]
     return all(found) and all(
         products[0].sum.type == ir.DOUBLE
         and has_instruction(nest, ir.DOUBLE)
@@ -98,7 +134,7 @@ def mma_step(nest: Nest, loop: LoopName, tf32: bool = False) -> None:
     to 11 bits. `linalg.gemm_on_tensor_cores` shows the layout that the instruction needs. `local[0]` has four
     items along the columns, and `local[1]` a multiple of eight along the rows. Inside the loop, whose trips
     are a multiple of eight, each item has an even number of rows and of columns. Anywhere else the loop runs
-    as it is written.
+    as it is written. A trip may also be a group of four or eight `double` products, as `roll` leaves it.
     """
     for each in nest.loops(loop):
         if not (sums := _sums_of(each)):

@@ -7,6 +7,8 @@ A warp is four items along x by eight along y, so together they hold 16 x 8 sums
 products to each, in the order of k. The sums stay where they are, but each item supplies only a share of the
 factors: those of its own rows, and of the column numbered y % 8 in its warp, both for k = x and k = x + 4.
 So a factor must be the same whichever item works it out, and all of a warp must reach the loop together.
+
+Where a trip adds up four products before they join the sum, an instruction of half the depth totals them.
 """
 
 from __future__ import annotations
@@ -16,7 +18,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.tensor_cores import PRODUCTS_PER_TRIP, Product, sums_in
+from nomp.annotations.steps.tensor_cores import PRODUCTS_PER_TRIP, Group, Product, group_in, sums_in
 from nomp.codegen.lower.barriers import spread_variation
 from nomp.codegen.lower.function import Function
 from nomp.kernels import ir
@@ -25,6 +27,8 @@ from nomp.kernels.ir import arithmetic, build, walk
 
 # A call that changes its first four arguments, and gives the first. No pass after this one needs to know.
 MMA = "mma"
+# The same for four products of doubles.
+SHORT_MMA = "short_mma"
 _DEPTH, _ACROSS, _DOWN = 8, 4, 8
 Values = dict[ir.Var, ir.Expr]
 
@@ -73,8 +77,10 @@ class _Replacer:
         loops = [along]
         while len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], ir.Loop):
             loops.append(inner)
-        sums = sums_in(walk.substitute(loops[-1].body, known)) if all(map(_trips, loops)) else []
-        each_sum = [list(self._instructions(products, along, loops[1:])) for products in sums]
+        body = walk.substitute(loops[-1].body, known) if all(map(_trips, loops)) else ()
+        if group := group_in(body):
+            return list(self._group_instructions(group, along, loops[1:]))
+        each_sum = [list(self._instructions(products, along, loops[1:])) for products in sums_in(body)]
         return list(itertools.chain(*each_sum)) if all(each_sum) else []
 
     def _oriented(self, product: Product) -> tuple[ir.Expr, ir.Expr] | None:
@@ -93,16 +99,53 @@ class _Replacer:
         if len(pairs) < len(products) or len(pairs) not in PRODUCTS_PER_TRIP:
             return
         lefts, rights = zip(*pairs, strict=True)
+        sums, rows, supplied = self._layout(products[0].sum, lefts, rights, inner)
+        trips = _DEPTH // len(pairs)
+        if not sums or len(_trips(along)) % trips:
+            return
+        own_trip = build.binary("/", self.x, len(pairs)) if pairs[1:] else ir.Ref(self.x)
+        for first in _trips(along)[::trips]:
+            halves = [{along.counter: build.binary("+", own_trip, first + half)} for half in (0, trips // 2)]
+            a = [[self._held(lefts, row | half) for row in rows] for half in halves]
+            b = [[self._held(rights, column | half) for half in halves] for column in supplied]
+            yield from itertools.chain(*a, *b)
+            for i, j in itertools.product(range(0, len(sums), 2), range(len(b))):
+                own = [each for row in sums[i : i + 2] for each in row[2 * j : 2 * j + 2]]
+                factors = [ir.Ref(each.var) for each in (*a[0][i : i + 2], *a[1][i : i + 2], *b[j])]
+                yield ir.Assign(own[0], ir.Call(arithmetic.scalar(own[0]), MMA, (*own, *factors)))
+
+    def _group_instructions(self, group: Group, along: ir.Loop, inner: list[ir.Loop]) -> Iterator[ir.Stmt]:
+        """An instruction of half the depth adds up four terms, of which each item along x supplies one."""
+        if not (pair := self._oriented(group.product)):
+            return
+        sums, rows, supplied = self._layout(group.end.target, pair[:1], pair[1:], inner)
+        for trip in _trips(along) if sums else ():
+            shares = [
+                {along.counter: build.index(trip), group.terms.counter: build.binary("+", self.x, first)}
+                for first in _trips(group.terms)[::_ACROSS]
+            ]
+            a = [[self._held(pair[:1], row | share) for row in rows] for share in shares]
+            b = [[self._held(pair[1:], column | share) for column in supplied] for share in shares]
+            yield from itertools.chain(*a, *b)
+            for i, j in itertools.product(range(0, len(sums), 2), range(len(supplied))):
+                own = [each for row in sums[i : i + 2] for each in row[2 * j : 2 * j + 2]]
+                totals = [ir.Ref(self.nest.names.like(group.start.var)) for _ in own]
+                yield from (replace(group.start, var=each.var) for each in totals)
+                for left, right in zip(a, b, strict=True):
+                    factors = [ir.Ref(each.var) for each in (*left[i : i + 2], right[j])]
+                    yield ir.Assign(totals[0], ir.Call(ir.DOUBLE, SHORT_MMA, (*totals, *factors)))
+                for each, total in zip(own, totals, strict=True):
+                    yield ir.Assign(each, ir.Binary(ir.DOUBLE, group.op, each, total))
+
+    def _layout(
+        self, total: ir.Ref, lefts: Sequence[ir.Expr], rights: Sequence[ir.Expr], inner: list[ir.Loop]
+    ) -> tuple[list[list[ir.Ref]], list[Values], list[Values]]:
+        """The item's sums, and the rows and the columns whose factors it supplies. All empty if unfit."""
         rows = [loop for loop in inner if loop.counter in walk.variables(*lefts)]
         columns = [loop for loop in inner if loop not in rows]
-        sums = self._sums(products[0].sum, rows, columns)
-        trips = _DEPTH // len(pairs)
-        if (
-            not sums
-            or len(_trips(along)) % trips
-            or walk.variables(*rights) & {loop.counter for loop in rows}
-        ):
-            return
+        sums = self._sums(total, rows, columns)
+        if not sums or walk.variables(*rights) & {loop.counter for loop in rows}:
+            return [], [], []
         lane, last = build.binary("%", self.y, _DOWN), columns[-1].counter
         supplied = [
             column
@@ -110,16 +153,7 @@ class _Replacer:
             | {self.x: build.binary("/", lane, 2)}
             for column in _points(columns)[::2]
         ]
-        own_trip = build.binary("/", self.x, len(pairs)) if pairs[1:] else ir.Ref(self.x)
-        for first in _trips(along)[::trips]:
-            halves = [{along.counter: build.binary("+", own_trip, first + half)} for half in (0, trips // 2)]
-            a = [[self._held(lefts, row | half) for row in _points(rows)] for half in halves]
-            b = [[self._held(rights, column | half) for half in halves] for column in supplied]
-            yield from itertools.chain(*a, *b)
-            for i, j in itertools.product(range(0, len(sums), 2), range(len(b))):
-                own = [each for row in sums[i : i + 2] for each in row[2 * j : 2 * j + 2]]
-                factors = [ir.Ref(each.var) for each in (*a[0][i : i + 2], *a[1][i : i + 2], *b[j])]
-                yield ir.Assign(own[0], ir.Call(arithmetic.scalar(own[0]), MMA, (*own, *factors)))
+        return sums, _points(rows), supplied
 
     def _sums(self, ref: ir.Ref, rows: list[ir.Loop], columns: list[ir.Loop]) -> list[list[ir.Ref]]:
         """The item's own, row by row. Empty unless they are apart, and make up blocks of two by two."""

@@ -15,7 +15,7 @@ from typing import Any
 
 from nomp.kernels import ir
 from nomp.kernels.analysis.polynomial import Polynomial
-from nomp.kernels.ir import build, formula, walk
+from nomp.kernels.ir import arithmetic, build, formula, walk
 from nomp.kernels.ir.formula import Formula, Input
 
 _FORMULA_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "min": "min", "max": "max"}
@@ -96,6 +96,17 @@ def rebuild(poly: IndexPoly) -> ir.Expr:
 
 def simplify(expr: ir.Expr) -> ir.Expr:
     return rebuild(expand(expr))
+
+
+def cancelled(expr: ir.Expr) -> ir.Expr:
+    """Simplified if it is arithmetic on indices. A comparison of them loses what its two sides share."""
+    if not isinstance(expr, ir.Binary) or expr.left.type != ir.INDEX:
+        return expr
+    if expr.op not in arithmetic.COMPARISONS:
+        return simplify(expr) if expr.type == ir.INDEX else expr
+    gap = expand(expr.left) - expand(expr.right)
+    gain = IndexPoly({term: factor for term, factor in gap.terms.items() if factor > 0})
+    return build.binary(expr.op, rebuild(gain), rebuild(gain - gap))
 
 
 def extent(loop: ir.Loop) -> IndexPoly:

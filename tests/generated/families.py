@@ -4,7 +4,16 @@ import itertools
 import random
 from dataclasses import dataclass
 
-from generated import c_aliases, c_integers, c_layers, c_orders, c_pipelines, c_reductions, c_sequences
+from generated import (
+    c_aliases,
+    c_integers,
+    c_layers,
+    c_orders,
+    c_pipelines,
+    c_products,
+    c_reductions,
+    c_sequences,
+)
 from generated.c_loopy import Reordered, Transformed
 from generated.c_mappings import Mappings
 from generated.c_nests import NestWriter
@@ -35,6 +44,7 @@ FAMILIES = {
     "walks": Family(3, (c_orders.Walks,)),
     "stencils": Family(2, (InSlabs, Overlapped)),
     "by_hand": Family(3, (c_orders.ByHand,)),
+    "products": Family(3, (c_products.Skipping, c_products.Patched, c_products.Unrolled)),
     "layers": Family(3, (c_layers.Layers, c_layers.Neighbours)),
     "loopy": Family(3, (Transformed, Reordered, Transformed)),
     "integers": Family(15, (c_integers.Counters, c_integers.Hashes, c_integers.Limits)),

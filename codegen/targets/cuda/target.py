@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from nomp.annotations.finishing.pipelines import IS_ALIGNED
 from nomp.annotations.steps.handwritten import HandwrittenKernel
-from nomp.codegen.lower.mma import MMA
+from nomp.codegen.lower.mma import MMA, SHORT_MMA
 from nomp.codegen.targets.base import PassedArgument, Target
 from nomp.codegen.targets.printer import Printer
 from nomp.kernels import ir
@@ -58,10 +58,10 @@ class CudaTarget(Target):
     def call(self, name: str, operand: ir.Scalar, arguments: str, printer: Printer) -> str:
         if name == IS_ALIGNED:
             return f"((unsigned long)&{arguments} % 16 == 0)"
-        if name != MMA:
+        if name not in (MMA, SHORT_MMA):
             return super().call(name, operand, arguments, printer)
-        printer.instructions.add(printer.types.name(operand))
-        return f"mma({arguments})"
+        printer.instructions.add(printer.types.name(operand) if name == MMA else name)
+        return f"{name}({arguments})"
 
     def handwritten(
         self, kernel: HandwrittenKernel, arguments: Sequence[PassedArgument], demand: str

@@ -1,0 +1,65 @@
+"""Products with skips, gathers or blocks of registers get tensor cores, and keep their bits."""
+
+from pathlib import Path
+
+import pytest
+import support
+
+from nomp.codegen import pipeline
+from nomp.codegen.preview import imagined_launch
+from nomp.frontend.driver import analyse_file
+from nomp.kernels.launch import Settings
+from nomp.runtime.paths import include_dir
+
+RESPELT = Path(__file__).with_name("respelt.c")
+
+
+@pytest.fixture(scope="module")
+def kernels():
+    program = analyse_file(str(RESPELT), ["-isystem", str(include_dir())]).program
+    return {region.kernel.name: region.kernel for region in program.regions}
+
+
+def for_cuda(kernel):
+    return pipeline.compile_variant(kernel, imagined_launch(kernel, "cuda", {"n": 1024}, Settings()))
+
+
+def test_each_keeps_its_zeros_infinities_and_nans(backend, tmp_path):
+    jobs = (1, 2) if backend == "opencl" else ()  # PoCL takes seconds to compile each
+    support.check_against_cc(RESPELT, tmp_path, backend, 173, *jobs, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    "name", ["skipping", "masked", "scaled_rows", "gathered", "four_terms", "four_sums", "local_tiles"]
+)
+def test_a_gpu_gives_it_to_tensor_cores(kernels, name):
+    source = for_cuda(kernels[name]).variant.source
+    assert ("= short_mma(" if name == "four_terms" else "= mma(") in source
+
+
+def test_a_min_plus_product_needs_no_flag_for_each_sum(kernels):
+    found = for_cuda(kernels["shortest"])
+    assert "stores each sum once" in " ".join(found.nest.decisions)
+    assert "changed" not in found.variant.source
+
+
+def test_a_window_that_skips_the_border_reads_a_padded_copy(kernels):
+    assert "shared_tile" in for_cuda(kernels["bordered"]).variant.source
+
+
+def test_a_product_whose_skipped_rows_are_not_mapped_keeps_its_test(backend, tmp_path):
+    program = """#include <stdio.h>
+        static double a[40][40], b[20][40], c[40][40];
+        void product(int n, const double *a, const double *b, double *c) {
+        #pragma nomp for
+          for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) for (int k = 0; k < n; k++)
+            if (a[i * n + k] != 0) c[i * n + j] += a[i * n + k] * b[k * n + j];
+        }
+        int main(void) {
+          for (int i = 0; i < 40; i++) for (int k = 0; k < 20; k++) a[i][k] = i - k, b[k][i] = i + k;
+        #pragma nomp update(to: a[0, 40], b[0, 20], c[0, 40])
+          product(40, a[0], b[0], c[0]);
+        #pragma nomp update(from: c[0, 40])
+          printf("%g %g\\n", c[0][0], c[39][39]);
+        }"""
+    support.check_against_cc(program, tmp_path, backend, tolerance=0)

@@ -144,13 +144,20 @@ def _variant_reply(
     )
 
 
+@functools.lru_cache(maxsize=1)
+def _sequence_signature(texts: tuple[str, ...], *, repeats: bool) -> plan.Signature:
+    """The request for a variant follows that for the signature."""
+    members = [_analysed(text, is_function=False)[0] for text in texts]
+    return signature_of(concatenated(members, repeats=repeats))
+
+
 def _sequence_reply(request: Request) -> bytes:
     """Where a sequence cannot be compiled, its variant says so, and later runs need not ask again."""
     from nomp.codegen.sequences import compile_sequence, declined
 
     members = [_analysed(text, is_function=False)[0] for text in request["function"]["members"]]
     repeats = bool(request["function"]["repeats"])
-    signature = signature_of(concatenated(members, repeats=repeats))
+    signature = _sequence_signature(tuple(request["function"]["members"]), repeats=repeats)
     head = words(0, False) + blob("")
     if request["want"] == "signature":
         return (

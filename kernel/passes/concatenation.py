@@ -47,6 +47,8 @@ def concatenated(members: Sequence[ir.Kernel], *, repeats: bool) -> ir.Kernel:
 
 def _share_annotations(members: Sequence[ir.Kernel]) -> bool:
     """A script is written for its own kernel."""
+    if not any(member.annotations for member in members):
+        return True
     first, *others = (manner(normalise(member)) for member in members)
     return not members[0].has_script and all(each == first for each in others)
 

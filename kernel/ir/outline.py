@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import assert_never
 
 from nomp.kernels import ir
@@ -85,8 +87,15 @@ def _heading(stmt: ir.Stmt) -> str:
             assert_never(stmt)
 
 
+def _told_apart(block: ir.Block) -> ir.Block:
+    """Variables of one block that share a label go by their unique names."""
+    declared = [stmt.var for stmt in block if isinstance(stmt, ir.Declare)]
+    uses = Counter(map(str, declared))
+    return walk.rename(block, {var: replace(var, label="") for var in declared if uses[str(var)] > 1})
+
+
 def _lines(block: ir.Block, indent: str) -> Iterator[str]:
-    for stmt in block:
+    for stmt in _told_apart(block):
         yield indent + _heading(stmt)
         for position, inner in enumerate(walk.blocks(stmt)):
             if position and inner:

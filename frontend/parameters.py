@@ -28,8 +28,8 @@ class Root:
 
     `host` is C for the address of its storage, and `probe` C that has its type, if there is any such.
     `declaration` and `path` say which host variable holds it by value. `offset` is its place in its
-    `parent`, if that is a constant. `holder` and `sources` are as in `ir.Param`. `loads` are the places
-    in the source that load the pointers on the way to it.
+    `parent`, if that is a constant. `holder`, `sources` and `contents` are as in `ir.Param`. `loads` are
+    the places in the source that load the pointers on the way to it.
     """
 
     var: ir.Var
@@ -48,6 +48,7 @@ class Root:
     holder: int = 0
     sources: tuple[ir.Source, ...] = ()
     loads: frozenset[Hashable] = frozenset()
+    contents: tuple[ir.Const, ...] = ()
 
     @property
     def whole(self) -> Root:

@@ -100,6 +100,7 @@ def read_region(
             None if request.sharing else _storage(ctx, root),
             _is_original(ctx, root),
             root.holder,
+            contents=root.contents,
         )
         for root in roots
     )

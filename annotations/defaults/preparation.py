@@ -17,6 +17,7 @@ from nomp.annotations.steps.rolling import roll
 from nomp.annotations.steps.skipping import unskip
 from nomp.annotations.steps.steering import is_steerable, steer_step
 from nomp.annotations.steps.sums import accumulations, flags, is_faithful, reduce_step, sole_extremum
+from nomp.annotations.steps.tables import look_up
 from nomp.annotations.steps.tiling import specialize_step
 from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
@@ -35,6 +36,7 @@ _WORK_PER_TERM = 10
 def prepare(nest: Nest) -> None:
     if not nest.time_tiles and not any(call.name == "normalize" for call in nest.calls):
         _specialise_windows(nest)
+        _look_up_tables(nest)
         _specialise_blocks(nest)
         _free_sums(nest, is_normalised=False)
         _chunk_carriers(nest)
@@ -54,6 +56,12 @@ def prepare(nest: Nest) -> None:
             nest.as_normalised = nest.body
             nest.decisions.append("the host runs the loops that may stop early, and launches those inside")
     _hold_elements(nest)
+
+
+def _look_up_tables(nest: Nest) -> None:
+    if look_up(nest):
+        nest.calls.append(Call("look_up", []))
+        nest.decisions.append("the values of constant tables are compiled in")
 
 
 def _chunk_carriers(nest: Nest) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -13,7 +15,7 @@ from nomp.frontend.lower import expressions, memory, operators, pointers
 from nomp.frontend.lower.context import Context
 from nomp.frontend.lower.values import NULL, Number, Place, Value, only
 from nomp.frontend.types import literals, types
-from nomp.frontend.types.types import Arithmetic, ArrayOf, CType, Member, Record, invalid
+from nomp.frontend.types.types import Arithmetic, ArrayOf, CType, Member, Record, Refusal, invalid
 from nomp.grammar import limits
 from nomp.grammar.c import tables
 from nomp.grammar.c.syntax import Node
@@ -22,6 +24,7 @@ from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, build
 
 Path = tuple[int | Member, ...]
+_LONGEST_KNOWN_TABLE = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,10 +206,8 @@ def define(ctx: Context, hint: str, ctype: CType, node: Node | None, owner: Node
                 memory.store(ctx, inner, value, is_initial=True)
     if max(table, default=0) > limits.OPERATIONS:
         raise ctx.too_large()
-    zero = arithmetic.make_constant(var.element if isinstance(var.element, ir.Scalar) else ir.INT, 0)
-    ctx.emit(
-        ir.Declare(var, tuple(table.get(k, zero) for k in range(max(table, default=-1) + 1)), ctx.span), *rest
-    )
+    element = var.element if isinstance(var.element, ir.Scalar) else ir.INT
+    ctx.emit(ir.Declare(var, _row_major(table, element), ctx.span), *rest)
     _null_unset_pointers(ctx, var, ctype)
     return var, place
 
@@ -234,6 +235,32 @@ def _flat_index(ctype: CType, path: Path) -> int:
         assert isinstance(step, int)
         index = index * ((length and build.constant(length)) or 0) + step
     return index
+
+
+def contents(
+    ctx: Context, ctype: CType, node: Node | None, is_literal: Callable[[Node], bool]
+) -> tuple[ir.Const, ...]:
+    """The values of a small `const` array of numbers, if they are all constants. Otherwise none."""
+    leaf, lengths = types.leaf(ctype), [length and build.constant(length) for length in types.shape(ctype)]
+    if not isinstance(node, c_ast.InitList) or not isinstance(leaf, Arithmetic) or not leaf.const:
+        return ()
+    if not 0 < math.prod(length or 0 for length in lengths) <= _LONGEST_KNOWN_TABLE:
+        return ()
+    values: dict[int, ir.Const] = {}
+    # What nomp cannot work out, the kernel can still load.
+    with suppress(NompError, Refusal), ctx.without_effects():
+        for item in _surviving(list(_items(ctx, ctype, node))):
+            value = _value(ctx, item) if isinstance(item.node, Number) or is_literal(item.node) else None
+            if not (isinstance(value, Number) and isinstance(value.expr, ir.Const)):
+                return ()
+            values[_flat_index(ctype, item.path)] = value.expr
+        return _row_major(values, leaf.scalar)
+    return ()
+
+
+def _row_major(values: dict[int, ir.Const], type_: ir.Scalar) -> tuple[ir.Const, ...]:
+    zero = arithmetic.make_constant(type_, 0)
+    return tuple(values.get(k, zero) for k in range(max(values, default=-1) + 1))
 
 
 def table(ctx: Context, hint: str, ctype: CType, node: Node, owner: Node) -> Place:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from pycparser import c_ast
 
 from nomp.frontend import liveness
@@ -18,6 +20,7 @@ from nomp.kernels import ir
 from nomp.kernels.ir import arithmetic, walk
 
 _PURE = (c_ast.Constant, c_ast.BinaryOp, c_ast.TernaryOp)
+_SIGNS = ("+", "-", "~", "!")
 
 
 def lookup(ctx: Context, node: Node) -> Place | Number:
@@ -86,6 +89,12 @@ def outer_variable(ctx: Context, found: Declaration) -> Place:
                 value = operators.convert(ctx, expressions.value(ctx, found.node.init), ctype)
             if isinstance(value, Number) and isinstance(value.expr, ir.Const):
                 ctx.aliases[root.var] = outer.constants[root.var] = value.expr
+        if (
+            residence == "constant"
+            and "volatile" not in found.node.quals
+            and not ctx.unit.is_weak(found.name)
+        ):
+            root.contents = initializers.contents(ctx, ctype, found.node.init, partial(_is_literal, ctx))
     return outer.variables[found]
 
 
@@ -128,11 +137,23 @@ def _is_plain(ctx: Context, root: Node, constants_only: bool, before: int) -> bo
             pending.append(node.expr)
         elif isinstance(node, c_ast.UnaryOp) and node.op == "sizeof":
             continue
-        elif isinstance(node, _PURE) or (isinstance(node, c_ast.UnaryOp) and node.op in ("+", "-", "~", "!")):
+        elif isinstance(node, _PURE) or (isinstance(node, c_ast.UnaryOp) and node.op in _SIGNS):
             pending += children(node)
         else:
             return False
     return True
+
+
+def _is_literal(ctx: Context, node: Node) -> bool:
+    """Whether it is arithmetic on literals and enumerators, which adds no parameter to the kernel."""
+    if isinstance(node, c_ast.ID):
+        found = ctx.unit.resolve(node.name, extent(node)[0])
+        return found is not None and isinstance(found.node, c_ast.Enumerator)
+    if isinstance(node, c_ast.Cast):
+        return _is_literal(ctx, node.expr)
+    is_operator = isinstance(node, _PURE) or (isinstance(node, c_ast.UnaryOp) and node.op in _SIGNS)
+    with ctx.at(node):
+        return is_operator and all(_is_literal(ctx, each) for each in children(node))
 
 
 def _is_fixed_cached(ctx: Context, found: Declaration, constants_only: bool) -> bool:

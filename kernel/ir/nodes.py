@@ -391,6 +391,8 @@ class Param:
 
     An array with `sources` is made of the rows that those pointers lead to; see `ir.rows`. The one that
     `is_directory` says where each row is on the device. The host passes null for both.
+
+    `contents` are the values of a small `const` array, if its initialiser is known, as `Declare` has them.
     """
 
     var: Var
@@ -404,6 +406,7 @@ class Param:
     holder: int = field(default=0, metadata=UNKEYED)
     sources: tuple[Source, ...] = field(default=(), metadata=UNKEYED)
     is_directory: bool = field(default=False, metadata=UNKEYED)
+    contents: tuple[Const, ...] = field(default=(), metadata=UNKEYED)
 
 
 @dataclass(frozen=True, slots=True)

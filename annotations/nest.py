@@ -125,7 +125,7 @@ class Nest:
         self.update(lambda loop: [replace(loop, parallel=loop.counter in proved)])
 
     def canonical(self, body: ir.Block) -> ir.Block:
-        return canonical(self.params, body, self.launch.proves, self._unsure())
+        return canonical(self.params, body, self.launch.proves, self.unsure())
 
     def may_overlap(self, var: ir.Var) -> bool:
         return var.name in self.aliases.unsure
@@ -134,11 +134,12 @@ class Nest:
         """Whether all the threads see one copy of it."""
         return var.name in self.scratch or any(param.var.name == var.name for param in self.params)
 
-    def _unsure(self) -> list[ir.Var]:
+    def unsure(self) -> list[ir.Var]:
+        """The parameters that may overlap another."""
         return [param.var for param in self.params if self.may_overlap(param.var)]
 
     def trace(self, body: ir.Block) -> Trace:
-        return Trace(self.params, body, self.launch.proves, self._unsure())
+        return Trace(self.params, body, self.launch.proves, self.unsure())
 
     def memory(self, body: ir.Block) -> Memory:
         current = {param.var.name: param.var for param in self.params}
@@ -166,7 +167,7 @@ class Nest:
 
     def changing(self) -> set[ir.Var]:
         """What the kernel writes, under any name."""
-        return walk.written(self.body) | set(self._unsure())
+        return walk.written(self.body) | set(self.unsure())
 
     def result_range(self, param: ir.Param) -> tuple[Formula, Formula]:
         return copied_range(param, self.kernel.params)

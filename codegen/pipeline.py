@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.defaults.venue import is_faster_on_host
+from nomp.annotations.finishing.blending import blend_branches
+from nomp.annotations.finishing.edges import peel_edges
 from nomp.annotations.finishing.idle_guards import remove_idle_guards
 from nomp.annotations.finishing.interior import version_interior_tiles
 from nomp.annotations.finishing.local_arrays import size_local_arrays
@@ -40,6 +42,8 @@ FINISHING: tuple[Callable[[Nest], None], ...] = (
     version_interior_tiles,
     pipeline_caches,
     unroll_marked_loops,
+    peel_edges,
+    blend_branches,
 )
 LOWERING: tuple[Callable[[Lowering], None], ...] = (
     passes.keep_stores_in_order,

@@ -20,6 +20,7 @@ from nomp.annotations.steps.sums import accumulations, flags, is_faithful, reduc
 from nomp.annotations.steps.tables import look_up
 from nomp.annotations.steps.tiling import specialize_step
 from nomp.annotations.steps.vectors import is_small
+from nomp.annotations.steps.wrapping import unwrap
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import arithmetic, formula, walk
@@ -56,12 +57,19 @@ def prepare(nest: Nest) -> None:
             nest.as_normalised = nest.body
             nest.decisions.append("the host runs the loops that may stop early, and launches those inside")
     _hold_elements(nest)
+    _unwrap_indices(nest)
 
 
 def _look_up_tables(nest: Nest) -> None:
     if look_up(nest):
         nest.calls.append(Call("look_up", []))
         nest.decisions.append("the values of constant tables are compiled in")
+
+
+def _unwrap_indices(nest: Nest) -> None:
+    if not nest.time_tiles and unwrap(nest):
+        nest.calls.append(Call("unwrap", []))
+        nest.decisions.append("indices that wrap round are divided only at the edges")
 
 
 def _chunk_carriers(nest: Nest) -> None:

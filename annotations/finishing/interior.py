@@ -12,15 +12,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from nomp.annotations.finishing.edges import is_row_with_edges
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.boundaries import gap_of, index_tests, outcome
+from nomp.annotations.steps.boundaries import can_peel, gap_of, index_tests, is_same_at_zero, outcome
 from nomp.annotations.steps.hardware import is_local
 from nomp.annotations.steps.vectors import rolled_loops
 from nomp.kernels import ir, typical
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly, Ranges, Subexpression
 from nomp.kernels.ir import arithmetic, build, formula, walk
-from nomp.kernels.ir.arithmetic import COMPARISONS
 from nomp.kernels.ir.fold import fold_block
 from nomp.kernels.ir.speculation import is_harmless, may_trap
 
@@ -44,6 +44,8 @@ def version_interior_tiles(nest: Nest) -> None:
     def statement(stmt: ir.Stmt, middle: Point) -> ir.Stmt:
         if not isinstance(stmt, ir.Loop):
             return walk.with_blocks(stmt, lambda block: visit(block, middle))
+        if _is_left_to_peeling(stmt):
+            return stmt
         inside = {**middle, linear.counter(stmt): _middle(stmt, middle)}
         is_lane = stmt.axis is not None and stmt.axis.level == "local"
         caches = {var for var in walk.declared(stmt.body) if var.space}
@@ -72,13 +74,17 @@ def version_interior_tiles(nest: Nest) -> None:
     nest.body = visit(nest.body, {})
 
 
+def _is_left_to_peeling(loop: ir.Loop) -> bool:
+    return is_row_with_edges(loop) and can_peel(loop)
+
+
 def _is_tile(stmt: ir.Stmt, on_gpu: bool) -> bool:
     if isinstance(stmt, ir.Declare):
         return bool(stmt.var.space) or (not on_gpu and stmt.var.is_expanded)
     if not isinstance(stmt, ir.Loop) or linear.extent(stmt).constant is None:
         return False
     if not on_gpu:
-        return any(loop.style or loop.axis for loop in walk.loops([stmt]))
+        return not _is_left_to_peeling(stmt) and any(loop.style or loop.axis for loop in walk.loops([stmt]))
     repeats = any(
         each.style == "unroll" and linear.extent(each).constant != 1 for each in walk.loops(stmt.body)
     )
@@ -136,7 +142,7 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
             continue
         usual = {"<": -1, ">": 1}[test.op[0]] if written in passing else _typical(gap, middle)
         sign = 1 if usual > 0 else -1
-        margin = 0 if _is_same_at_zero(test.op, sign) else 1
+        margin = 0 if is_same_at_zero(test.op, sign) else 1
         least = linear.extreme(gap * sign - margin, ranges, upper=False)
         if not usual or least is None or linear.variables(least) & inner or not linear.variables(gap):
             continue
@@ -153,11 +159,6 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
     )
 
     return condition, fold_block(walk.transform(body, lambda stmt: [walk.with_expressions(stmt, resolved)]))
-
-
-def _is_same_at_zero(op: str, sign: int) -> bool:
-    """In the interior `left - right` has this sign. May it reach zero without changing the outcome?"""
-    return op in ("min", "max") or COMPARISONS[op](0, 0) == COMPARISONS[op](sign, 0)
 
 
 def _with_divisions(body: ir.Block, ranges: Ranges) -> Ranges:

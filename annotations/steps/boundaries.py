@@ -33,7 +33,26 @@ def outcome(test: ir.Binary, sign: int) -> ir.Expr:
     return larger if test.op == "max" else smaller
 
 
+def is_same_at_zero(op: str, sign: int) -> bool:
+    """In the interior `left - right` has this sign. May it reach zero without changing the outcome?"""
+    return op in ("min", "max") or COMPARISONS[op](0, 0) == COMPARISONS[op](sign, 0)
+
+
 def boundary_tests(loop: ir.Loop) -> list[ir.Binary]:
     """The tests in a loop's body that flip at most twice as its counter runs."""
     slopes = ((test, linear.stride(linear.rebuild(gap_of(test)), loop)) for test in index_tests(loop.body))
     return [test for test, slope in slopes if slope and slope.constant]
+
+
+def can_peel(loop: ir.Loop) -> bool:
+    """Whether its tests for edges, if any, flip at places that the launch knows, in a row of its own."""
+    inner = dict.fromkeys((each.counter for each in walk.loops([loop])), 0)
+    gaps = [linear.rebuild(gap_of(test)) for test in boundary_tests(loop)]
+    is_row = not loop.axis and None not in map(linear.launch_value, (loop.start, loop.stop))
+    return all(
+        is_row
+        and linear.launch_value(gap, inner) is not None
+        and (slope := linear.stride(gap, loop)) is not None
+        and slope.constant in (1, -1)
+        for gap in gaps
+    )

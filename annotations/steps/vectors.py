@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import partial
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.boundaries import boundary_tests
+from nomp.annotations.steps.boundaries import boundary_tests, can_peel
 from nomp.annotations.steps.definition import Example, LoopName, step
 from nomp.annotations.steps.distribution import cut
 from nomp.annotations.steps.guards import open_guards
@@ -136,7 +136,7 @@ def _small_loops_unrolled(block: ir.Block) -> ir.Block:
 
 def _needs_tiles(loop: ir.Loop) -> bool:
     sums = any(isinstance(stmt, ir.Update) and not stmt.atomic for stmt in walk.statements(loop.body))
-    return sums or bool(rolled_loops(loop.body)) or bool(boundary_tests(loop))
+    return sums or bool(rolled_loops(loop.body)) or not can_peel(loop)
 
 
 def _is_straight(loop: ir.Loop) -> bool:

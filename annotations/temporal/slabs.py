@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
-from nomp.annotations.temporal.peeling import peeled
+from nomp.annotations.finishing.edges import peeled
 from nomp.annotations.temporal.sweeps import Cycle, Sweep
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -89,7 +89,8 @@ def _clipped(cycle: Cycle, sweep: Sweep, limits: Limits) -> ir.Block:
             start=reduce(partial(build.binary, "max"), lows, loop.start),
             stop=reduce(partial(build.binary, "min"), highs, loop.stop),
         )
-        return peeled(cycle, sweep, loop) if dimension == cycle.rank - 1 else (loop,)
+        grid = [(each, *span) for each, span in zip(sweep.loops, sweep.box, strict=True) if each]
+        return peeled(cycle.nest, grid, loop) if dimension == cycle.rank - 1 else (loop,)
 
     tests = []
     for dimension, (lows, highs) in ends.items():

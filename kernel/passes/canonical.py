@@ -24,8 +24,7 @@ from nomp.kernels.passes.dead_code import eliminate_dead_code
 def canonical(
     params: tuple[ir.Param, ...], body: ir.Block, oracle: Oracle, aliased: Iterable[ir.Var] = ()
 ) -> ir.Block:
-    rewritten = iter(_Rewriter(params, body, oracle, aliased).rewritten)
-    return eliminate_dead_code(walk.reassembled(body, rewritten), {param.var for param in params})
+    return Rewriter(params, body, oracle, aliased).result()
 
 
 def flattened(ref: ir.Ref, extents: Iterable[ir.Expr] | None = None) -> ir.Ref:
@@ -37,24 +36,28 @@ def flattened(ref: ir.Ref, extents: Iterable[ir.Expr] | None = None) -> ir.Ref:
     return replace(ref, indices=(linear.rebuild(total),))
 
 
-class _Rewriter(Trace):
+class Rewriter(Trace):
     def __init__(
         self, params: tuple[ir.Param, ...], body: ir.Block, oracle: Oracle, aliased: Iterable[ir.Var]
     ) -> None:
         self.rewritten: list[ir.Stmt] = []
         self._outside = {param.var for param in params}
+        self._body = body
         super().__init__(params, body, oracle, aliased)
+
+    def result(self) -> ir.Block:
+        return eliminate_dead_code(walk.reassembled(self._body, iter(self.rewritten)), self._outside)
 
     def enter(self, stmt: ir.Stmt) -> None:
         if isinstance(stmt, ir.Loop):
             self.rewritten.append(walk.with_expressions(stmt, self._bound))
         else:
-            self.rewritten.append(walk.with_expressions(stmt, self._expression))
+            self.rewritten.append(walk.with_expressions(stmt, self.expression))
 
     def _record(self, ref: ir.Ref, stmt: ir.Stmt, *, writes: bool) -> None:
         """Accesses are of no interest here."""
 
-    def _spelled(self, value: Value) -> ir.Expr | None:
+    def spelled(self, value: Value) -> ir.Expr | None:
         if not _is_spellable(value.poly):
             return None
         if self.settle(value, ir.LONG).poly != value.poly:
@@ -66,13 +69,13 @@ class _Rewriter(Trace):
         value = self.offset(expr)
         atom = next(iter(value.poly.atoms), None)
         if isinstance(atom, Piecewise) and atom.op in ("min", "max") and value.poly == Poly.of(atom):
-            left, right = (self._spelled(replace(value, poly=each)) for each in atom.operands)
+            left, right = (self.spelled(replace(value, poly=each)) for each in atom.operands)
             if left and right:
                 return build.binary(atom.op, left, right)
         return self._index(expr)
 
     def _index(self, expr: ir.Expr) -> ir.Expr:
-        if plain := self._spelled(self.offset(expr)):
+        if plain := self.spelled(self.offset(expr)):
             return plain
         # Signed arithmetic cannot overflow, and 64 bits wrap as addresses do, so `i * n + column[k]` may be
         # widened term by term.
@@ -81,7 +84,7 @@ class _Rewriter(Trace):
             return linear.simplify(build.binary(expr.op, self._index(expr.left), self._index(expr.right)))
         if isinstance(expr, ir.Cast) and is_integer(expr.operand.type) and expr.type.size == 8:
             return self._index(expr.operand)
-        return build.index(self._expression(expr))
+        return build.index(self.expression(expr))
 
     def _is_moderate(self, value: Value) -> bool:
         """Steps subtract the two sides of an INDEX comparison. A counter with loaded bounds is small."""
@@ -91,7 +94,7 @@ class _Rewriter(Trace):
             test = formula.every(self.moderation(factor * (1 << 20)) or 0 for factor in fixed)
         return self.oracle is not None and self.oracle(test)
 
-    def _expression(self, expr: ir.Expr) -> ir.Expr:
+    def expression(self, expr: ir.Expr) -> ir.Expr:
         if isinstance(expr, ir.Ref):
             ref = walk.with_subscripts(expr, self._index)
             if expr.var not in self._outside:
@@ -101,10 +104,10 @@ class _Rewriter(Trace):
             sides = [self.exact(expr.left), self.exact(expr.right)]
             is_spellable = all(_is_spellable(side.poly) for side in sides)
             if is_spellable and (expr.left.type.size < 8 or all(map(self._is_moderate, sides))):
-                left, right = map(self._spelled, sides)
+                left, right = map(self.spelled, sides)
                 if left and right:
                     return build.binary(expr.op, left, right)
-        return walk.with_operands(expr, self._expression)
+        return walk.with_operands(expr, self.expression)
 
 
 def _is_spellable(poly: Poly) -> bool:

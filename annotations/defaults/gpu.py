@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.boundaries import index_tests
 from nomp.annotations.steps.fusion import fuse_step, sole_child
 from nomp.annotations.steps.hardware import RESERVED_LOCAL_BYTES, map_step, unroll_step
 from nomp.annotations.steps.order import reorder_step
@@ -162,6 +163,9 @@ def _item_per_point(nest: Nest, names: list[str]) -> None:
     size = min(nest.tune("default.group", sizes), nest.launch.device.max_threads_per_block)
     repeats = _points_per_item(nest, list(loops.values()), body)
     repeats = nest.tune("default.points", (repeats, 1, 2, 4, 8))
+    if repeats > 1 and any(index_tests(body)) and all(map(is_small, rolled_loops(body))):
+        for window in list(walk.loops(body)):  # so that tiles away from the edges lose its tests
+            unroll_step(nest, window.name)
     if len(names) == 1 or not _is_at_least(nest, [loops[names[-1]]], _WIDE_ROW, otherwise=True):
         _spread(nest, _collapsed(nest, names), size, repeats)
         return

@@ -26,6 +26,7 @@ from nomp.kernels.ir.formula import Input
 _ITERATIONS_PER_THREAD = 4
 _CHUNK = 2048
 _INTERLEAVED = 4
+_SHORT_LOOP = 32
 _MOST_STATEMENTS = 120
 
 
@@ -67,11 +68,20 @@ def _lane_loops(nest: Nest, block: Iterable[ir.Stmt]) -> Iterator[str]:
         worthwhile = [each for each in walk.loops([stmt]) if each.parallel and not _is_tiny(each)]
         if worthwhile and worthwhile[0] is stmt:
             apart = [cost.scatter(nest, each, each.body) > 0 for each in worthwhile]
-            if len(apart) == 1 or (not apart[0] and all(apart[1:]) and _keeps_step(stmt)):
+            is_better = all(apart[1:]) or _works_in_order(worthwhile)
+            if len(apart) == 1 or (not apart[0] and is_better and _keeps_step(stmt)):
                 yield stmt.name
                 continue
         for inner in walk.blocks(stmt):
             yield from _lane_loops(nest, inner)
+
+
+def _works_in_order(parallel: list[ir.Loop]) -> bool:
+    """Whether the inner ones are short, beside a sequential nest that their lanes would leave idle."""
+    outer, *inner = parallel
+    is_short = all(0 < (linear.extent(each).constant or 0) <= _SHORT_LOOP for each in inner)
+    nests = (stmt for stmt in outer.body if isinstance(stmt, ir.Loop) and any(walk.loops(stmt.body)))
+    return is_short and any(not is_small(each) and not set(walk.loops([each])) & set(inner) for each in nests)
 
 
 def _keeps_step(loop: ir.Loop) -> bool:

@@ -99,7 +99,7 @@ def step(example: Example | None) -> Callable[[StepFunction], StepFunction]:
 
         @functools.wraps(function)
         def noted(nest: Nest, *positional: object, **named: object) -> Iterable[str] | None:
-            in_order = itertools.chain(types.values(), itertools.repeat(parameters[-1].type))
+            in_order = itertools.chain(types.values(), itertools.cycle(each.type for each in parameters[-1:]))
             call = Call(
                 name, [("", type_, value) for value, type_ in zip(positional, in_order, strict=False)]
             )

@@ -25,8 +25,7 @@ _MOST_STATEMENTS = 400
 
 @step(
     Example(
-        "for (int i = 1; i < n; i++) { const int by[2] = {-1, 1};"
-        " for (int k = 0; k < 2; k++) a[i] += b[i + by[k]]; }",
+        "for (int i = 1; i < n; i++) for (int k = 0; k < 2; k++) a[i] += b[i + by[k]];",
         "look_up()",
     )
 )
@@ -34,7 +33,8 @@ def look_up_step(nest: Nest) -> None:
     """Write out the short inner loops that go through constant tables, and put in the tables' values.
 
     A table is a `const` array of up to 256 numbers whose initialiser nomp can see, or a local array that
-    never changes. The loops may have 32 trips in all, and later steps no longer find them.
+    never changes. The loops may have 32 trips in all, and later steps no longer find them. Here `by` is
+    `{-1, 1}`.
     """
     look_up(nest)
 

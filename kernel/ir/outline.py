@@ -88,10 +88,14 @@ def _heading(stmt: ir.Stmt) -> str:
 
 
 def _told_apart(block: ir.Block) -> ir.Block:
-    """Variables of one block that share a label go by their unique names."""
-    declared = [stmt.var for stmt in block if isinstance(stmt, ir.Declare)]
-    uses = Counter(map(str, declared))
-    return walk.rename(block, {var: replace(var, label="") for var in declared if uses[str(var)] > 1})
+    """Where variables of one block share a label, the later ones get primes."""
+    seen: Counter[str] = Counter()
+    primed = {}
+    for var in (stmt.var for stmt in block if isinstance(stmt, ir.Declare)):
+        if primes := seen[str(var)]:
+            primed[var] = replace(var, label=str(var) + "'" * primes)
+        seen[str(var)] += 1
+    return walk.rename(block, primed)
 
 
 def _lines(block: ir.Block, indent: str) -> Iterator[str]:

@@ -18,6 +18,7 @@ EXAMPLES = {name: step.example for name, step in STEPS.items() if step.example}
 PROGRAM = """int printf(const char *, ...);
 static float a[300], b[300], c[64][64];
 static int len[300];
+static const int by[2] = {{-1, 1}};
 
 int main(void) {{
   int n = 299, m = 3;

@@ -1,0 +1,68 @@
+// Grids that wrap round, read constant tables, or sort a window.
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { WEST = -1, EAST = 1 };
+static const int dx[5] = {0, EAST, 0, WEST}, dy[5] = {[2] = 1, [4] = -1};
+const float share[] = {1 / 2.f, .125f, .125f, .125f, .125f};
+__attribute__((weak)) const int replaceable[2] = {0, 1};
+static const volatile int sensors[2] = {0, 1};
+
+static void streaming(int n, const float *in, float *out) {
+#pragma nomp for name("streaming")
+  for (int y = 0; y < n; y++)
+    for (int x = 0; x < n; x++) {
+      float sum = 0;
+      for (int q = 0; q < 5; q++) sum += share[q] * in[(y - dy[q] + n) % n * n + (x - dx[q] + n) % n];
+      out[y * n + x] = sum;
+    }
+}
+
+// Only the table's values show that no two iterations store to one place.
+static void pushing(int n, const float *in, float *out) {
+#pragma nomp for name("pushing")
+  for (int i = 1; i < n - 1; i++)
+    for (int q = 0; q < 4; q++) out[q * n + i + dx[q]] += in[i];
+}
+
+static void unknown(int n, const float *in, float *out) {
+#pragma nomp for name("unknown")
+  for (int i = 0; i < n - 1; i++)
+    for (int q = 0; q < 2; q++) out[i] += in[i + replaceable[q]] + sensors[q];
+}
+
+static void hashed(int n, const float *in, float *out) {
+#pragma nomp for name("hashed")
+  for (int i = 0; i < n; i++) out[i] += in[i * 37 % n];
+}
+
+static void median(int n, const unsigned char *in, unsigned char *out) {
+#pragma nomp for name("median")
+  for (int i = 0; i < n - 10; i++) {
+    unsigned char p[11];
+    for (int k = 0; k < 11; k++) p[k] = in[i + k];
+    for (int k = 0; k < 6; k++)
+      for (int m = k + 1; m < 11; m++)
+        if (p[m] < p[k]) {
+          const unsigned char held = p[k];
+          p[k] = p[m], p[m] = held;
+        }
+    out[i] = p[5];
+  }
+}
+
+int main(void) {
+  enum { MOST = 75 * 75 };
+  static float in[MOST], out[MOST];
+  static unsigned char pixels[MOST], middle[MOST];
+  for (int i = 0; i < MOST; i++) in[i] = pixels[i] = i * i % 251;
+#pragma nomp update(to: in, out, pixels, middle)
+  for (int n = 75; n > 0; n -= 37) {
+    streaming(n, in, out), pushing(n, in, out), unknown(n, in, out), hashed(n, in, out);
+    median(n * n, pixels, middle);
+#pragma nomp update(from: out, middle)
+    double sum = 0;
+    for (int i = 0; i < MOST; i++) sum += (out[i] + middle[i]) * (i % 7 + 1.0);
+    printf("%.3f\n", sum);
+  }
+}

@@ -67,6 +67,10 @@ class Likely:
     def large(self) -> Values:
         return self._largest(_LARGE_WORK, self._fixed)
 
+    def roomy(self) -> Values:
+        """Arrays as large as in `large`, for a kernel whose work keeps those of that launch small."""
+        return self._largest(_HUGE_WORK, self._fixed)
+
     def huge(self) -> Values:
         """Near the end of 32-bit indices, however much work that is."""
         return self._largest(_HUGE_WORK, self._fixed, _MOST_ELEMENTS * 5)

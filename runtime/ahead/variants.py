@@ -166,7 +166,8 @@ class Variants:
             before, launch = launch, self._add(kernel, better)
             if launch and sum(launch.hopes.values()) < sum(before.hopes.values()):
                 usual = better
-        others = likely.tight(usual), likely.inside(usual), likely.medium(), likely.thin(), likely.huge()
+        sizes = likely.medium(), likely.thin(), likely.roomy(), likely.huge()
+        others = likely.tight(usual), likely.inside(usual), *sizes
         for values in (usual, *others, *likely.in_place_updates(usual)):
             for each in likely.placings(values):
                 self._add(kernel, each)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import gc
 import hashlib
 import itertools
 import os
@@ -41,6 +42,18 @@ class Compiled:
 
 def _digest(text: str) -> str:
     return hashlib.blake2b(os.fsencode(text), digest_size=16).hexdigest()
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The compiler makes many objects and few cycles, and each full collection walks the caller's heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Store:
@@ -107,7 +120,8 @@ class Store:
                 raise KernelError(f"kernel `{self._kernel.name}` is not in the frozen cache {self._folder}")
             stamps.own_sources()  # before they are imported, so that an edit meanwhile makes the entry stale
             try:
-                made, files = make()
+                with _without_collecting():
+                    made, files = make()
             except NompError as error:
                 failure = UnfitDevice if error.diagnostic.rule in toolchain.DEVICE_LIMITS else KernelError
                 raise failure(render(error.diagnostic)) from error.__cause__

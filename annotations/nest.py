@@ -255,6 +255,11 @@ class Nest:
         chosen = self._tuned.get(key)
         return chosen if chosen is not None and chosen in values else values[0]
 
+    @property
+    def tuned_definitions(self) -> set[str]:
+        """Those for which the tuning file has values, which tell what schedule it was measured with."""
+        return {key.rpartition(".")[0] for key in self._tuned}
+
     def record(self, title: str) -> None:
         self.history.append((title, self.body))
 

@@ -58,6 +58,10 @@ def _is_regular(nest: Nest, loop: ir.Loop) -> bool:
 def _is_large(nest: Nest, loop: ir.Loop) -> bool:
     if nest.is_frugal or (nest.features.has_work_groups and nest.launch.device.type != "gpu"):
         return False
+    # A CPU's tiles have no use for that recipe, so only another loop could have it as well.
+    is_alone = sum(isinstance(stmt, ir.Loop) for stmt in nest.body) == 1
+    if "stencil.sweep3" in nest.tuned_definitions and is_alone and not nest.features.has_work_groups:
+        return False
     cache = _GPU_CACHE if nest.features.has_work_groups else _CPU_CACHE
     needs = (_FEWEST_TRIPS, cost.trips(loop) or 0), (cache, _bytes_swept(nest, loop))
     return nest.launch.prefers(formula.every(formula.at_most(*each) for each in needs))

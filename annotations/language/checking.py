@@ -116,6 +116,9 @@ class _Source:
     def fits_mma(self, loop: str) -> bool:
         raise Unknown
 
+    def tuned(self, definition: str) -> bool:
+        raise Unknown
+
     def element_size(self, array: str) -> int:
         if array not in self.arrays:
             raise Unknown

@@ -221,6 +221,9 @@ class _Running:
         self.finish()
         return tensor_cores.fits_mma(self.nest, loop)
 
+    def tuned(self, definition: str) -> bool:
+        return definition in self.nest.tuned_definitions
+
     def element_size(self, array: str) -> int:
         if array not in self.arrays:
             message = f"kernel `{self.nest.kernel.name}` has no array `{array}`"

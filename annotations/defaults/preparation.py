@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nomp.annotations.defaults import classes, cost
-from nomp.annotations.defaults.time_tiles import tiling_time
+from nomp.annotations.defaults.time_tiles import time_plans
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps import deferring
-from nomp.annotations.steps.accumulation import accumulate_step, has_elements_to_hold
+from nomp.annotations.steps.accumulation import hold_elements
 from nomp.annotations.steps.chunking import chunkable, cut_into_chunks
 from nomp.annotations.steps.definition import Call
 from nomp.annotations.steps.hoisting import hoist
-from nomp.annotations.steps.normal_form import name_apart, normalize_step
+from nomp.annotations.steps.normal_form import name_apart, normalize
 from nomp.annotations.steps.rolling import roll
 from nomp.annotations.steps.skipping import unskip
 from nomp.annotations.steps.steering import is_steerable, steer_step
@@ -42,8 +42,10 @@ def prepare(nest: Nest) -> None:
         _free_sums(nest, is_normalised=False)
         _chunk_carriers(nest)
         _defer_sums(nest)
-        with tiling_time(nest):
-            normalize_step(nest)
+        plans = time_plans(nest)
+        normalize(nest, skipped=plans)
+        for plan in plans.values():
+            plan()
     name_apart(nest)
     if nest.features.has_work_groups and not nest.features.emulates_work_groups:
         _respell_products(nest, "roll", roll, "was unrolled by hand, and is rolled up again")
@@ -194,8 +196,8 @@ def _unplaced(nest: Nest) -> list[ir.Var]:
 def _hold_elements(nest: Nest) -> None:
     for counter in _unplaced(nest):
         for loop in walk.loops_around(nest.body, counter)[-1:]:
-            if not is_small(loop) and counter not in nest.fallbacks and has_elements_to_hold(nest, loop):
-                accumulate_step(nest, loop.name)
+            if not is_small(loop) and counter not in nest.fallbacks:
+                hold_elements(nest, loop)
 
 
 def _free_sums(nest: Nest, *, is_normalised: bool) -> None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
@@ -22,13 +20,12 @@ _FEWEST_TRIPS = 4
 
 def tile_time(nest: Nest) -> None:
     """For a nest that needs no normal form. The loops that it makes are in `nest.time_tiles`."""
-    with tiling_time(nest):
-        pass
+    for plan in time_plans(nest).values():
+        plan()
 
 
-@contextmanager
-def tiling_time(nest: Nest) -> Iterator[None]:
-    """Around the normal form, which must leave such a loop alone, and takes no nest with placed loops."""
+def time_plans(nest: Nest) -> dict[ir.Var, Callable[[], None]]:
+    """By their loops' counters. They wait for the normal form, which takes no nest with placed loops."""
     plans = {}
     for loop in [stmt for stmt in nest.body if isinstance(stmt, ir.Loop) and _is_regular(nest, stmt)]:
         if (is_large := _is_large(nest, loop)) or _hides_its_sweeps(nest, loop):
@@ -36,13 +33,7 @@ def tiling_time(nest: Nest) -> Iterator[None]:
 
             if plan := best_plan(nest, loop, is_large=is_large):
                 plans[loop.counter] = plan
-    if kept := walk.declared(
-        each for each in nest.body if isinstance(each, ir.Loop) and each.counter in plans
-    ):
-        nest.update(lambda loop: [replace(loop, claim="sequential") if loop.counter in kept else loop])
-    yield
-    for plan in plans.values():
-        plan()
+    return plans
 
 
 def _sweeps(loop: ir.Loop) -> list[ir.Loop]:

@@ -5,6 +5,7 @@ for at < m * n: use(at / n, at % n)   =>   for row < m: for column < n: use(row,
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from nomp.annotations.defaults.cost import divisions
@@ -42,12 +43,14 @@ class _Finder(Trace):
                     self.needs |= dividend.needs | divisor.needs | self.region.needs
 
 
-def unflatten(nest: Nest) -> bool:
-    """Take one coordinate off one loop, if there is such a loop."""
+def unflatten(nest: Nest, skipped: Collection[ir.Var]) -> bool:
+    """Take one coordinate off one loop, if there is such a loop whose counter is not `skipped`."""
     if not any(map(divisions, walk.statements(nest.body))):
         return False
     finder = _Finder(nest)
     for counter, divisors in finder.divisors.items():
+        if counter in skipped:
+            continue
         frame = finder.frames[counter]
         assert isinstance(frame.loop, ir.Loop)
         width = min(divisors.values(), key=lambda each: nest.launch.peek(each.formula()))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from itertools import groupby
 
 from nomp.annotations.defaults import cost, workload
 from nomp.annotations.defaults.timing import run_time
@@ -24,8 +25,7 @@ from nomp.annotations.steps.guards import open_guards
 from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
-from nomp.kernels.analysis.dependence.query import isl_budget
-from nomp.kernels.analysis.polyhedral.model import Model, Unsuited
+from nomp.kernels.analysis.polyhedral.model import Model, Unsuited, analysing
 from nomp.kernels.ir import formula, walk
 
 # What the search may spend on one kernel. Past either, a nest keeps the order that it was written in.
@@ -38,17 +38,26 @@ _WORTHWHILE = 0.8
 _SIZE_CLASSES = (1 << 20, 1 << 26)
 
 
-def normalise(nest: Nest, *, always: bool, block: int, tile: int) -> None:
+def normalise(nest: Nest, *, always: bool, block: int, tile: int, skipped: Collection[ir.Var]) -> None:
+    """The outermost loops whose counters are `skipped` keep their trips, and get no new order."""
+
+    def is_skipped(stmt: ir.Stmt) -> bool:
+        return isinstance(stmt, ir.Loop) and stmt.counter in skipped
+
     written = nest.body
-    while unflatten(nest):
+    while unflatten(nest, skipped):
         pass
-    if (plain := plain_loops(nest, nest.body)) != nest.body:
+    plain: ir.Block = ()
+    for stays, group in groupby(nest.body, is_skipped):
+        run = tuple(group)
+        plain += run if stays else plain_loops(nest, run)
+    if plain != nest.body:
         nest.body = nest.canonical(plain)
     if nest.body is not written:
         nest.prove()
     undo_patches(nest)
     style = Style(block, tile, time.monotonic() + SECONDS, nest.launch.device.type != "cpu")
-    _Scheduler(nest, style, always).run()
+    _Scheduler(nest, style, always).run(tuple(stmt for stmt in nest.body if not is_skipped(stmt)))
 
 
 class _Scheduler:
@@ -56,10 +65,10 @@ class _Scheduler:
         self.nest, self.style, self.always = nest, style, always
         self._orders: dict[ir.Var, Generator] = {}
 
-    def run(self) -> None:
+    def run(self, block: ir.Block) -> None:
         """The new orders go in last, since proving the body afresh would forget what the model knew."""
         nest = self.nest
-        self._visit(nest.body)
+        self._visit(block)
         for loop in list(walk.loops(nest.body)):
             if code := self._orders.get(loop.counter):
                 nest.body = (*map(ir.Declare, code.scratch), *nest.replaced(loop, code.body))
@@ -110,21 +119,9 @@ class _Scheduler:
         with self._searching():
             return self._reorder(root, self._model(plain, is_small))
 
-    @contextmanager
-    def _searching(self) -> Iterator[None]:
-        """What a search has asked of the launch restricts the variant only if the search succeeds."""
-        guards = self.nest.launch.guards
-        asked, is_finished = len(guards), False
-        try:
-            self.style.mind_the_time()
-            with isl_budget(_ISL_OPERATIONS):
-                yield
-                is_finished = True
-            if not is_finished:
-                raise Unsuited("its dependences are too intricate")
-        except Unsuited:
-            del guards[asked:]
-            raise
+    def _searching(self) -> AbstractContextManager[None]:
+        self.style.mind_the_time()
+        return analysing(self.nest.launch, _ISL_OPERATIONS)
 
     def _model(self, root: ir.Loop, stays_whole: Callable[[ir.Loop], bool]) -> Model:
         nest = self.nest
@@ -163,7 +160,7 @@ class _Scheduler:
         nest.scratch |= {var.name for var in code.scratch}
         share = run_time(nest, code.body, root, code.scratch) / max(run_time(nest, (root,), root), 1)
         sizes = [formula.at_most(size, cost.work((root,), {})) for size in _SIZE_CLASSES]
-        if not self.always and share > (1 if _depth(code.body) < _depth((root,)) else _WORTHWHILE):
+        if not self.always and share > (1 if walk.depth(code.body) < walk.depth((root,)) else _WORTHWHILE):
             raise _NoGain("no order promises to be faster", sizes if abs(share - 1) > 0.01 else ())
         widths = (part.width.actual for part in workload.parts(code.body, cost.is_parallel))
         is_narrow = formula.at_most(formula.maximum(1, *widths), workload.TINY_WIDTH)
@@ -174,12 +171,6 @@ class _Scheduler:
         self._orders[root.counter] = code
         gain = f"the nest of loop `{root.name}` has a new order: it should take {share:.2g} of the time"
         nest.decisions += [gain, *code.remarks]
-
-
-def _depth(block: ir.Block) -> int:
-    return max(
-        (isinstance(stmt, ir.Loop) + _depth(each) for stmt in block for each in walk.blocks(stmt)), default=0
-    )
 
 
 def _partial_sums(root: ir.Loop) -> set[ir.Var]:

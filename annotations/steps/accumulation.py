@@ -34,23 +34,31 @@ def accumulate_step(nest: Nest, loop: LoopName) -> None:
     few such elements is written out.
     """
     for each in nest.loops(loop):
-        if (plain := _written_out(nest, each)) is not each:
-            nest.body = nest.canonical(nest.replaced(each, [plain]))
-        for element in _atomic_sums(nest, nest.current(each)):
-            nest.body = nest.replaced(each, _summed_first(nest, nest.current(each), element))
-        for element in _updated_elements(nest, nest.current(each)):
-            found = nest.current(each)
-            if not _is_apart(nest, found, element):
-                continue
-            if element in _stored_always(nest, found.body):
-                nest.body = _within(nest.body, partial(_held, nest, found, element))
-            else:
-                nest.body = nest.replaced(found, _held_until_changed(nest, found, element))
+        _accumulate(nest, each, _written_out(nest, each))
     nest.body = eliminate_dead_code(nest.body, {param.var for param in nest.params})
 
 
-def has_elements_to_hold(nest: Nest, loop: ir.Loop) -> bool:
-    return _has_fixed_elements(nest, loop) or _written_out(nest, loop) is not loop
+def hold_elements(nest: Nest, loop: ir.Loop) -> None:
+    """As the step, but a loop that has no such elements leaves the nest untouched."""
+    plain = _written_out(nest, loop)
+    if plain is not loop or _has_fixed_elements(nest, loop):
+        _accumulate(nest, loop, plain)
+        nest.body = eliminate_dead_code(nest.body, {param.var for param in nest.params})
+
+
+def _accumulate(nest: Nest, loop: ir.Loop, plain: ir.Loop) -> None:
+    if plain is not loop:
+        nest.body = nest.canonical(nest.replaced(loop, [plain]))
+    for element in _atomic_sums(nest, nest.current(loop)):
+        nest.body = nest.replaced(loop, _summed_first(nest, nest.current(loop), element))
+    for element in _updated_elements(nest, nest.current(loop)):
+        found = nest.current(loop)
+        if not _is_apart(nest, found, element):
+            continue
+        if element in _stored_always(nest, found.body):
+            nest.body = _within(nest.body, partial(_held, nest, found, element))
+        else:
+            nest.body = nest.replaced(found, _held_until_changed(nest, found, element))
 
 
 def _has_fixed_elements(nest: Nest, loop: ir.Loop) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 from dataclasses import replace
 
 from nomp.annotations.defaults import cost
@@ -29,6 +30,13 @@ def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int 
     `always=true` the cost model is not asked. Afterwards each loop has a name of its own, which
     `nomp explain` shows and `loop("name")` reaches. It is refused once a loop is mapped.
     """
+    normalize(nest, always, block, tile)
+
+
+def normalize(
+    nest: Nest, always: bool = False, block: int = 64, tile: int = 64, *, skipped: Collection[ir.Var] = ()
+) -> None:
+    """The step, for all but the outermost loops with those counters."""
     if not (1 < block <= _WIDEST and 0 <= tile <= _WIDEST):
         message = f"`normalize` cannot take blocks of {block} and tiles of {tile}"
         raise NompError(
@@ -41,7 +49,7 @@ def normalize_step(nest: Nest, always: bool = False, block: int = 64, tile: int 
     if not nest.aliases.overlapping and (always or _may_gain(nest)):
         from nomp.annotations.normal.form import normalise  # most kernels never need the model
 
-        normalise(nest, always=always, block=block, tile=tile)
+        normalise(nest, always=always, block=block, tile=tile, skipped=skipped)
     if nest.body is not written:
         nest.as_normalised = nest.body
     name_apart(nest)

@@ -69,3 +69,7 @@ def test_other_loops_keep_a_sweep_for_each_step(kernels, name, backend, n, reaso
 def test_three_buffers_in_rotation_get_parallel_sweeps(kernels):
     (time_loop,) = scheduled(kernels["wave"], "cpu", 100_000).body
     assert sum(loop.axis is not None for loop in walk.loops(time_loop.body)) == 3
+
+
+def test_a_time_loop_that_looks_like_a_flat_counter_keeps_its_tiles(kernels):
+    assert scheduled(kernels["forced"], "cpu", 8000).time_tiles

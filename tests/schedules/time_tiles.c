@@ -63,6 +63,16 @@ void ring(int n, int steps, double a[n][n], double b[n][n]) {
   }
 }
 
+void forced(int n, int steps, int side, double a[n][n], double b[n][n], const double *force) {
+  KERNEL(name("forced"))
+  for (int t = 0; t < steps * side; t++) {
+    for (int j = 1; j < n - 1; j++)
+      for (int i = 0; i < n; i++) b[j][i] = a[j - 1][i] + a[j + 1][i] + force[t % side];
+    for (int j = 1; j < n - 1; j++)
+      for (int i = 0; i < n; i++) a[j][i] = b[j][i];
+  }
+}
+
 void in_place(int n, int steps, double a[n][n]) {
   KERNEL(name("in_place"))
   for (int t = 0; t < steps; t++)

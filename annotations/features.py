@@ -37,3 +37,11 @@ class Features:
     vectorises_stores = False
     # An integer division by zero ends the process.
     traps_on_division = False
+
+
+class Threads(Features):
+    """A CPU, for a build that asks about a schedule and makes no code."""
+
+    has_work_groups = False
+    has_float_environment = True
+    has_wide_types = True

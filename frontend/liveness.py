@@ -79,12 +79,13 @@ def may_be_mapped(unit: Unit, function: Function, variable: Declaration, ctype: 
 
 
 def may_change(function: Function, variable: Declaration) -> bool:
-    for use, parent in (_access(function, each) for each in function.uses.get(variable, ())):
-        if isinstance(parent, c_ast.Assignment) and parent.lvalue is use:
-            return True
-        if isinstance(parent, c_ast.UnaryOp) and parent.op.endswith(("++", "--")):
-            return True
-    return is_address_taken(function, variable)
+    accesses = (_access(function, each) for each in function.uses.get(variable, ()))
+    return any(_is_stored(*each) for each in accesses) or is_address_taken(function, variable)
+
+
+def _is_stored(use: Node, parent: Node | None) -> bool:
+    is_stepped = isinstance(parent, c_ast.UnaryOp) and parent.op.endswith(("++", "--"))
+    return is_stepped or (isinstance(parent, c_ast.Assignment) and parent.lvalue is use)
 
 
 def host_may_change(function: Function, static: Node, ctype: CType) -> bool:
@@ -94,9 +95,7 @@ def host_may_change(function: Function, static: Node, ctype: CType) -> bool:
         is_address, parent = gives_address(function, use, ctype), function.parents.get(id(use))
         while isinstance(parent, c_ast.StructRef | c_ast.ArrayRef) and parent.name is use:
             use, parent = parent, function.parents.get(id(parent))
-        if isinstance(parent, c_ast.Assignment) and parent.lvalue is use:
-            return True
-        if isinstance(parent, c_ast.UnaryOp) and parent.op.endswith(("++", "--")):
+        if _is_stored(use, parent):
             return True
         while isinstance(parent, c_ast.UnaryOp | c_ast.BinaryOp | c_ast.Cast | c_ast.TernaryOp):
             is_address &= getattr(parent, "op", "") != "*"

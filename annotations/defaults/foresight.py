@@ -5,18 +5,12 @@ from __future__ import annotations
 from functools import lru_cache
 
 from nomp.annotations.defaults import cost, preparation, workload
-from nomp.annotations.features import Features
+from nomp.annotations.features import Threads
 from nomp.annotations.nest import Nest
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir, typical
 from nomp.kernels.ir import walk
 from nomp.kernels.launch import Device, Settings, imagined
-
-
-class _Threads(Features):
-    has_work_groups = False
-    has_float_environment = True
-    has_wide_types = True
 
 
 @lru_cache(maxsize=2)  # a region's search asks several times
@@ -31,7 +25,7 @@ def _is_freed(kernel: ir.Kernel, size: int) -> bool:
     sizes = {str(param.var): size for param in kernel.params if not param.jit}
     launch = imagined(kernel, Device("cpu", "cpu", compute_units=8), sizes, Settings())
     try:
-        nest = Nest(kernel, launch, _Threads())
+        nest = Nest(kernel, launch, Threads())
         written = nest.body
         preparation.prepare(nest)
     except NompError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from nomp.annotations.features import Features
+from nomp.annotations.features import Threads
 from nomp.annotations.language.lookup import environment_path
 from nomp.annotations.language.recipes import Following, ReachedScript, apply_annotations
 from nomp.annotations.nest import Nest
@@ -13,12 +13,6 @@ from nomp.grammar.diagnostics import NompError, Span
 from nomp.kernels import ir
 from nomp.kernels.ir import walk
 from nomp.kernels.launch import HOST, Settings, imagined
-
-
-class _Threads(Features):
-    has_work_groups = False
-    has_float_environment = True
-    has_wide_types = True
 
 
 def with_vouched_loops(kernel: ir.Kernel) -> ir.Kernel:
@@ -34,7 +28,7 @@ def with_vouched_loops(kernel: ir.Kernel) -> ir.Kernel:
 
 def _freed(kernel: ir.Kernel) -> set[Span]:
     try:
-        nest = Nest(kernel, imagined(kernel, HOST, {}, Settings(environment_path())), _Threads())
+        nest = Nest(kernel, imagined(kernel, HOST, {}, Settings(environment_path())), Threads())
     except NompError:
         return set()
     nest.record("as written")

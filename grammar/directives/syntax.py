@@ -14,7 +14,7 @@ from nomp.grammar.c.source import Source
 from nomp.grammar.diagnostics import NompError, Span, nearest
 from nomp.grammar.directives.lines import ADOPTED
 from nomp.grammar.parsers import parser_for
-from nomp.grammar.pragma.pragmas import Fragment
+from nomp.grammar.pragma.pragmas import Fragment, FragmentReader
 
 _DESIGNATOR = re.compile(rf"[(*\s]*({tokens.WORD})")
 
@@ -132,12 +132,7 @@ def parse_line(source: Source, start: int, names: Collection[str]) -> Line:
     raise NompError("unknown-directive", f"unknown directive `{words[0]}`", span, hint)
 
 
-@dataclass(frozen=True, slots=True)
-class _Reader:
-    source: Source
-    text: str
-    base: int
-
+class _Reader(FragmentReader):
     def parse(self) -> Any:
         try:
             return parser_for("directives/directive.lark").parse(self.text)
@@ -151,13 +146,6 @@ class _Reader:
             raise NompError(
                 "directive-syntax", message, self.between(at, at + len(word)).span, hint
             ) from None
-
-    def between(self, start: int, end: int) -> Fragment:
-        span = self.source.span(self.base + start, self.base + end)
-        return Fragment(self.text[start:end].rstrip(), self.base + start, span)
-
-    def fragment(self, tree: Any) -> Fragment:
-        return self.between(tree.meta.start_pos, tree.meta.end_pos)
 
     def clause(self, tree: Any) -> Clause:
         name, *rest = tree.children

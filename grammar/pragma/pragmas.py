@@ -39,6 +39,22 @@ class Fragment:
 
 
 @dataclass(frozen=True, slots=True)
+class FragmentReader:
+    """Finds the parts of a `text` that starts at offset `base` of the source."""
+
+    source: Source
+    text: str
+    base: int
+
+    def between(self, start: int, end: int) -> Fragment:
+        span = self.source.span(self.base + start, self.base + end)
+        return Fragment(self.text[start:end].rstrip(), self.base + start, span)
+
+    def fragment(self, tree: Any) -> Fragment:
+        return self.between(tree.meta.start_pos, tree.meta.end_pos)
+
+
+@dataclass(frozen=True, slots=True)
 class Section:
     """`array[first, end]`, or the whole array."""
 
@@ -127,24 +143,12 @@ def parse_section(source: Source, fragment: Fragment) -> Section:
     return reader.section(reader.parse("expression"))
 
 
-@dataclass(frozen=True, slots=True)
-class _Reader:
-    source: Source
-    text: str
-    base: int
-
+class _Reader(FragmentReader):
     def parse(self, rule: str) -> Tree[Token]:
         try:
             return parser_for("pragma/pragma.lark", "expression").parse(self.text, start=rule)
         except UnexpectedInput as error:
             raise self.explain(error) from None
-
-    def between(self, start: int, end: int) -> Fragment:
-        span = self.source.span(self.base + start, self.base + end)
-        return Fragment(self.text[start:end].rstrip(), self.base + start, span)
-
-    def fragment(self, tree: Any) -> Fragment:
-        return self.between(tree.meta.start_pos, tree.meta.end_pos)
 
     def section(self, tree: Any) -> Section:
         *array, last = tree.children

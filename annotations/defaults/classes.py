@@ -186,7 +186,7 @@ def _walks_in_tiles(nest: Nest, band: list[ir.Loop], loops: list[ir.Loop], known
         if not ordered or size > _MOST_STREAM_BYTES:
             continue
         k = ordered[0].walk
-        if not nest.launch.prefers(_are_large(((i, _WARP // 2), (k, 64)), band, known)):
+        if not nest.launch.prefers(_are_large(((i, _WARP // 2), (k, 64)), band, _around(k, band, known))):
             continue
         is_down = all(stream.is_down for stream in streams)
         width = formula.product(cost.trips(loop, known) or 1 for loop in band)
@@ -277,6 +277,8 @@ def _product(nest: Nest, band: list[ir.Loop], known: Known) -> _Match | None:
     # Only a GPU also keeps in registers what the loops around `k` add up.
     summing = inner[0] if nest.features.has_work_groups else k
     sums = max(len(walk.written(summing.body) - walk.declared(k.body)), 1)
+    if nest.features.has_work_groups and any(var.element.size > 8 for var in walk.written(k.body)):
+        sums *= 2  # a complex number
     inner_first = band[::-1]
     # A CPU's lanes are fast only if they meet the edges of a padded image together.
     edges = (
@@ -300,9 +302,15 @@ def _trips(loop: ir.Loop) -> int:
 def _is_large_product(product: _Match, band: list[ir.Loop], known: Known) -> Formula:
     window = product.others[2]
     assert isinstance(window, int)
-    for loop in walk.loops_around(band[-1].body, product.loops[-1].counter)[:-1]:
-        known = known | cost.halfway(loop, known)
+    known = _around(product.loops[-1], band, known)
     return _are_large(tuple(zip(product.loops, (32, 32, -(-16 // window)), strict=True)), band, known)
+
+
+def _around(inner: ir.Loop, band: list[ir.Loop], known: Known) -> Known:
+    """With the middles of the loops between the band and one inside it."""
+    for loop in walk.loops_around(band[-1].body, inner.counter)[:-1]:
+        known = known | cost.halfway(loop, known)
+    return known
 
 
 def _are_large(least: Sequence[tuple[ir.Loop, int]], band: list[ir.Loop], known: Known) -> Formula:

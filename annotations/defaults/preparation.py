@@ -49,7 +49,7 @@ def prepare(nest: Nest) -> None:
     name_apart(nest)
     if nest.features.has_work_groups and not nest.features.emulates_work_groups:
         _respell_products(nest, "roll", roll, "was unrolled by hand, and is rolled up again")
-    _respell_products(nest, "unskip", unskip, "stores each sum once, whatever it skips")
+    _respell_products(nest, "unskip", unskip, "stores each sum once, and tests less")
     _hoist_shared_values(nest)
     _free_sums(nest, is_normalised=True)
     if _needs_steering(nest.body, {}):

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
 
+from nomp.annotations.defaults import cost
 from nomp.annotations.finishing.unrolling import unrolled
 from nomp.annotations.nest import Nest
 from nomp.annotations.normal.packing import without_packing
@@ -29,13 +30,14 @@ from nomp.kernels.ir import arithmetic, build, formula, walk
 from nomp.kernels.passes.dead_code import eliminate_dead_code
 
 _MOST_COPIES = 16
+_WIDEST_ELEMENT = 16
 _LARGEST_BLOCK = 1 << 12
 
 
 def undo_patches(nest: Nest) -> None:
     for root in [stmt for stmt in nest.body if isinstance(stmt, ir.Loop) and _is_in_product([stmt])]:
         plain = with_operands_in_place((root,), nest.changing())
-        if (unpacked := without_packing(plain, nest.changing())) != plain:
+        if (unpacked := without_packing(plain, nest.changing())) != plain and _is_wide(nest, root):
             nest.body = nest.canonical(nest.replaced(root, unpacked))
             nest.decisions.append(f"loop `{root.name}` reads its operands in place, and packs no copies")
     for respelt in (_with_one_sum, _without_blocks):
@@ -63,21 +65,26 @@ def _without_blocks(nest: Nest, loop: ir.Loop) -> ir.Loop | None:
             loop.parallel or loop.claim
         ):
             width = min(filter(None, map(build.constant, _limits(inner.stop))), default=0)
-            if 0 < width <= _LARGEST_BLOCK and not (inner.parallel or is_small(inner)):
+            if 0 < width <= _LARGEST_BLOCK and not (inner.parallel or inner.claim or is_small(inner)):
                 return next(_by_points(nest, loop, [inner], width), None)
     return None
 
 
 def _is_in_product(path: list[ir.Loop]) -> bool:
-    """Whether the last loop is one of three long ones around a sum of products."""
-    for inner in walk.loops(path[-1].body):
-        around = walk.loops_around((path[0],), inner.counter)
-        if (
-            any(map(product_in, walk.statements(inner.body)))
-            and sum(not is_small(each) for each in around) > 2
-        ):
-            return True
-    return False
+    """Whether the last loop is one of two long ones, or more, around a sum of products."""
+    return any(
+        any(map(product_in, walk.statements(inner.body)))
+        and sum(not is_small(each) for each in walk.loops_around((path[0],), inner.counter)) > 1
+        for inner in walk.loops(path[-1].body)
+    )
+
+
+def _is_wide(nest: Nest, root: ir.Loop) -> bool:
+    """Whether a loop inside may be long. The small matrices of a mesh are worth a local copy."""
+    counts = [cost.trips(loop) for loop in walk.loops(root.body)]
+    return None in counts or nest.launch.prefers(
+        formula.less(_WIDEST_ELEMENT, formula.maximum(0, *filter(None, counts)))
+    )
 
 
 def _is_simple(loop: ir.Loop) -> bool:
@@ -85,7 +92,8 @@ def _is_simple(loop: ir.Loop) -> bool:
         isinstance(each, ir.Declare | ir.Assign | ir.If | ir.Loop) for each in walk.statements(loop.body)
     )
     is_whole = not any(ref.view or ref.members for ref in walk.references(loop.body))
-    return kinds and is_whole and not walk.in_extents(walk.declared(loop.body))
+    is_free = not any(each.claim == "sequential" for each in walk.loops(loop.body))
+    return kinds and is_whole and is_free and not walk.in_extents(walk.declared(loop.body))
 
 
 def _widened(loop: ir.Loop, times: int, body: ir.Block) -> Iterator[ir.Loop]:

@@ -227,7 +227,9 @@ def _is_plain(factor: ir.Expr, loops: list[ir.Loop]) -> bool:
     elements = [ref for ref in walk.refs(factor) if ref.indices]
     if len(elements) != 1 or any(isinstance(part, ir.Select) for part in walk.subexpressions(factor)):
         return False
-    return all(linear.stride(elements[0].indices[0], loop) is not None for loop in loops)
+    even = [loop for loop in loops if linear.stride(elements[0].indices[0], loop) is not None]
+    # The other parallel loops may pick a matrix from a batch in any way.
+    return any(loop.parallel for loop in even) and all(loop.parallel or loop in even for loop in loops)
 
 
 def _costly_parts(expr: ir.Expr, values: dict[ir.Var, ir.Expr]) -> Iterator[ir.Expr]:

@@ -19,7 +19,7 @@ from nomp.annotations.nest import Nest
 from nomp.annotations.normal.substitution import with_operands_in_place
 from nomp.annotations.steps.clamping import holds_elements
 from nomp.annotations.steps.definition import Example, LoopName, step
-from nomp.annotations.steps.tensor_cores import Product, product_in
+from nomp.annotations.steps.tensor_cores import product_in
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
@@ -28,6 +28,8 @@ from nomp.kernels.ir.speculation import is_harmless, may_trap
 
 _VERDICT = ir.Scalar("unsigned", 1)
 _RIGHT, _ZERO, _NAN = (ir.Const(_VERDICT, each) for each in range(3))
+# Of complex numbers, with no care for infinities. Only a device with no complex types of its own has it.
+_PLAIN_PRODUCT = "cproduct"
 _MOST_SUMS = 1 << 30
 Band = Sequence[ir.Loop]
 
@@ -46,6 +48,9 @@ def unskip_step(nest: Nest, loop: LoopName) -> None:
     factor alone. A second nest works out again, as written, each sum that an infinity, a NaN or a -0 may have
     changed. An element that is updated under any other test, as in a min-plus product, is kept in a register
     and stored once. The nest stays as it is unless the launch shows that all it would touch is mapped.
+
+    In the same way a GPU leaves to the second nest the infinities of a complex product, and the NaNs of an
+    `fmin` or `fmax` of doubles.
     """
     for each in nest.loops(loop):
         unskip(nest, each)
@@ -67,12 +72,14 @@ def unskip(nest: Nest, root: ir.Loop) -> bool:
     if any(each.axis or each.style for each in walk.loops([root])) or nest.aliases.unsure:
         return False
     tests, update = _guarded(tuple(loops))
-    if not (tests and update) or not (held := _with_sum_held(nest, band, body, update.target)):
+    if not update or not (tests or _without_special_cases(nest, update)):
+        return False
+    if not (held := _with_sum_held(nest, band, body, update.target)):
         return False
     if block := _speculated(nest, band, held):
         verdicts, *nests = block
         nest.body = nest.canonical((verdicts, *nest.replaced(root, nests)))
-    elif held is not body and nest.features.has_work_groups:
+    elif tests and held is not body and nest.features.has_work_groups:
         nest.body = nest.canonical(nest.replaced(root, [_around(band, held)]))
     else:
         return False
@@ -137,14 +144,13 @@ def _speculated(nest: Nest, band: Band, body: ir.Block) -> ir.Block | None:
     loop = loops[0]
     before, after = body[: body.index(loop)], body[body.index(loop) + 1 :]
     tests, update = _guarded(loop.body)
-    is_plain = update and isinstance(update.value, ir.Binary) and not nest.floating.is_strict
-    product = product_in(update) if update and is_plain else None
+    extents = [cost.trips(each) for each in band]
     # What stands before the loop may run twice.
-    if not (update and product) or not walk.written(before) <= walk.declared(before):
+    if not update or None in extents or not walk.written([*before, update]) <= walk.declared(before):
         return None
-    total, extents = product.sum, [cost.trips(each) for each in band]
-    is_own = total.var in walk.declared(before)
-    if None in extents or not is_own or not (factors := _masked(nest, band, loops, product, tests)):
+    total = update.target
+    value = _masked(nest, band, loops, update, tests) if tests else _without_special_cases(nest, update)
+    if not value:
         return None
     count = formula.product(filter(None, extents))
     if not nest.launch.proves(formula.at_most(count, _MOST_SUMS)):
@@ -154,20 +160,28 @@ def _speculated(nest: Nest, band: Band, body: ir.Block) -> ir.Block | None:
     place = IndexPoly.of(0)
     for each in band:
         place = place * linear.extent(each) + linear.counter(each) - linear.expand(each.start)
-    verdict, kind = ir.Ref(verdicts, (linear.rebuild(place),)), arithmetic.scalar(total)
-    zero = arithmetic.make_constant(kind, 0)
-    is_nan, is_zero = ir.Call(ir.INT, "isnan", (total,)), arithmetic.binary("==", total, zero)
-
-    added = ir.Binary(kind, "+", total, ir.Binary(kind, "*", *factors))
-    quick = (
-        *before,
-        _around(loops, (replace(update, value=added),)),
-        ir.Assign(verdict, arithmetic.select(is_nan, _NAN, arithmetic.select(is_zero, _ZERO, _RIGHT))),
-        ir.If(arithmetic.binary(">", ir.Call(kind, "fabs", (total,)), zero), after),
+    verdict = ir.Ref(verdicts, (linear.rebuild(place),))
+    real = (
+        ir.Call(arithmetic.scalar(total).part, "creal", (total,))
+        if arithmetic.scalar(total).is_complex
+        else total
     )
-    is_negative_zero = arithmetic.conjunction([is_zero, ir.Call(ir.INT, "signbit", (total,))])
-    is_open = arithmetic.binary("||", arithmetic.binary("==", verdict, _NAN), is_negative_zero)
-    settled = (*before, ir.If(is_open, nest.fallback(loop), (ir.Assign(total, zero),)), *after)
+    is_nan = ir.Call(ir.INT, "isnan", (real,))
+    doubt, again = arithmetic.select(is_nan, _NAN, _RIGHT), nest.fallback(loop)
+    is_right = arithmetic.negated(is_nan)
+    if tests:
+        zero = arithmetic.make_constant(arithmetic.scalar(total), 0)
+        is_zero = arithmetic.binary("==", total, zero)
+        doubt, is_right = (
+            arithmetic.select(is_zero, _ZERO, doubt),
+            arithmetic.conjunction([is_right, arithmetic.negated(is_zero)]),
+        )
+        is_negative_zero = arithmetic.conjunction([is_zero, ir.Call(ir.INT, "signbit", (total,))])
+        is_open = arithmetic.binary("||", arithmetic.binary("==", verdict, _NAN), is_negative_zero)
+        again = (ir.If(is_open, again, (ir.Assign(total, zero),)),)
+    summed = _around(loops, (replace(update, value=value),))
+    quick = (*before, summed, ir.Assign(verdict, doubt), ir.If(is_right, after))
+    settled = (*before, *again, *after)
     careful = _around(band, (ir.If(arithmetic.binary("!=", verdict, _RIGHT), settled),))
     return ir.Declare(verdicts), _around(band, quick), *_as_second_nest(nest, careful)
 
@@ -183,10 +197,31 @@ def _as_second_nest(nest: Nest, root: ir.Loop) -> ir.Block:
     return nest.names.copy(walk.transform((root,), renamed), keep=rare)
 
 
-def _masked(
-    nest: Nest, band: Band, loops: Band, product: Product, tests: list[ir.Expr]
-) -> tuple[ir.Expr, ir.Expr] | None:
-    """The factors, of which one is zero or NaN wherever a test fails."""
+def _without_special_cases(nest: Nest, update: ir.Assign) -> ir.Expr | None:
+    """A cheaper value, with which the sum ends either right or as NaN. A GPU has no instruction for these."""
+    total = update.target
+    match update.value:
+        case ir.Call(ir.DOUBLE, "fmin" | "fmax" as name, pair) if total in pair:
+            other = pair[pair[0] == total]
+            is_beyond = arithmetic.binary("<" if name == "fmin" else ">", other, total)
+            value = arithmetic.select(is_beyond, other, total)
+        case ir.Binary(kind, "+" | "-" as op, left, ir.Binary(_, "*", x, y) as other) if (
+            kind.is_complex and left == total
+        ):
+            if any(isinstance(each, ir.Cast) for each in (x, y)):  # a real factor stays real
+                return None
+            value = ir.Binary(kind, op, total, ir.Call(kind, _PLAIN_PRODUCT, (x, y)))
+        case _:
+            return None
+    return value if nest.features.has_work_groups and total.var not in walk.variables(other) else None
+
+
+def _masked(nest: Nest, band: Band, loops: Band, update: ir.Assign, tests: list[ir.Expr]) -> ir.Expr | None:
+    """The update's value, with factors of which one is zero or NaN wherever a test fails."""
+    # An `fma` must be fused, and other modes of rounding have other rules for zeros.
+    product = product_in(update)
+    if not product or isinstance(update.value, ir.Call) or nest.floating.is_strict:
+        return None
     ends = [end for loop in loops for end in (loop.start, loop.stop)]
     used, counters = walk.variables(*tests, *product.factors, *ends), {each.counter for each in band}
     steady = {param.var for param in nest.params} - walk.written(band[0].body)
@@ -206,7 +241,8 @@ def _masked(
             return None
         zero = arithmetic.make_constant(arithmetic.scalar(factor), 0)
         masked.append(arithmetic.select(arithmetic.conjunction(needed), factor, zero) if needed else factor)
-    return None if left_over else (masked[0], masked[1])
+    kind = arithmetic.scalar(product.sum)
+    return None if left_over else ir.Binary(kind, "+", product.sum, ir.Binary(kind, "*", *masked))
 
 
 def _fails_only_at_zero(test: ir.Expr, factor: ir.Expr) -> bool:

@@ -64,6 +64,8 @@ class Skipping(Product):
         )
         if self.one_in(8):
             self.emit(f"{rows} {k} {j} if ({a} + {b} < {c}) {c} = {a} + {b};")
+        elif self.one_in(8):
+            self.emit(f"{rows} {j} {k} {c} = {self.pick('fmin', 'fmax')}({c}, {a} + {b} + 0.5);")
         elif total == c and self.one_in(2):
             with self.block(rows):
                 self.emit(self.pick("", f"{j} {c} *= -1;", f"if (n > 50) {j} {c} = 0;"))

@@ -1,5 +1,6 @@
 // Products that skip terms, or are blocked or unrolled by hand, on data with infinities, NaNs and both zeros.
 // Every finite sum is exact. Usage: respelt SIDE [FIRST LAST]
+#include <complex.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -94,15 +95,32 @@ static void bordered(ARRAYS) {
   }
 }
 
+static void longest(ARRAYS) {
+#pragma nomp for name("longest")
+  EACH(i) EACH(j) {
+    double most = B(i, j) + 0.5;
+    EACH(k) most = fmax(A(i, k) + B(k, j) + 0.5, most);
+    C(i, j) = most;
+  }
+}
+
+static void in_complex(ARRAYS) {
+  const double complex *x = (const double complex *)a, *y = (const double complex *)b;
+  double complex *z = (double complex *)c;
+  const int m = n / 2;
+#pragma nomp for name("in_complex")
+  for (int i = 0; i < m; i++) for (int j = 0; j < m; j++) EACH(k) z[i * m + j] += x[i * n + k] * y[k * m + j];
+}
+
 int main(int argc, char **argv) {
-  void (*const jobs[])(ARRAYS) = {skipping, masked,    shortest,    scaled_rows, gathered,
-                                  four_terms, four_sums, local_tiles, running,     bordered};
-  const int n = atoi(argv[1]), count = n * n, last = argc > 3 ? atoi(argv[3]) : 9;
+  void (*const jobs[])(ARRAYS) = {skipping,  masked,      shortest, scaled_rows, gathered, four_terms,
+                                  four_sums, local_tiles, running,  bordered,    longest,  in_complex};
+  const int n = atoi(argv[1]), count = n * n, last = argc > 3 ? atoi(argv[3]) : 11;
   double *a = malloc(sizeof *a * count), *b = malloc(sizeof *b * count), *c = malloc(sizeof *c * count);
   int *p = malloc(sizeof *p * n);
   for (int k = 0; k < count; k++) a[k] = k / n % 7 == 3 ? 0 : rand() % 3 - 1, b[k] = rand() % 5 - 2;
   EACH(k) p[k] = rand() % n;
-  b[1] = b[3 * n + 5] = INFINITY, b[9 * n + 7] = NAN, b[n + 11] = a[5 * n + 2] = -INFINITY;
+  b[0] = b[1] = b[3 * n + 5] = INFINITY, b[9 * n + 7] = NAN, b[n + 11] = a[5 * n + 2] = -INFINITY;
 #pragma nomp update(to: a[0, count], b[0, count], p[0, n])
   for (int job = argc > 3 ? atoi(argv[2]) : 0; job <= last; job++) {
     for (int k = 0; k < count; k++) c[k] = k % 3 ? k % 3 - 1 : -0.0;

@@ -43,6 +43,13 @@ def test_a_min_plus_product_needs_no_flag_for_each_sum(kernels):
     assert "changed" not in found.variant.source
 
 
+@pytest.mark.parametrize(("name", "careful"), [("longest", "fmax("), ("in_complex", "cmul_double(")])
+def test_a_gpu_leaves_special_cases_to_a_second_launch(kernels, name, careful):
+    _, tiled, second = for_cuda(kernels[name]).variant.source.split("__global__")
+    assert careful in second
+    assert careful not in tiled
+
+
 def test_a_window_that_skips_the_border_reads_a_padded_copy(kernels):
     assert "shared_tile" in for_cuda(kernels["bordered"]).variant.source
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from nomp.annotations.defaults import cost
@@ -68,7 +68,7 @@ def apply_class_recipe(nest: Nest, name: str) -> bool:
     (loop,) = nest.loops(name)
     known = cost.midpoints(nest.body, loop)
     band = _band(nest, loop)
-    for match in _matches(nest, band, known):
+    for match in _tuned_first(nest, _matches(nest, band, known)):
         before = nest.body
         with nest.attempt():
             _apply(nest, band, match)
@@ -76,6 +76,13 @@ def apply_class_recipe(nest: Nest, name: str) -> bool:
         if nest.body is not before:
             return True
     return False
+
+
+def _tuned_first(nest: Nest, matches: Iterator[_Match]) -> Iterable[_Match]:
+    """A kernel keeps the recipe that it was tuned with. A recipe's parts have names that start as its own."""
+    if not (tuned := nest.tuned_definitions):
+        return matches
+    return sorted(matches, key=lambda match: not any(name.startswith(match.recipe) for name in tuned))
 
 
 def is_product(nest: Nest, loop: ir.Loop, known: Known) -> bool:
@@ -182,7 +189,8 @@ def _walks_in_tiles(nest: Nest, band: list[ir.Loop], loops: list[ir.Loop], known
     for i in sorted(inner_first, key=lambda loop: cost.scatter(nest, loop, body)):
         streams = [stream for k in walks for stream in _streams(nest, i, k)]
         size = sum(stream.bytes for stream in streams)
-        ordered = [stream for stream in streams if not stream.walk.parallel]
+        is_tuned = "linalg.rows" in nest.tuned_definitions
+        ordered = [stream for stream in streams if is_tuned or not stream.walk.parallel]
         if not ordered or size > _MOST_STREAM_BYTES:
             continue
         k = ordered[0].walk

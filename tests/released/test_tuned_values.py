@@ -41,6 +41,8 @@ OFFERED = {
         {"width": [64, 32, 128], "height": [4, 8, 2], "planes": [2, 4, 8]},
     ),
     "rescheduled convolution cpu m=64": IN_CACHES,
+    "rescheduled row_sums cuda": ("linalg.rows", {"height": [32, 64]}),
+    "rescheduled sparse_sums cuda n=100000": CSR_ROWS,
     "rescheduled time_loop cpu": SWEEP3,
 }
 

@@ -71,7 +71,7 @@ def _look_up_tables(nest: Nest) -> None:
 def _unwrap_indices(nest: Nest) -> None:
     if not nest.time_tiles and unwrap(nest):
         nest.calls.append(Call("unwrap", []))
-        nest.decisions.append("indices that wrap round are divided only at the edges")
+        nest.decisions.append("indices that wrap round are worked out with no division")
 
 
 def _chunk_carriers(nest: Nest) -> None:

@@ -49,6 +49,7 @@ def overlap_time_step(
     rows: int = 1,
     planes: int = 128,
     turns: int = 4,
+    halves: bool = False,
 ) -> None:
     """Take a stencil through `depth` trips of its time loop in one pass over memory, in a GPU's work groups.
 
@@ -57,18 +58,20 @@ def overlap_time_step(
     rows, moves through `planes` planes of the slowest dimension, and keeps the steps between in registers and
     local memory. Only a grid of 3 dimensions takes a `height` or `rows`. The code for `turns` planes is
     written out. Tiles overlap, so a pass stores its results in a buffer that the loop can spare, or else in
-    scratch memory. The default schedule places the trips that are left over.
+    scratch memory. The default schedule places the trips that are left over. With `halves=true`, `depth`
+    counts half trips, as suits a loop that sweeps from one buffer to the other and back.
     """
     from nomp.annotations.temporal import fields, overlap, tiling
 
     _require_sizes(nest, depth, width, height, rows, planes, turns)
     shape = overlap.Shape(width, height, rows, planes, turns)
-    _tile(
-        nest,
-        loop,
-        lambda cycle: tiling.put_in_overlapped_tiles(cycle, fields.as_stencils(cycle), depth, shape),
-        has_fixed_offsets=True,
-    )
+
+    def put(cycle: Cycle) -> None:
+        if halves:
+            cycle.halve()
+        tiling.put_in_overlapped_tiles(cycle, fields.as_stencils(cycle), depth, shape)
+
+    _tile(nest, loop, put, has_fixed_offsets=True)
 
 
 def _require_sizes(nest: Nest, *sizes: int) -> None:

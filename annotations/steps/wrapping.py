@@ -1,6 +1,6 @@
-"""Keep the divisions of a periodic grid to its edges.
+"""Spare a periodic grid its divisions.
 
-    a[(i - 1 + n) % n]   =>   a[i - 1 >= 0 && i - 1 < n ? i - 1 : (i - 1 + n) % n]
+    a[(i - 1 + n) % n]   =>   a[i - 1 < 0 ? i - 1 + n : i - 1]
 
 That is a test for an edge like any other, so later passes take it out of the grid's interior.
 """
@@ -14,7 +14,6 @@ from nomp.kernels import ir
 from nomp.kernels.analysis.atoms import Poly
 from nomp.kernels.analysis.symbolic import Value, is_integer
 from nomp.kernels.ir import arithmetic, build, formula, walk
-from nomp.kernels.ir.formula import Formula
 from nomp.kernels.passes.canonical import Rewriter
 
 _SHORTEST_PERIOD = 8
@@ -23,7 +22,7 @@ _MOST_PERIODS = 2
 
 @step(Example("for (int i = 0; i < n; i++) a[i] = b[(i + 1) % n];", "unwrap()"))
 def unwrap_step(nest: Nest) -> None:
-    """Work out an index that wraps round, by `%` or a mask, without dividing wherever it does not wrap.
+    """Turn an index that wraps round at most once, by `%` or a mask, into a test for the edge.
 
     The interior of a periodic grid can then fill vectors. Call it before `split`, `fuse` or `map`.
     """
@@ -62,32 +61,34 @@ class _Unwrapper(Rewriter):
         plain = super().expression(expr)
         if not isinstance(expr, ir.Binary) or not _may_wrap(expr):
             return plain
-        left, right = (self.exact(side) for side in (expr.left, expr.right))
-        period = right.poly + (expr.op == "&")
+        is_mask = expr.op == "&"
+        left, right = (self.modular if is_mask else self.exact)(expr.left), self.exact(expr.right)
+        period = right.poly + is_mask
         if not period.is_known or left.poly.is_known:
             return plain
-        offset = min((left.poly - period * turns for turns in range(_MOST_PERIODS + 1)), key=_clutter)
-        inside, end = self.spelled(Value(offset, left.needs)), self.spelled(Value(period, right.needs))
+        turns = min(range(_MOST_PERIODS + 1), key=lambda count: _clutter(left.poly - period * count))
+        offset = left.poly - period * turns
+        place, end = self.spelled(Value(offset, left.needs)), self.spelled(Value(period, right.needs))
         least, most = (self.region.box.extreme(offset, upper=upper) for upper in (False, True))
-        if not (inside and end) or least is None or most is None:
+        if not (place and end) or least is None or most is None:
             return plain
-        length = period.formula()
-        is_remainder = 1 if expr.op == "%" else formula.equal(formula.apply("bit_and", length, length - 1), 0)
-
-        def strays_at_most(distance: Formula) -> bool:
-            low, high = least.formula() + distance, most.formula() - distance
-            tests = [is_remainder, formula.at_most(0, low), formula.less(high, length)]
-            return self.nest.launch.proves(formula.every(tests))
-
-        unwrapped: ir.Expr = ir.Cast(expr.type, inside, exact=True)
-        if not strays_at_most(0):
-            # A hash, or the column of a flat counter, goes round many times.
-            if not (walk.variables(inside) & self.counters and strays_at_most(length)):
-                return plain
-            test = arithmetic.conjunction([build.binary(">=", inside, 0), build.binary("<", inside, end)])
-            unwrapped = ir.Select(expr.type, test, unwrapped, plain)
+        low, high, length, proves = least.formula(), most.formula(), period.formula(), self.nest.launch.proves
+        # A hash, or the column of a flat counter, goes round many times.
+        tests = [formula.less(0, low + length), formula.less(high, 2 * length), formula.less(0, length)]
+        tests += [formula.equal(formula.apply("bit_and", length, length - 1), 0)] * is_mask
+        if not proves(formula.every(tests)):
+            return plain
+        unwrapped = place
+        # The remainder of a negative number is negative.
+        if (turns or is_mask) and not proves(formula.at_most(0, low)):
+            unwrapped = arithmetic.select(build.binary("<", place, 0), build.binary("+", place, end), place)
+        if not proves(formula.less(high, length)):
+            is_beyond = build.binary(">=", place, end)
+            unwrapped = arithmetic.select(is_beyond, build.binary("-", place, end), unwrapped)
+        if unwrapped is not place and not walk.variables(place) & self.counters:
+            return plain
         self.has_changed = True
-        return unwrapped
+        return ir.Cast(expr.type, unwrapped, exact=True)
 
 
 def _stays_inside_lanes(loop: ir.Loop) -> bool:

@@ -42,11 +42,15 @@ def _write_out(cycle: Cycle) -> None:
 
 
 def _tiles(cycle: Cycle) -> Plan:
-    nest = cycle.nest
+    nest, unit = cycle.nest, "trips"
     if nest.features.has_work_groups:
+        # In three dimensions, a tile has room for three sweeps but hardly for four.
+        if by_halves := cycle.rank == 3 and cycle.can_halve:
+            cycle.halve()
+            unit = "half trips"
         stencils = as_stencils(cycle)
         depth, shape = best_shape(cycle, stencils)
-        step, sizes = "overlap_time", astuple(shape)
+        step, sizes = "overlap_time", (*astuple(shape), *(True,) * by_halves)
         put = partial(tiling.put_in_overlapped_tiles, cycle, stencils, depth, shape)
     else:
         depth, width, height = slab_sizes(cycle)
@@ -55,8 +59,9 @@ def _tiles(cycle: Cycle) -> Plan:
 
     def plan() -> None:
         name = nest.current(cycle.loop).name
-        with nest.calling(Call(step, [("", "loop", name), *(("", "int", each) for each in (depth, *sizes))])):
+        numbers = (("", type(each).__name__, each) for each in (depth, *sizes))
+        with nest.calling(Call(step, [("", "loop", name), *numbers])):
             put()
-        nest.decisions.append(f"loop `{name}` sweeps a large grid, so it takes {depth} trips in one pass")
+        nest.decisions.append(f"loop `{name}` sweeps a large grid, so it takes {depth} {unit} in one pass")
 
     return plan

@@ -96,6 +96,18 @@ class Cycle:
         """Whether the sweeps were proved parallel as they are written. Rotating buffers may hide that."""
         return all(loop.parallel or is_small(loop) for loop in walk.loops(self.loop.body))
 
+    @property
+    def can_halve(self) -> bool:
+        return self.period == 1 and len(self.sweeps) % 2 == 0
+
+    def halve(self) -> None:
+        """Count each half of the sweeps as a trip, so that a pass may end between them."""
+        if not self.can_halve:
+            raise NotPlain("its trips differ, or have an odd number of sweeps")
+        self.period = 2
+        for sweep in self.sweeps[len(self.sweeps) // 2 :]:
+            sweep.trip = 1
+
     def hull(self, dimension: int) -> Interval:
         starts, stops = zip(*(sweep.box[dimension] for sweep in self.sweeps), strict=True)
         return formula.minimum(*dict.fromkeys(starts)), formula.maximum(*dict.fromkeys(stops))

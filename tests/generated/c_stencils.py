@@ -167,6 +167,7 @@ class Stencil(Writer):
         pairs = self.ping_pong, self.copy_back, self.flat_copy, self.swapped, self.planes
         scheme = self.pick(*pairs, self.coupled, self.rotated, self.red_black)
         self.period = {"swapped": 2, "planes": 2, "rotated": 3}.get(scheme.__name__, 1)
+        self.has_two_sweeps = scheme.__name__ in ("ping_pong", "copy_back") and not self.has_edges
         self.recipe, clause = annotation(["t"], (), [self.step()])
         self.refusal = RECIPE_REFUSAL if self.flaw else ""
         grids = ", ".join(f"{self.type} {self.declared(name)}" for name in "abcw")
@@ -207,4 +208,6 @@ class Overlapped(Stencil):
         width = 32 if self.rank == 3 else 64
         height, rows = self.pick((16, 2), (32, 1), (11, 3)) if self.rank == 3 else (1, 1)
         sizes = depth, width, height, rows, self.pick(3, 8, 64), self.pick(1, 1, 2, 4)
+        if self.has_two_sweeps and self.one_in(2):
+            sizes = self.pick(2, 3, 3), *sizes[1:], "halves=true"
         return f"overlap_time(t, {', '.join(map(str, sizes))})"

@@ -12,7 +12,7 @@ static void product(int rows, const int *first, const int *column, const real *v
 }
 
 static void skewed_product(int rows, const int *first, const int *column, const real *value, const real *x, real *y) {
-  KERNEL(name("skewed_product"), csr_rows(i, k, longest=64))
+  KERNEL(name("skewed_product"), csr_rows(i, k, lanes=2, longest=64))
   for (int i = 0; i < rows; i++) {
     real sum = 0;
     for (int k = first[i]; k < first[i + 1]; k++) sum += value[k] * x[column[k]];

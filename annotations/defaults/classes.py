@@ -22,7 +22,7 @@ from nomp.annotations.steps.order import reorder_step
 from nomp.annotations.steps.streaming import compressed_rows
 from nomp.annotations.steps.vectors import is_small, rolled_loops, unrolled_size
 from nomp.kernels import ir
-from nomp.kernels.analysis import linear
+from nomp.kernels.analysis import linear, sizes
 from nomp.kernels.ir import formula, walk
 from nomp.kernels.ir.formula import Formula, Input
 from nomp.kernels.ir.speculation import is_harmless
@@ -38,6 +38,7 @@ _LONGEST_REMAINDER = 16
 _WIDEST_STRIDE = 4
 _MOST_STREAM_BYTES = 64
 _MOST_ENTRY_BYTES = 32
+_LONGEST_PRIVATE = 256
 # This many keep enough loads in flight with a work item each.
 _ENOUGH_COLUMNS = 100_000
 
@@ -149,12 +150,11 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
             yield _Match("a walk down columns", "linalg.columns", band, (strip, *only))
     if on_gpu and len(band) == len(inner) == 1 and isinstance(entries := inner[0], ir.Loop):
         yield from _sparse_rows(nest, band[0], entries, known)
-    if not inner and len(band) == 2:
-        y, x = band
-        for a, b in ((y, x), (x, y)):
-            across = moves.rows_along(a, b)
-            if len(across) == 1 and moves.writes_along(b) and are_large((y, 64), (x, 64)):
-                yield _Match("a transpose", "linalg.transpose", (a, b), across)
+    for a, b in itertools.permutations(band, 2) if not inner else ():
+        across, batch = moves.rows_along(a, b), [loop for loop in band if loop is not a and loop is not b]
+        side = _WARP if batch else 2 * _WARP
+        if len(across) == 1 and moves.writes_along(b) and are_large((a, side), (b, side)):
+            yield _Match("a transpose", "linalg.transpose", (a, b), across, batch)
     is_stencil = not inner and len(band) == 3 and moves.writes_along(band[2]) and moves.has_neighbours()
     if is_stencil and are_large((band[0], 8), (band[1], 16), (band[2], 48)):
         yield _Match("a 3-D stencil", "stencil.sweep3", band)
@@ -180,8 +180,9 @@ def _walks_in_tiles(nest: Nest, band: list[ir.Loop], loops: list[ir.Loop], known
     """Each iteration has its own rows or columns, and must go through at least one of them in order."""
     body = band[-1].body
     walks = [loop for loop in loops if not _long_loops(nest, loop.body)]
-    has_arrays = any(isinstance(var.type, ir.Array) for var in walk.declared(body))
-    if has_arrays or walk.escapes(body) or len(walks) > _MOST_WALKS:
+    arrays = (var for var in walk.declared(body) if isinstance(var.type, ir.Array))
+    are_small = all(0 < sizes.length(var) <= _LONGEST_PRIVATE for var in arrays)
+    if not are_small or walk.escapes(body) or len(walks) > _MOST_WALKS:
         return
     if any(unrolled_size(k.body) > 4 * _LIGHT_BODY for k in walks):
         return
@@ -194,7 +195,12 @@ def _walks_in_tiles(nest: Nest, band: list[ir.Loop], loops: list[ir.Loop], known
         if not ordered or size > _MOST_STREAM_BYTES:
             continue
         k = ordered[0].walk
-        if not nest.launch.prefers(_are_large(((i, _WARP // 2), (k, 64)), band, _around(k, band, known))):
+        # The cache serves an item's loads along a short row, but each of its stores goes out alone.
+        stores_along = any(not each.is_down and each.array in walk.written(body) for each in streams)
+        shortest = 15 if stores_along else 64
+        if not nest.launch.prefers(
+            _are_large(((i, _WARP // 2), (k, shortest)), band, _around(k, band, known))
+        ):
             continue
         is_down = all(stream.is_down for stream in streams)
         width = formula.product(cost.trips(loop, known) or 1 for loop in band)

@@ -28,6 +28,7 @@ from nomp.kernels.ir.formula import Formula
 
 _WIDEST_WINDOW = 7
 _WIDEST_BLOCK = 1024
+_LONGEST_HELD_ROW = 32
 _WORTH_A_VARIANT = 1 << 22
 _SHORTEST_SHARED_SUM = 64
 _FEWEST_CHUNKS = 32
@@ -39,6 +40,7 @@ def prepare(nest: Nest) -> None:
         _specialise_windows(nest)
         _look_up_tables(nest)
         _specialise_blocks(nest)
+        _specialise_rows(nest)
         _free_sums(nest, is_normalised=False)
         _chunk_carriers(nest)
         _defer_sums(nest)
@@ -167,6 +169,32 @@ def _specialise_windows(nest: Nest) -> None:
         if nest.launch.proves(formula.every([formula.at_most(side, _WIDEST_WINDOW), is_large])):
             with nest.attempt():
                 specialize_step(nest, outer.name)
+
+
+def _specialise_rows(nest: Nest) -> None:
+    """Compile in the length of a short row that an iteration reads many times, so that registers hold it."""
+    for inner in [] if nest.launch.is_lenient else list(walk.loops(nest.body)):
+        *around, inner = walk.loops_around(nest.body, inner.counter)
+        length = cost.trips(inner)
+        if len(around) < 2 or any(walk.loops(inner.body)) or isinstance(length, int | None):
+            continue
+        if around[-1].parallel or not any(
+            _is_own_row(nest, ref, around, inner) for ref in walk.references(inner.body)
+        ):
+            continue
+        is_large = formula.at_most(_WORTH_A_VARIANT, cost.work(nest.body, {}))
+        if nest.launch.proves(formula.every([formula.at_most(length, _LONGEST_HELD_ROW), is_large])):
+            with nest.attempt():
+                specialize_step(nest, inner.name)
+
+
+def _is_own_row(nest: Nest, ref: ir.Ref, around: list[ir.Loop], inner: ir.Loop) -> bool:
+    """Its length is also the distance between the rows, and so unlikely to change from launch to launch."""
+    if not ref.indices or not nest.is_in_memory(ref.var):
+        return False
+    *outer, again, along = (cost.stride(ref, loop) for loop in (*around, inner))
+    is_reread = again is not None and not again.terms and along is not None and along.constant == 1
+    return is_reread and linear.extent(inner) in outer
 
 
 def _specialise_blocks(nest: Nest) -> None:

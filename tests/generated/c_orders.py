@@ -397,13 +397,14 @@ class Walks(Ordered):
                     f"sum += {read}, {self.at(store)} = sum;",
                     f"{self.at(store, 1)} = {self.at(store)} * 3 + {read};",
                     f"{self.at(store)} ^= sum;",
+                    *[f"own[{k} % 16] += {read}, {self.at(store)} = own[({k} + 3) % 16];"] * 2 * self.has_own,
                 )
                 self.emit(self.pick("", "", "", f"if (fill[{k}] & 1) ", "if (sum & 2) ") + change)
 
     def nest(self):
-        self.transposed = self.pick("", "", "abc", "a", "c")
+        self.transposed, self.has_own = self.pick("", "", "abc", "a", "c"), self.one_in(4)
         with self.block(self.loop("i", self.pick(0, 0, 1), "n")):
-            self.emit(f"unsigned sum = {self.pick('1', 'x[i]')};")
+            self.emit(f"unsigned sum = {self.pick('1', 'x[i]')};", "unsigned own[16] = {1};" * self.has_own)
             for _ in range(self.pick(1, 1, 2, 3)):
                 with self.block(self.pick(*[""] * 6, "if (i % 3)", "for (int t = 0; t < n / 7; t++)")):
                     self.walk()

@@ -14,7 +14,7 @@ from nomp.runtime.paths import include_dir
 
 WALKS = Path(__file__).with_name("walks.c")
 SPARSE_ROWS = WALKS.with_name("sparse_rows.c")
-SIZES = {"n": 1000, "rows": 8, "depth": 24}
+SIZES = {"n": 1000, "rows": 8, "depth": 24, "m": 21, "d": 11, "channels": 33, "pixels": 40}
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +36,17 @@ def test_every_walk_is_exact(backend, tmp_path):
     [
         *((name, "cuda", "rows") for name in ("two_passes", "running_sums", "triangle_down", "rare_counts")),
         ("triangle_down", "cpu", "columns"),
+        ("tridiagonal", "cuda", "rows"),
+        *(("channels_last", each, "transpose") for each in ("cpu", "cuda")),
         *((name, each, "gemm") for name in ("held_blocks", "partial_sums") for each in ("cpu", "cuda")),
     ],
 )
 def test_each_gets_its_recipe(kernels, name, backend, recipe):
     assert f"gets `linalg.{recipe}`" in compiled(kernels[name], backend).nest.decisions[-1]
+
+
+def test_a_short_row_that_is_read_again_has_its_length_compiled_in(kernels):
+    assert "specialize" in [call.name for call in compiled(kernels["nearest"], "cuda").nest.calls]
 
 
 def test_a_gpu_holds_an_element_that_only_some_trips_update(kernels):

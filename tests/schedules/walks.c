@@ -67,14 +67,46 @@ static void partial_sums(ARRAYS) {
           }
 }
 
+static void tridiagonal(ARRAYS) {
+  const int m = 21 + n % 2;
+#pragma nomp for name("tridiagonal")
+  for (int i = 0; i < n * n / m; i++) {
+    double factor[32] = {1};
+    for (int k = 1; k < m; k++) factor[k] = -factor[k - 1], c[i * m + k] = a[i * m + k] - c[i * m + k - 1];
+    for (int k = m - 2; k >= 0; k--) c[i * m + k] -= factor[k] * c[i * m + k + 1];
+  }
+}
+
+static void channels_last(ARRAYS) {
+  const int channels = 33 + n % 2, pixels = 40 + n % 3;
+#pragma nomp for name("channels_last")
+  for (int image = 0; image < n * n / (channels * pixels); image++)
+    for (int k = 0; k < channels; k++)
+      for (int p = 0; p < pixels; p++) c[(image * pixels + p) * channels + k] = a[(image * channels + k) * pixels + p];
+}
+
+static void nearest(ARRAYS) {
+  const int d = 11 + n % 2;
+#pragma nomp for name("nearest")
+  for (int i = 0; i < n * n / d; i++) {
+    double least = 1e9;
+    for (int centre = 0; centre < n / 2; centre++) {
+      double sum = 0;
+      for (int k = 0; k < d; k++) sum += (a[i * d + k] - x[centre + k]) * (a[i * d + k] - x[centre + k]);
+      if (sum < least) least = sum, c[i] = centre;
+    }
+  }
+}
+
 int main(int argc, char **argv) {
-  void (*jobs[])(ARRAYS) = {two_passes, running_sums, triangle_down, rare_counts, table, held_blocks, partial_sums};
+  void (*jobs[])(ARRAYS) = {two_passes, running_sums, triangle_down, rare_counts, table, held_blocks, partial_sums,
+                            tridiagonal, channels_last, nearest};
   const int n = atoi(argv[1]), count = n * n;
   double *a = malloc(count * sizeof *a), *x = malloc(n * sizeof *x), *c = calloc(count, sizeof *c);
   for (int at = 0; at < count; at++) a[at] = at * 7 % 11 - 5;
   for (int at = 0; at < n; at++) x[at] = at % 5 - 1;
 #pragma nomp update(to: a[0, count], x[0, n], c[0, count])
-  for (int job = 0; job < 7; job++) {
+  for (int job = 0; job < 10; job++) {
     if (argc > 2 && job != atoi(argv[2])) continue;
     jobs[job](n, a, x, c);
 #pragma nomp update(from: c[0, count])

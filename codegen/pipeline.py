@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.defaults.venue import is_faster_on_host
+from nomp.annotations.finishing.banks import pad_scripted_copies
 from nomp.annotations.finishing.blending import blend_branches
 from nomp.annotations.finishing.edges import peel_edges
 from nomp.annotations.finishing.idle_guards import remove_idle_guards
@@ -37,6 +38,7 @@ from nomp.kernels.launch import HOST, Launch
 # annotations or the default, and `emit` prints the result. Only those before `LOWERING` reshape the nest.
 FINISHING: tuple[Callable[[Nest], None], ...] = (
     size_local_arrays,
+    pad_scripted_copies,
     remove_idle_guards,
     promote_register_tiles,
     version_interior_tiles,

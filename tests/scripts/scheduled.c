@@ -127,6 +127,7 @@ int main(void) {
   run(77, 13);
   run(0, 13);
   product(19, 13, 21, (void *)x, (void *)z, (void *)y);
+  derivative(3, 8, (void *)z, (void *)x, (void *)y);
   derivative(9, 5, (void *)z, (void *)x, (void *)y);
   // Oclgrind cannot be called once the program has begun to exit.
 #pragma nomp finalize

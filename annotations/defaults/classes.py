@@ -20,6 +20,7 @@ from nomp.annotations.steps.hardware import map_step
 from nomp.annotations.steps.operands import moving_operands
 from nomp.annotations.steps.order import reorder_step
 from nomp.annotations.steps.streaming import compressed_rows
+from nomp.annotations.steps.tensor_cores import is_float_product
 from nomp.annotations.steps.vectors import is_small, rolled_loops, unrolled_size
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear, sizes
@@ -39,6 +40,7 @@ _WIDEST_STRIDE = 4
 _MOST_STREAM_BYTES = 64
 _MOST_ENTRY_BYTES = 32
 _LONGEST_PRIVATE = 256
+_LARGE_LAYER = 1 << 22
 # This many keep enough loads in flight with a work item each.
 _ENOUGH_COLUMNS = 100_000
 
@@ -128,6 +130,10 @@ def _matches(nest: Nest, band: list[ir.Loop], known: Known) -> Iterator[_Match]:
 
     product = _product(nest, band, known)
     if product and nest.launch.prefers(_is_large_product(product, band, known)):
+        if _is_large_layer(nest, product, band, known):
+            yield replace(
+                product, kind="a layer of filters", recipe="linalg.layer", others=product.others[:3]
+            )
         yield product
     inner = _long_loops(nest, band[-1].body)
     moves, on_gpu = _Moves(nest, band, inner), nest.features.has_work_groups
@@ -318,6 +324,16 @@ def _is_large_product(product: _Match, band: list[ir.Loop], known: Known) -> For
     assert isinstance(window, int)
     known = _around(product.loops[-1], band, known)
     return _are_large(tuple(zip(product.loops, (32, 32, -(-16 // window)), strict=True)), band, known)
+
+
+def _is_large_layer(nest: Nest, product: _Match, band: list[ir.Loop], known: Known) -> bool:
+    """With fewer results, groups of 64 items would leave a GPU idle."""
+    window = product.others[2]
+    assert isinstance(window, int)
+    if not (nest.features.has_work_groups and 1 < window <= 9 and is_float_product(product.loops[-1])):
+        return False
+    results = formula.product(cost.trips(loop, known) or 0 for loop in band)
+    return nest.launch.prefers(formula.at_most(_LARGE_LAYER, results))
 
 
 def _around(inner: ir.Loop, band: list[ir.Loop], known: Known) -> Known:

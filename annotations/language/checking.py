@@ -116,6 +116,9 @@ class _Source:
     def fits_mma(self, loop: str) -> bool:
         raise Unknown
 
+    def is_float_product(self, loop: str) -> bool:
+        raise Unknown
+
     def tuned(self, definition: str) -> bool:
         raise Unknown
 

@@ -236,5 +236,5 @@ def _subjects(expr: syntax.Expr) -> set[str]:
     if isinstance(expr, syntax.Operation):
         return set().union(*map(_subjects, expr.operands))
     if isinstance(expr, syntax.Call):
-        return {expr.name} - {"parallel", "has", "has_extent", "element_size", "fits_mma"}
+        return {expr.name} - {"parallel", "has", "has_extent", "element_size", "fits_mma", "is_float_product"}
     return {expr.text} if isinstance(expr, syntax.Name) else set()

@@ -221,6 +221,9 @@ class _Running:
         self.finish()
         return tensor_cores.fits_mma(self.nest, loop)
 
+    def is_float_product(self, loop: str) -> bool:
+        return all(map(tensor_cores.is_float_product, self.nest.loops(loop)))
+
     def tuned(self, definition: str) -> bool:
         return definition in self.nest.tuned_definitions
 

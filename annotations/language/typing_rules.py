@@ -39,6 +39,7 @@ _QUERIES = {
     "has_extent": (("loop",), "bool"),
     "parallel": (("loop",), "bool"),
     "fits_mma": (("loop",), "bool"),
+    "is_float_product": (("loop",), "bool"),
     "tuned": (("string",), "bool"),
     "element_size": (("array",), "int"),
     "has": (("loop", "array"), "bool"),

@@ -116,6 +116,17 @@ def fits_mma(nest: Nest, name: str) -> bool:
     )
 
 
+def is_float_product(loop: ir.Loop) -> bool:
+    """Such a sum needs few registers beside its own, so a work item can take many."""
+    match _sums_of(loop):
+        case [[product]]:
+            is_branching = any(
+                isinstance(part, ir.Select | ir.Call) for part in walk.subexpressions(*product.factors)
+            )
+            return product.sum.type == ir.FLOAT and _has_two_operands(product) and not is_branching
+    return False
+
+
 def _has_two_operands(product: Product) -> bool:
     return all(sum(bool(ref.indices) for ref in walk.refs(each)) == 1 for each in product.factors)
 

@@ -15,6 +15,7 @@ from nomp.runtime.paths import include_dir
 
 PRODUCTS = Path(__file__).with_name("products.c")
 LINALG = support.ROOT / "examples" / "linalg.c"
+CONTRACTIONS = support.ROOT / "benchmarks" / "contractions.c"
 on_cuda = pytest.mark.parametrize("backend", ["cuda"], indirect=True)
 
 
@@ -61,6 +62,21 @@ def test_floats_get_tensor_cores_only_on_request(tmp_path):
         for (int i = 0; i < n; i++) for (int k = 0; k < 8; k++) y[i] += a[i] * a[k]; }""")
     done = support.run("nomp", "explain", tmp_path / "f.c", status=1)
     assert "would round the `float` factors" in done.stderr
+
+
+@pytest.mark.parametrize(("side", "items"), [(4096, 128), (3000, 256)])
+def test_a_float_product_takes_large_patches_only_if_its_last_wave_is_full(side, items):
+    kernel, *_ = kernels_of(CONTRACTIONS, "-DREAL=float").values()
+    assert f"__launch_bounds__({items})" in variant(kernel, side).source
+
+
+@pytest.mark.parametrize(("images", "items"), [(64, 64), (2, 256)])
+def test_a_layer_has_a_group_for_each_piece_of_a_row(images, items):
+    *_, kernel = kernels_of(CONTRACTIONS, "-DREAL=float").values()
+    launch = imagined_launch(kernel, "cuda", {"n": 112, "images": images}, Settings())
+    source = pipeline.compile_variant(kernel, launch).variant.source
+    assert f"__launch_bounds__({items})" in source
+    assert "blockIdx.z" in source
 
 
 @on_cuda

@@ -61,6 +61,7 @@ def _default(nest: Nest, *, cooperative: bool) -> None:
         if launchable and cooperative and classes.apply_class_recipe(nest, loop.name):
             continue
         with nest.attempt():
+            preparation.preload_elements(nest, loop.name)
             if not nest.features.has_work_groups:
                 cpu.schedule_loop(nest, loop.name, launchable=launchable)
             elif launchable or cooperative:

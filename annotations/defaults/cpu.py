@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
+from nomp.annotations.steps.boundaries import is_consecutive_inside
 from nomp.annotations.steps.hardware import map_step, on_threads_step
 from nomp.annotations.steps.tightening import can_tighten, tighten_step
 from nomp.annotations.steps.tiling import split_step
@@ -91,6 +92,13 @@ def _keeps_step(loop: ir.Loop) -> bool:
     return not any(walk.variables(each.start, each.stop) & own for each in inner)
 
 
+def _fills_vectors(ref: ir.Ref, loop: ir.Loop) -> bool:
+    if (move := cost.stride(ref, loop)) is not None:
+        return move.constant in (0, 1)
+    locals_ = {stmt.var for stmt in walk.statements(loop.body) if isinstance(stmt, ir.Declare)}
+    return not walk.variables(*ref.indices) & locals_ and is_consecutive_inside(ref.indices[0], loop)
+
+
 def _fill_lanes(nest: Nest, name: str) -> None:
     if can_tighten(nest, nest.loops(name)[0]):
         tighten_step(nest, name)
@@ -104,8 +112,7 @@ def _fill_lanes(nest: Nest, name: str) -> None:
     # Lanes would all go through a loop that hardly ever runs.
     if not _keeps_step(loop) or any(each.counter in nest.fallbacks for each in walk.loops(loop.body)):
         return
-    moves = [cost.stride(ref, loop) for ref, _ in cost.weighted_accesses(nest, tuple(inner))]
-    if all(move is not None and move.constant in (0, 1) for move in moves):
+    if all(_fills_vectors(ref, loop) for ref, _ in cost.weighted_accesses(nest, tuple(inner))):
         usual = lane_count(nest, loop)
         lanes = nest.tune("default.lanes", (usual, usual // 2, usual * 2)) if inner else usual
         vectorize_step(nest, name, 0 if lanes == usual else lanes)

@@ -13,6 +13,7 @@ from nomp.annotations.steps.chunking import chunkable, cut_into_chunks
 from nomp.annotations.steps.definition import Call
 from nomp.annotations.steps.hoisting import hoist
 from nomp.annotations.steps.normal_form import name_apart, normalize
+from nomp.annotations.steps.preloading import preload_step, preloadable
 from nomp.annotations.steps.rolling import roll
 from nomp.annotations.steps.skipping import unskip
 from nomp.annotations.steps.steering import is_steerable, steer_step
@@ -20,6 +21,7 @@ from nomp.annotations.steps.sums import accumulations, flags, is_faithful, reduc
 from nomp.annotations.steps.tables import look_up
 from nomp.annotations.steps.tiling import specialize_step
 from nomp.annotations.steps.vectors import is_small
+from nomp.annotations.steps.windows import slid, slide_step
 from nomp.annotations.steps.wrapping import unwrap
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -37,6 +39,7 @@ _WORK_PER_TERM = 10
 
 def prepare(nest: Nest) -> None:
     if not nest.time_tiles and not any(call.name == "normalize" for call in nest.calls):
+        _slide_windows(nest)
         _specialise_windows(nest)
         _look_up_tables(nest)
         _specialise_blocks(nest)
@@ -73,7 +76,7 @@ def _look_up_tables(nest: Nest) -> None:
 def _unwrap_indices(nest: Nest) -> None:
     if not nest.time_tiles and unwrap(nest):
         nest.calls.append(Call("unwrap", []))
-        nest.decisions.append("indices that wrap round are worked out with no division")
+        nest.decisions.append("indices that wrap round or are clamped become tests for the edges")
 
 
 def _chunk_carriers(nest: Nest) -> None:
@@ -156,6 +159,17 @@ def _needs_steering(block: ir.Block, known: dict[ir.Var, Formula]) -> bool:
     )
 
 
+def _slide_windows(nest: Nest) -> None:
+    """Innermost first, and only those that the lanes of a parallel loop would share."""
+    for counter in reversed([loop.counter for loop in walk.loops(nest.body)]):
+        *around, loop = walk.loops_around(nest.body, counter)
+        moving = [each for each in around if each.counter in walk.variables(loop.start)]
+        is_shared = not loop.parallel and moving and all(each.parallel for each in moving)
+        if is_shared and len(nest.loops(loop.name)) == 1 and slid(nest, loop):
+            slide_step(nest, loop.name)
+            nest.as_normalised = nest.body = nest.canonical(nest.body)
+
+
 def _specialise_windows(nest: Nest) -> None:
     """Compile in the side of a small square window, such as a filter's, so that its loops are written out."""
     for outer in [] if nest.launch.is_lenient else list(walk.loops(nest.body)):
@@ -215,6 +229,23 @@ def _specialise_blocks(nest: Nest) -> None:
             for size in known:
                 nest.fix(size)
             nest.prove()
+
+
+def preload_elements(nest: Nest, name: str) -> None:
+    """Those that the device's compiler would load in every trip, or that would keep lanes out of vectors."""
+    (outer,) = nest.loops(name)
+    for loop in walk.loops(outer.body):
+        if loop.parallel or is_small(loop) or not all(map(is_small, walk.loops(loop.body))):
+            continue
+        branches = tuple(stmt for stmt in loop.body if isinstance(stmt, ir.If))
+        guarded = {ref for stmt in branches for ref in walk.references(stmt.then)}
+        if any(ref in guarded or _is_strided(ref, outer) for ref in preloadable(nest, loop)):
+            preload_step(nest, loop.name)
+
+
+def _is_strided(ref: ir.Ref, loop: ir.Loop) -> bool:
+    move = cost.stride(ref, loop)
+    return move is not None and bool(move.constant) and (bool(ref.members) or move.constant != 1)
 
 
 def _unplaced(nest: Nest) -> list[ir.Var]:

@@ -18,7 +18,7 @@ from nomp.annotations.steps.boundaries import boundary_tests, gap_of, index_test
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import arithmetic, build, formula, walk
-from nomp.kernels.ir.fold import fold_block
+from nomp.kernels.ir.fold import fold_block, folded
 from nomp.kernels.ir.formula import Formula
 
 _WIDEST_EDGE = 16
@@ -56,7 +56,7 @@ def peeled(nest: Nest, grid: Sequence[Dimension], row: ir.Loop) -> ir.Block:
     first, beyond, peek = row.start, row.stop, nest.launch.peek
 
     def resolved(expr: ir.Expr) -> ir.Expr:
-        return outcomes[expr] if expr in outcomes else walk.with_operands(expr, resolved)
+        return outcomes[expr] if expr in outcomes else folded(walk.with_operands(expr, resolved))
 
     for loop, start, stop in grid:
         lows, highs = [start], [stop]

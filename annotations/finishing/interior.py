@@ -21,7 +21,7 @@ from nomp.kernels import ir, typical
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly, Ranges, Subexpression
 from nomp.kernels.ir import arithmetic, build, formula, walk
-from nomp.kernels.ir.fold import fold_block
+from nomp.kernels.ir.fold import fold_block, folded
 from nomp.kernels.ir.speculation import is_harmless, may_trap
 
 _MOST_TESTS = 24
@@ -130,15 +130,20 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
     cheap = {guard.condition for guard in around_loops if on_gpu}
     outcomes: dict[ir.Expr, ir.Expr] = {}
     needs: dict[IndexPoly, int] = {}
+    alternatives: list[ir.Expr] = []
 
     def resolved(expr: ir.Expr) -> ir.Expr:
-        return outcomes[expr] if expr in outcomes else walk.with_operands(expr, resolved)
+        return outcomes[expr] if expr in outcomes else folded(walk.with_operands(expr, resolved))
 
     for written in reversed(list(index_tests(body))):  # inner tests first, so that a clamp resolves whole
         test = replace(written, left=resolved(written.left), right=resolved(written.right))
         gap = gap_of(test)
         # On a GPU a group that takes the slow copy holds up the launch, so cheap tests stay in both.
         if (on_gpu and test.op in ("min", "max")) or written in cheap:
+            continue
+        if not on_gpu and (apart := _apart(test, ranges, inner)):
+            outcomes[written] = outcome(test, 1)
+            alternatives.append(apart)
             continue
         usual = {"<": -1, ">": 1}[test.op[0]] if written in passing else _typical(gap, middle)
         sign = 1 if usual > 0 else -1
@@ -152,13 +157,22 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
         if least.constant is None:
             needs[least - offset] = min(needs.get(least - offset, offset), offset)
         outcomes[written] = outcome(test, sign)
-    if not needs or len(needs) > _MOST_TESTS:
+    tests = [build.binary(">=", linear.rebuild(poly + offset), 0) for poly, offset in needs.items()]
+    if not 0 < len(tests := [*tests, *dict.fromkeys(alternatives)]) <= _MOST_TESTS:
         return None
-    condition = arithmetic.conjunction(
-        build.binary(">=", linear.rebuild(poly + offset), 0) for poly, offset in needs.items()
-    )
-
+    condition = arithmetic.conjunction(tests)
     return condition, fold_block(walk.transform(body, lambda stmt: [walk.with_expressions(stmt, resolved)]))
+
+
+def _apart(test: ir.Binary, ranges: Ranges, inner: set[ir.Var]) -> ir.Expr | None:
+    """For a test such as `j != i`, whether the tile lies on either side of that diagonal."""
+    least, most = (linear.extreme(gap_of(test), ranges, upper=upper) for upper in (False, True))
+    if test.op not in ("==", "!=") or least is None or most is None or least == most:
+        return None
+    counters, ends = linear.variables(least), [linear.rebuild(least), linear.rebuild(most)]
+    if len(counters) < 2 or counters & inner or not is_harmless(*ends):
+        return None
+    return ir.Binary(ir.INT, "||", build.binary(">", ends[0], 0), build.binary("<", ends[1], 0))
 
 
 def _with_divisions(body: ir.Block, ranges: Ranges) -> Ranges:

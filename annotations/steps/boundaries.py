@@ -56,3 +56,22 @@ def can_peel(loop: ir.Loop) -> bool:
         and slope.constant in (1, -1)
         for gap in gaps
     )
+
+
+def is_consecutive_inside(index: ir.Expr, loop: ir.Loop) -> bool:
+    """Whether a subscript moves by one element at most, whichever way its tests for edges go."""
+    poly = linear.expand(index)
+    moving = [(term, factor) for term, factor in poly.terms.items() if loop.counter in _variables(term)]
+    if not moving:
+        return True
+    (term, factor), *others = moving
+    if others or len(term) > 1 or abs(factor) > 1:
+        return False
+    if not isinstance(choice := term[0].expr, ir.Select):
+        return choice == ir.Ref(loop.counter)
+    is_edge = isinstance(choice.condition, ir.Binary) and choice.condition.left.type == ir.INDEX
+    return is_edge and all(is_consecutive_inside(each, loop) for each in (choice.then, choice.otherwise))
+
+
+def _variables(term: tuple[linear.Subexpression, ...]) -> set[ir.Var]:
+    return walk.variables(*(atom.expr for atom in term))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from nomp.kernels import ir
@@ -28,6 +29,13 @@ def sure_operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
     """Those that it evaluates whatever their values."""
     is_choice = isinstance(expr, ir.Select) or (isinstance(expr, ir.Binary) and expr.op in ("&&", "||"))
     return walk.operands(expr)[: 1 if is_choice else None]
+
+
+def sure_references(expr: ir.Expr) -> Iterator[ir.Ref]:
+    if isinstance(expr, ir.Ref):
+        yield expr
+    for operand in sure_operands(expr):
+        yield from sure_references(operand)
 
 
 def with_safe_divisors(expr: ir.Expr) -> ir.Expr:

@@ -244,6 +244,15 @@ def substitute(block: ir.Block, values: Mapping[ir.Var, ir.Expr]) -> ir.Block:
     return rewrite_block(block, lambda expr: values.get(expr.var, expr) if isinstance(expr, ir.Ref) else expr)
 
 
+def with_loads_from(block: ir.Block, holders: Mapping[ir.Ref, ir.Var]) -> ir.Block:
+    """Read each of these elements from the variable that holds it."""
+
+    def held(expr: ir.Expr) -> ir.Expr:
+        return ir.Ref(holders[expr]) if isinstance(expr, ir.Ref) and expr in holders else expr
+
+    return rewrite_block(block, held) if holders else block
+
+
 def rename(block: ir.Block, names: Mapping[ir.Var, ir.Var]) -> ir.Block:
     """Exchange variables everywhere: uses, declarations and loop counters."""
 

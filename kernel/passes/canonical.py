@@ -68,22 +68,23 @@ class Rewriter(Trace):
         """The end of a user's tile, as `i + 32 < n ? i + 32 : n`, becomes a `min`."""
         value = self.offset(expr)
         atom = next(iter(value.poly.atoms), None)
-        if isinstance(atom, Piecewise) and atom.op in ("min", "max") and value.poly == Poly.of(atom):
-            left, right = (self.spelled(replace(value, poly=each)) for each in atom.operands)
+        rest = (value.poly - atom).constant if atom else None
+        if isinstance(atom, Piecewise) and atom.op in ("min", "max") and rest is not None:
+            left, right = (self.spelled(replace(value, poly=each + rest)) for each in atom.operands)
             if left and right:
                 return build.binary(atom.op, left, right)
-        return self._index(expr)
+        return self.index(expr)
 
-    def _index(self, expr: ir.Expr) -> ir.Expr:
+    def index(self, expr: ir.Expr) -> ir.Expr:
         if plain := self.spelled(self.offset(expr)):
             return plain
         # Signed arithmetic cannot overflow, and 64 bits wrap as addresses do, so `i * n + column[k]` may be
         # widened term by term.
         is_sum = isinstance(expr, ir.Binary) and expr.op in ("+", "-", "*")
         if is_sum and isinstance(expr, ir.Binary) and (expr.type.kind == "signed" or expr.type.size == 8):
-            return linear.simplify(build.binary(expr.op, self._index(expr.left), self._index(expr.right)))
+            return linear.simplify(build.binary(expr.op, self.index(expr.left), self.index(expr.right)))
         if isinstance(expr, ir.Cast) and is_integer(expr.operand.type) and expr.type.size == 8:
-            return self._index(expr.operand)
+            return self.index(expr.operand)
         return build.index(self.expression(expr))
 
     def _is_moderate(self, value: Value) -> bool:
@@ -96,10 +97,10 @@ class Rewriter(Trace):
 
     def expression(self, expr: ir.Expr) -> ir.Expr:
         if isinstance(expr, ir.Ref):
-            ref = walk.with_subscripts(expr, self._index)
+            ref = walk.with_subscripts(expr, self.index)
             if expr.var not in self._outside:
                 return ref
-            return flattened(ref, [self._index(extent) for extent in walk.extents(expr.var)[1:]])
+            return flattened(ref, [self.index(extent) for extent in walk.extents(expr.var)[1:]])
         if isinstance(expr, ir.Binary) and expr.op in COMPARISONS and is_integer(expr.left.type):
             sides = [self.exact(expr.left), self.exact(expr.right)]
             is_spellable = all(_is_spellable(side.poly) for side in sides)

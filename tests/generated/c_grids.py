@@ -90,3 +90,72 @@ class Windows(Writer):
             with self.block(f"{each} for (int r = q + 1; r < {points}; r++) if (p[r] < p[q])"):
                 self.emit(f"{type} held = p[q];", "p[q] = p[r];", "p[r] = held;")
             self.emit(f"out[{here}] = p[{points // 2}];")
+
+
+class Filters(Writer):
+    """A radius that is a variable, with borders that are spelt as statements or in the window's bounds."""
+
+    def along(self, axis, end):
+        """A loop's heading, and the statements that give `{axis}1` its place."""
+        near, every = f"{axis}1", f"for (int d{axis} = -r; d{axis} <= r; d{axis}++)"
+        moved = f"int {near} = {axis} + d{axis};"
+        low, high = f"({axis} > r ? {axis} - r : 0)", f"({axis} + r < {end} - 1 ? {axis} + r : {end} - 1)"
+        return self.pick(
+            (every, f"{moved} if ({near} < 0) {near} = 0; if ({near} >= {end}) {near} = {end} - 1;"),
+            (every, f"{moved} if ({near} < 0) {near} += {end}; else if ({near} >= {end}) {near} -= {end};"),
+            (
+                every,
+                f"int {near} = abs({axis} + d{axis}); if ({near} >= {end}) {near} = 2 * {end} - 2 - {near};",
+            ),
+            (every, f"{moved} if ({near} < 0 || {near} >= {end}) continue;"),
+            (every, f"int {near} = ({axis} + d{axis} + {end}) % {end};"),
+            (f"for (int {near} = {low}; {near} <= {high}; {near}++)", ""),
+            (f"for (int {near} = {low}; {near} <= {axis}; {near}++)", ""),
+        )
+
+    def write(self):
+        type, is_square = self.pick("unsigned char", "int", "float"), self.one_in(2)
+        update = self.pick(
+            "sum += pixel * (1 + x1 % 3);", "if (pixel > sum) sum = pixel;", "sum = sum / 2 + pixel;"
+        )
+        with self.block(f"static void kernel_@(int h, int w, int r, const {type} *in, {type} *out)"):
+            self.kernel()
+            with self.block("for (int y = 0; y < h; y++) for (int x = 0; x < w; x++)"):
+                rows, columns = (
+                    self.along("y", "h") if is_square else ("", "int y1 = y;"),
+                    self.along("x", "w"),
+                )
+                self.emit("int sum = 0;")
+                with self.block(rows[0]):
+                    self.emit(rows[1])
+                    with self.block(columns[0]):
+                        self.emit(columns[1], "const int pixel = in[y1 * w + x1];", update)
+                self.emit("out[y * w + x] = sum;")
+        shapes = [(self.pick(8, 21, 600), self.pick(8, 33, 100, 300), self.pick(0, 1, 2, 3, 7)) for _ in "ab"]
+        length = max(h * w for h, w, _ in shapes)
+        with self.main(**{"in": (type, length), "out": (type, length)}):
+            self.emit(*(f"kernel_@({h}, {w}, {r}, in, out);" for h, w, r in shapes))
+
+
+class Pairs(Writer):
+    """Each body meets all the others, but for itself or those beyond a cut-off."""
+
+    def write(self):
+        own, other = self.pick(("p[i].v[0]", "p[j].v[1]"), ("p[i].k", "p[j].k"), ("q[2 * i]", "q[j]"))
+        skip = self.pick("", "j == i", "j == i", "i == j + 1", "j <= i", "j % 3 == 0")
+        extra = self.pick("1", "p[j].tag", "q[j]", "p[i].v[1]", "q[i]", "(j + 9 < n ? q[j + 9] : 0)")
+        with self.block(
+            "static void kernel_@(int n, int m, const struct cell *p, const int *q, double *out)"
+        ):
+            self.kernel()
+            with self.block("for (int i = 0; i < n; i++)"):
+                self.emit("double sum = 0;")
+                with self.block(f"for (int j = 0; j < {self.pick('n', 'm')}; j++)"):
+                    self.emit(f"if ({skip}) continue;" * bool(skip), f"double gap = {own} - {other};")
+                    with self.block(self.pick("", "if (gap * gap < 900)", "if (gap * gap < 900)")):
+                        self.emit("gap *= 2;", f"sum += gap * {extra};")
+                self.emit("out[i] += sum;")
+        n = self.pick(17, 100, 700)
+        with self.main(p=("struct cell", n), q=("int", 2 * n), out=("double", n)):
+            self.emit(f"kernel_@({n}, {n - 3}, p, q, out);")
+            self.emit(f"kernel_@({self.pick(0, 1, 2)}, {self.pick(0, 1, 2)}, p, q, out);")

@@ -14,7 +14,7 @@ from generated import (
     c_reductions,
     c_sequences,
 )
-from generated.c_grids import Windows
+from generated.c_grids import Filters, Pairs, Windows
 from generated.c_loopy import Reordered, Transformed
 from generated.c_mappings import Mappings
 from generated.c_nests import NestWriter
@@ -47,7 +47,7 @@ FAMILIES = {
     "by_hand": Family(3, (c_orders.ByHand,)),
     "products": Family(3, (c_products.Skipping, c_products.Patched, c_products.Unrolled)),
     "layers": Family(3, (c_layers.Layers, c_layers.Neighbours)),
-    "grids": Family(4, (Windows,)),
+    "grids": Family(6, (Windows, Filters, Pairs)),
     "loopy": Family(3, (Transformed, Reordered, Transformed)),
     "integers": Family(15, (c_integers.Counters, c_integers.Hashes, c_integers.Limits)),
     "wrapv": Family(3, (c_integers.SignedHashes,), flags=("-fwrapv",)),

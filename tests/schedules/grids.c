@@ -51,6 +51,41 @@ static void median(int n, const unsigned char *in, unsigned char *out) {
   }
 }
 
+static void mirrored(int n, int r, const float *in, float *out) {
+#pragma nomp for name("mirrored")
+  for (int i = 0; i < n; i++) {
+    float sum = 0;
+    for (int k = -r; k <= r; k++) {
+      int at = abs(i + k);
+      if (at >= n) at = 2 * n - 2 - at;
+      sum += in[at];
+    }
+    out[i] += sum;
+  }
+}
+
+static void cut_off(int n, int r, const float *in, float *out) {
+#pragma nomp for name("cut_off")
+  for (int i = 0; i < n; i++) {
+    float sum = 0;
+    for (int k = i > r ? i - r : 0; k <= (i + r < n - 1 ? i + r : n - 1); k++) sum += in[k];
+    out[i] += sum;
+  }
+}
+
+static void pairs(int n, const float (*in)[3], float *out) {
+#pragma nomp for name("pairs")
+  for (int i = 0; i < n; i++) {
+    float sum = 0;
+    for (int j = 0; j < n; j++) {
+      if (j == i) continue;
+      const float gap = in[i][0] - in[j][0];
+      if (gap * gap < 400) sum += gap * in[j][2];
+    }
+    out[i] += sum;
+  }
+}
+
 int main(void) {
   enum { MOST = 75 * 75 };
   static float in[MOST], out[MOST];
@@ -60,6 +95,7 @@ int main(void) {
   for (int n = 75; n > 0; n -= 37) {
     streaming(n, in, out), pushing(n, in, out), unknown(n, in, out), hashed(n, in, out);
     median(n * n, pixels, middle);
+    mirrored(n + 9, 6, in, out), cut_off(n, 6, in, out), pairs(n, (void *)in, out);
 #pragma nomp update(from: out, middle)
     double sum = 0;
     for (int i = 0; i < MOST; i++) sum += (out[i] + middle[i]) * (i % 7 + 1.0);

@@ -22,7 +22,9 @@ def kernels():
 
 
 def nest_of(kernel, backend="cpu"):
-    return pipeline.compile_variant(kernel, imagined_launch(kernel, backend, {"n": 2000}, Settings())).nest
+    return pipeline.compile_variant(
+        kernel, imagined_launch(kernel, backend, {"n": 2000, "r": 6}, Settings())
+    ).nest
 
 
 def lanes(nest):
@@ -64,3 +66,17 @@ def test_a_sort_swaps_without_a_branch(kernels):
     rows = lanes(nest_of(kernels["median"]))
     swaps = [row for row in rows if any(isinstance(part, ir.Select) for part in walk.expressions(row.body))]
     assert any(not any(isinstance(stmt, ir.If) for stmt in row.body) for row in swaps)
+
+
+@pytest.mark.parametrize("name", ["mirrored", "cut_off", "pairs"])
+def test_the_interior_of_an_inner_loop_is_a_vector_with_no_access_under_a_test(kernels, name):
+    inner = (loop for loop in walk.loops(nest_of(kernels[name]).body) if not loop.parallel)
+    rows = [loop for each in inner for loop in walk.loops(each.body) if loop.style == "vector"]
+    assert any(map(is_plain, rows))
+
+
+def is_plain(row):
+    branches = [stmt for stmt in row.body if isinstance(stmt, ir.If)]
+    subscripts = walk.subexpressions(*(index for ref in walk.references(row.body) for index in ref.indices))
+    has_choice = any(isinstance(part, ir.Select) for part in subscripts)
+    return not has_choice and not any(ref.indices for ref in walk.references(branches))

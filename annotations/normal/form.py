@@ -12,6 +12,7 @@ from nomp.annotations.defaults import cost, workload
 from nomp.annotations.defaults.timing import run_time
 from nomp.annotations.finishing.local_arrays import with_known_lengths
 from nomp.annotations.nest import Nest
+from nomp.annotations.normal.density import by_density
 from nomp.annotations.normal.flat_counters import unflatten
 from nomp.annotations.normal.generation import Generator
 from nomp.annotations.normal.inspection import inspected
@@ -55,7 +56,12 @@ def normalise(nest: Nest, *, always: bool, block: int, tile: int, skipped: Colle
         nest.body = nest.canonical(plain)
     if nest.body is not written:
         nest.prove()
-    undo_patches(nest)
+    undo_patches(nest, skipped)
+    for root in () if nest.features.has_work_groups else nest.body:
+        if isinstance(root, ir.Loop) and not is_skipped(root) and (both := by_density(nest, root)):
+            nest.body = nest.replaced(root, both)
+            nest.prove()
+            nest.decisions.append(f"loop `{root.name}` skips terms only if under a third of its tests pass")
     style = Style(block, tile, time.monotonic() + SECONDS, nest.launch.device.type != "cpu")
     _Scheduler(nest, style, always).run(tuple(stmt for stmt in nest.body if not is_skipped(stmt)))
 

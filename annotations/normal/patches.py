@@ -10,7 +10,7 @@ if the new loop is parallel, which is proved.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -34,8 +34,9 @@ _WIDEST_ELEMENT = 16
 _LARGEST_BLOCK = 1 << 12
 
 
-def undo_patches(nest: Nest) -> None:
-    for root in [stmt for stmt in nest.body if isinstance(stmt, ir.Loop) and _is_in_product([stmt])]:
+def undo_patches(nest: Nest, skipped: Collection[ir.Var]) -> None:
+    roots = [stmt for stmt in nest.body if isinstance(stmt, ir.Loop) and stmt.counter not in skipped]
+    for root in [each for each in roots if _is_in_product([each])]:
         plain = with_operands_in_place((root,), nest.changing())
         if (unpacked := without_packing(plain, nest.changing())) != plain and _is_wide(nest, root):
             nest.body = nest.canonical(nest.replaced(root, unpacked))
@@ -43,7 +44,12 @@ def undo_patches(nest: Nest) -> None:
     for respelt in (_with_one_sum, _without_blocks):
         for counter in reversed([loop.counter for loop in walk.loops(nest.body)]):
             path = walk.loops_around(nest.body, counter)
-            if path and _is_in_product(path) and (loop := respelt(nest, path[-1])):
+            if (
+                path
+                and path[0].counter not in skipped
+                and _is_in_product(path)
+                and (loop := respelt(nest, path[-1]))
+            ):
                 nest.body = nest.canonical(nest.replaced(path[-1], [loop]))
 
 

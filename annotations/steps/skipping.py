@@ -108,7 +108,7 @@ def _around(band: Band, body: ir.Block) -> ir.Loop:
     return replace(band[0], body=inner)
 
 
-def _is_mapped(nest: Nest, loops: Band, ref: ir.Ref) -> bool:
+def is_mapped(nest: Nest, loops: Band, ref: ir.Ref) -> bool:
     """For every trip of the loops, whatever the tests inside them say."""
     if len(ref.indices) != 1 or ref.view or ref.members:
         return False
@@ -127,7 +127,7 @@ def _with_sum_held(nest: Nest, band: Band, body: ir.Block, element: ir.Ref) -> i
     if not nest.is_in_memory(element.var):
         return None if element.indices or element.members else body
     is_sole = all(ref == element for ref in walk.references(body) if ref.var == element.var)
-    if not (is_sole and _is_mapped(nest, band, element)):
+    if not (is_sole and is_mapped(nest, band, element)):
         return None
     total = ir.Ref(nest.names.var(f"{element.var}_held", element.type))
     inside = walk.rewrite_block(body, lambda expr: total if expr == element else expr)
@@ -237,7 +237,7 @@ def _masked(nest: Nest, band: Band, loops: Band, update: ir.Assign, tests: list[
         # Under all the tests, a factor is worked out just where it was before.
         early = [] if needed == tests else list(walk.subexpressions(*needed, factor))
         loads = (part for part in early if isinstance(part, ir.Ref) and part.indices)
-        if any(map(may_trap, early)) or not all(_is_mapped(nest, [*band, *loops], ref) for ref in loads):
+        if any(map(may_trap, early)) or not all(is_mapped(nest, [*band, *loops], ref) for ref in loads):
             return None
         zero = arithmetic.make_constant(arithmetic.scalar(factor), 0)
         masked.append(arithmetic.select(arithmetic.conjunction(needed), factor, zero) if needed else factor)

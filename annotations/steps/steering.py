@@ -13,6 +13,7 @@ from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.definition import Example, step
 from nomp.annotations.steps.predication import flagged, uncounted
+from nomp.grammar.diagnostics import Span
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import arithmetic, formula, walk
@@ -70,24 +71,29 @@ def _statement(nest: Nest, stmt: ir.Stmt, known: dict[ir.Var, Formula], always: 
         return _block(nest, flagged(stmt, nest.names), known, always)
     if isinstance(stmt, ir.Loop):
         return _block(nest, uncounted(stmt), known, always)
+    stmt = walk.with_blocks(stmt, lambda inner: _block(nest, inner, known, always))
     assert isinstance(stmt, ir.While | ir.If)
+    if isinstance(stmt, ir.If):
+        return steered_branch(nest, stmt)
     test = arithmetic.cast(ir.LONG, arithmetic.truth(stmt.condition))
+    return _steered(nest, stmt.body, test, test, stmt.span)
 
-    def steered(body: ir.Block, first: ir.Expr, again: ir.Expr) -> tuple[ir.Declare, ir.While]:
-        go = ir.Ref(nest.names.var("go", ir.LONG))
-        body = (*_block(nest, body, known, always), ir.Assign(go, again))
-        return ir.Declare(go.var, first), ir.While(go, body, span=stmt.span, is_steered=True)
 
-    if isinstance(stmt, ir.While):
-        return steered(stmt.body, test, test)
-    never = ir.Const(ir.LONG, 0)
-    taken, then = steered(stmt.then, test, never)
-    if not stmt.otherwise:
+def steered_branch(nest: Nest, branch: ir.If) -> ir.Block:
+    test, never = arithmetic.cast(ir.LONG, arithmetic.truth(branch.condition)), ir.Const(ir.LONG, 0)
+    taken, then = _steered(nest, branch.then, test, never, branch.span)
+    if not branch.otherwise:
         return taken, then
-    skipped, otherwise = steered(
-        stmt.otherwise, arithmetic.binary("-", arithmetic.long(1), ir.Ref(taken.var)), never
-    )
+    is_skipped = arithmetic.binary("-", arithmetic.long(1), ir.Ref(taken.var))
+    skipped, otherwise = _steered(nest, branch.otherwise, is_skipped, never, branch.span)
     return taken, skipped, then, otherwise
+
+
+def _steered(
+    nest: Nest, body: ir.Block, first: ir.Expr, again: ir.Expr, span: Span
+) -> tuple[ir.Declare, ir.While]:
+    go = ir.Ref(nest.names.var("go", ir.LONG))
+    return ir.Declare(go.var, first), ir.While(go, (*body, ir.Assign(go, again)), span=span, is_steered=True)
 
 
 def _is_worth_waiting_for(nest: Nest, stmt: ir.Stmt) -> bool:

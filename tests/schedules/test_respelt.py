@@ -70,3 +70,23 @@ def test_a_product_whose_skipped_rows_are_not_mapped_keeps_its_test(backend, tmp
           printf("%g %g\\n", c[0][0], c[39][39]);
         }"""
     support.check_against_cc(program, tmp_path, backend, tolerance=0)
+
+
+def test_a_cpu_chooses_between_tiles_and_skipping_at_each_launch(tmp_path):
+    program = """#include <stdio.h>
+        static double a[70][70], b[70][70], c[70][70];
+        int main(void) {
+          for (int gap = 1; gap < 20; gap *= 4) {
+            for (int i = 0; i < 70; i++) for (int k = 0; k < 70; k++) a[i][k] = !(k % gap), b[k][i] = i + k;
+        #pragma nomp update(to: a[0, 70], b[0, 70], c[0, 70])
+        #pragma nomp for
+            for (int i = 0; i < 70; i++) for (int k = 0; k < 70; k++)
+              if (a[i][k] != 0) for (int j = 0; j < 70; j++) c[i][j] += a[i][k] * b[k][j];
+        #pragma nomp update(from: c[0, 70])
+            printf("%g %g\\n", c[0][0], c[69][69]);
+          }
+        }"""
+    support.check_against_cc(program, tmp_path, tolerance=0)
+    explained = support.run("nomp", "explain", tmp_path / "program.c").stdout
+    assert "only if under a third" in explained
+    assert "gets `linalg.gemm`" in explained

@@ -48,7 +48,8 @@ def prepare(nest: Nest) -> None:
         _chunk_carriers(nest)
         _defer_sums(nest)
         plans = time_plans(nest)
-        normalize(nest, skipped=plans)
+        with nest.calling(Call("normalize", [])):
+            normalize(nest, skipped=plans)
         for plan in plans.values():
             plan()
     name_apart(nest)

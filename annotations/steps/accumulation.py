@@ -14,7 +14,7 @@ from functools import partial
 from nomp.annotations.finishing.unrolling import unrolled
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.clamping import clampable_arrays, clamped_element
-from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.annotations.steps.definition import Call, Example, LoopName, step
 from nomp.annotations.steps.vectors import is_small
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -42,7 +42,8 @@ def hold_elements(nest: Nest, loop: ir.Loop) -> None:
     """As the step, but a loop that has no such elements leaves the nest untouched."""
     plain = _written_out(nest, loop)
     if plain is not loop or _has_fixed_elements(nest, loop):
-        _accumulate(nest, loop, plain)
+        with nest.calling(Call("accumulate", [("", "loop", loop.name)])):
+            _accumulate(nest, loop, plain)
         nest.body = eliminate_dead_code(nest.body, {param.var for param in nest.params})
 
 

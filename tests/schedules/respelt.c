@@ -113,8 +113,8 @@ static void in_complex(ARRAYS) {
 }
 
 int main(int argc, char **argv) {
-  void (*const jobs[])(ARRAYS) = {skipping,  masked,      shortest, scaled_rows, gathered, four_terms,
-                                  four_sums, local_tiles, running,  bordered,    longest,  in_complex};
+  void (*const jobs[])(ARRAYS) = {skipping, masked, scaled_rows, gathered, four_terms, four_sums,
+                                  local_tiles, running, bordered, shortest, longest, in_complex};
   const int n = atoi(argv[1]), count = n * n, last = argc > 3 ? atoi(argv[3]) : 11;
   double *a = malloc(sizeof *a * count), *b = malloc(sizeof *b * count), *c = malloc(sizeof *c * count);
   int *p = malloc(sizeof *p * n);

@@ -25,8 +25,9 @@ def for_cuda(kernel):
 
 
 def test_each_keeps_its_zeros_infinities_and_nans(backend, tmp_path):
-    jobs = (1, 2) if backend == "opencl" else ()  # PoCL takes seconds to compile each
-    support.check_against_cc(RESPELT, tmp_path, backend, 173, *jobs, tolerance=0)
+    # Only work groups treat the last three specially, and PoCL takes seconds to compile each.
+    arguments = {"cpu": (173, 0, 8), "opencl": (70, 9, 11), "cuda": (173,)}[backend]
+    support.check_against_cc(RESPELT, tmp_path, backend, *arguments, tolerance=0)
 
 
 @pytest.mark.parametrize(

@@ -124,11 +124,23 @@ def _deserves_groups(nest: Nest, names: list[str], inner: list[ir.Loop]) -> bool
         return False
     if not any(_is_at_least(nest, _chain(loop), _WARP // 2, otherwise=True) for loop in inner):
         return False
+    if _is_mostly_in_order(nest, outer[-1], inner) and _is_at_least(nest, outer, _MANY_ROWS, otherwise=False):
+        return False
     by_outer = min(cost.scatter(nest, loop, body) for loop in outer)
     by_inner = sum(min(cost.scatter(nest, each, (loop,)) for each in _chain(loop)) for loop in inner)
     if arrays or by_inner < by_outer:
         return True
     return not _is_at_least(nest, outer, _MANY_ROWS, otherwise=True)
+
+
+def _is_mostly_in_order(nest: Nest, outer: ir.Loop, inner: list[ir.Loop]) -> bool:
+    """Whether the loops that a group would run on one item hold far more work than those that it shares."""
+    known = cost.inside(outer, cost.midpoints(nest.body, outer))
+    loops = [stmt for stmt in outer.body if isinstance(stmt, ir.Loop) and cost.trips(stmt, known) is not None]
+    alone = tuple(loop for loop in loops if not any(each in inner for each in walk.loops([loop])))
+    return bool(alone) and nest.launch.prefers(
+        formula.less(3 * cost.work(outer.body, known), 4 * cost.work(alone, known))
+    )
 
 
 def _group_per_iteration(nest: Nest, names: list[str], inner: list[str]) -> None:

@@ -38,16 +38,16 @@ static void hashed(int n, const float *in, float *out) {
 
 static void median(int n, const unsigned char *in, unsigned char *out) {
 #pragma nomp for name("median")
-  for (int i = 0; i < n - 10; i++) {
-    unsigned char p[11];
-    for (int k = 0; k < 11; k++) p[k] = in[i + k];
-    for (int k = 0; k < 6; k++)
-      for (int m = k + 1; m < 11; m++)
+  for (int i = 0; i < n - 16; i++) {
+    unsigned char p[17];
+    for (int k = 0; k < 17; k++) p[k] = in[i + k];
+    for (int k = 0; k < 9; k++)
+      for (int m = k + 1; m < 17; m++)
         if (p[m] < p[k]) {
           const unsigned char held = p[k];
           p[k] = p[m], p[m] = held;
         }
-    out[i] = p[5];
+    out[i] = p[8];
   }
 }
 

@@ -62,6 +62,12 @@ def test_a_hash_is_left_as_it_is(kernels):
     assert "unwrap" not in {call.name for call in nest_of(kernels["hashed"]).calls}
 
 
+def test_a_gpu_gives_each_sort_an_item_and_not_a_group(kernels):
+    launch = imagined_launch(kernels["median"], "cuda", {"n": 1 << 20}, Settings())
+    nest = pipeline.compile_variant(kernels["median"], launch).nest
+    assert all(loop.name.startswith("i_") for loop in walk.loops(nest.body) if loop.axis)
+
+
 def test_a_sort_swaps_without_a_branch(kernels):
     rows = lanes(nest_of(kernels["median"]))
     swaps = [row for row in rows if any(isinstance(part, ir.Select) for part in walk.expressions(row.body))]

@@ -6,7 +6,7 @@
 
 A term that was skipped now adds a zero, or a NaN if its other factor is not finite. A NaN stays to the end.
 A zero changes only a sum of -0, and without fused rounding a sum is -0 only if it has been so from the start.
-So any result but NaN and zero is right, and a zero is +0 unless the sum started as -0.
+So any result but NaN and zero is right, and a zero is +0 as soon as the sum is anything but -0.
 """
 
 from __future__ import annotations
@@ -167,8 +167,7 @@ def _speculated(nest: Nest, band: Band, body: ir.Block) -> ir.Block | None:
         else total
     )
     is_nan = ir.Call(ir.INT, "isnan", (real,))
-    doubt, again = arithmetic.select(is_nan, _NAN, _RIGHT), nest.fallback(loop)
-    is_right = arithmetic.negated(is_nan)
+    doubt, is_right = arithmetic.select(is_nan, _NAN, _RIGHT), arithmetic.negated(is_nan)
     if tests:
         zero = arithmetic.make_constant(arithmetic.scalar(total), 0)
         is_zero = arithmetic.binary("==", total, zero)
@@ -177,8 +176,14 @@ def _speculated(nest: Nest, band: Band, body: ir.Block) -> ir.Block | None:
             arithmetic.conjunction([is_right, arithmetic.negated(is_zero)]),
         )
         is_negative_zero = arithmetic.conjunction([is_zero, ir.Call(ir.INT, "signbit", (total,))])
-        is_open = arithmetic.binary("||", arithmetic.binary("==", verdict, _NAN), is_negative_zero)
-        again = (ir.If(is_open, again, (ir.Assign(total, zero),)),)
+        is_plus_zero = arithmetic.conjunction(
+            [arithmetic.binary("==", verdict, _ZERO), arithmetic.negated(is_negative_zero)]
+        )
+        label = nest.names.name("settled")
+        leave = ir.If(is_plus_zero, (ir.Assign(total, zero), ir.Exit(label)))
+        again: ir.Block = (ir.Labeled(label, nest.fallback(replace(loop, body=(leave, *loop.body)))),)
+    else:
+        again = nest.fallback(loop)
     summed = _around(loops, (replace(update, value=value),))
     quick = (*before, summed, ir.Assign(verdict, doubt), ir.If(is_right, after))
     settled = (*before, *again, *after)

@@ -7,13 +7,16 @@ from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
 from nomp.kernels.ir import build, formula, walk
-from nomp.kernels.ir.formula import Input
+from nomp.kernels.ir.formula import Formula, Input
+
+_WITH_HOLES = 3  # as the value of `mapped`
 
 
 def clampable_arrays(nest: Nest, labels: set[str]) -> list[ir.Var]:
     """Those of these names that have a mapping in this launch, or are scratch."""
     named = (each.var for each in nest.params if str(each.var) in labels and each.residence == "mapped")
-    mapped = [var for var in named if nest.launch.branch_on(formula.less(*_mapping(var)))]
+    tests = {var: formula.every([formula.less(*_mapping(var)), _has_no_holes(nest, var)]) for var in named}
+    mapped = [var for var, test in tests.items() if nest.launch.branch_on(test)]
     return mapped + [
         var for var in walk.declared(nest.body) if var.name in nest.scratch and str(var) in labels
     ]
@@ -54,7 +57,12 @@ def holds_elements(nest: Nest, array: ir.Var, indices: list[IndexPoly]) -> bool:
         formula.every([formula.at_most(start, first), formula.at_most(first + size, end)])
         for first in ((each or 0) * size for each in values)
     )
-    return nest.launch.proves(formula.every(tests))
+    return nest.launch.proves(formula.every([*tests, _has_no_holes(nest, array)]))
+
+
+def _has_no_holes(nest: Nest, array: ir.Var) -> Formula:
+    """On a CPU, the mapping of an array that nobody mapped is just a bound on its subscripts."""
+    return 1 if nest.features.has_work_groups else formula.less(Input("mapped", array.name), _WITH_HOLES)
 
 
 def _mapping(array: ir.Var) -> tuple[Input, Input]:

@@ -162,6 +162,13 @@ struct range named_object_at(uintptr_t address) {
   return is_gap ? (struct range){0, 0} : object;
 }
 
+bool is_unbroken(struct range range) {
+  if (covers(program, range) || covers(live_stack(), range) || covers(heap_block_at(range.start), range))
+    return true;
+  uintptr_t first = range.start & -(uintptr_t)sysconf(_SC_PAGESIZE);
+  return may_read(range) && !msync((void *)first, range.end - first, MS_ASYNC);
+}
+
 static struct range pages_around(uintptr_t address) {
   FILE *table = may_read(range_from(address, 0, 1)) ? fopen("/proc/self/maps", "re") : NULL;
   struct range range = {0, 0};

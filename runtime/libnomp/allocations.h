@@ -25,6 +25,10 @@ struct range object_at(uintptr_t address);
 /* The same, but empty where a file has no symbol for the variable. */
 struct range named_object_at(uintptr_t address);
 
+/* Whether the host has memory for all of it. Unlike `host_has` it takes no longer for a long range, but may miss a
+   guard page in the middle. */
+bool is_unbroken(struct range range);
+
 /* Readable memory that covers all that C lets the pointer reach: its object if that is known, or else its
    thread's stack or its run of pages. It is empty if the host has no memory there. */
 struct range allocation_around(uintptr_t pointer);

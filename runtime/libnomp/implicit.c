@@ -41,14 +41,17 @@ static bool plan_map(const struct kernel *kernel, struct implicit_map *map, size
   mappings_drop_expired(possible);
   mappings_drop_expired(whole);
   if (is_mapped(pointer) || mapping_holding(possible) || mapping_overlapping(certain) ||
-      mapping_overlapping(whole))
-    return *touches_mapped = true;
+      mapping_overlapping(whole)) {
+    *touches_mapped = !is_only_kept(is_empty(certain) ? possible : certain);
+    return true;
+  }
   if (parameter->residence != MAPPED || !pointer || (derived && is_empty(possible)))
     return true;
   map->range = possible;
   map->is_exact = declared || (certain.start == possible.start && certain.end == possible.end);
+  bool is_left_alone = backend->on_host && !settings.check; /* the checks read all of a range */
   return !is_empty(possible) && !mapping_overlapping(possible) &&
-         (backend->on_host || (map->is_exact ? may_read(possible) : host_has(possible)));
+         (is_left_alone || (map->is_exact ? may_read(possible) : host_has(possible)));
 }
 
 static void keep_clear_of(struct implicit_map *map, uintptr_t inside, struct range other) {

@@ -228,6 +228,11 @@ int lend_to_launch(struct copy *copy, uintptr_t pointer) {
   return 0;
 }
 
+bool is_only_kept(struct range range) {
+  const struct copy *copy = copy_overlapping(range);
+  return copy && copy->in_launch && covers(copy->host, range);
+}
+
 int make_room(void) { return kept_count > MOST_COPIES ? settle(ALL_MEMORY, true, false) : 0; }
 
 void take_back_from_launch(void) {

@@ -5,6 +5,8 @@
 
 /* Call `run` with the launch's unmapped arrays on the device, and leave them there if the thread is watched. */
 int with_kept_arrays(const struct directive_launch *launch, int (*run)(const struct directive_launch *));
+/* Whether the launch finds these bytes in a kept copy, and so in no mapping of the program's. */
+bool is_only_kept(struct range range);
 /* Make the host's copy of these bytes current. With `writes`, the host is about to change them. */
 int kept_touch(struct range range, bool writes);
 /* Bring back, and stop keeping, the arrays that overlap these bytes. */

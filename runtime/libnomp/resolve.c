@@ -1,6 +1,7 @@
 /* Bind a launch's arguments: read its scalars, and find the mapping behind each pointer. */
 #include <inttypes.h>
 
+#include "allocations.h"
 #include "profile.h"
 #include "rows.h"
 #include "settings.h"
@@ -212,6 +213,14 @@ struct reach reach_of(const struct kernel *kernel, size_t k, const struct use *u
   return (struct reach){range, range_in(kernel, k, use->certain), pointer, element, use->part_count, use->parts};
 }
 
+/* The `mapped` input of an array that is used where it lies. Its range is only a bound, and beyond the array there
+   may be no memory. A kernel must then load nothing that the program would not. */
+static int64_t in_place_kind(struct range range, struct range certain) {
+  enum { WHOLE = 2, WITH_HOLES = 3 };
+  struct range pages = {certain.start & -(uintptr_t)SMALLEST_PAGE, ((certain.end - 1) | (SMALLEST_PAGE - 1)) + 1};
+  return (!is_empty(certain) && covers(pages, range)) || is_unbroken(range) ? WHOLE : WITH_HOLES;
+}
+
 static int resolve(struct kernel *kernel, size_t k) {
   const struct parameter *parameter = &kernel->signature.parameters[k];
   struct binding *binding = &kernel->bindings[k];
@@ -226,7 +235,7 @@ static int resolve(struct kernel *kernel, size_t k) {
   const struct mapping *mapping = binding->mapping;
   int64_t *inputs = inputs_of(kernel, k);
   inputs[ADDRESS] = (int64_t)(pointer + (mapping ? mapping->shift : 0));
-  inputs[IS_MAPPED] = mapping ? 1 + mapping->is_in_place : 0;
+  inputs[IS_MAPPED] = mapping && mapping->is_in_place ? in_place_kind(mapping->host, certain) : !!mapping;
   inputs[MAPPING_START] = mapping ? (int64_t)(mapping->host.start - pointer) : 0;
   inputs[MAPPING_END] = mapping ? (int64_t)(mapping->host.end - pointer) : 0;
   binding->place = mapping ? place_of(mapping, pointer) : (struct place){0};
@@ -315,7 +324,7 @@ static bool resolve_in_place(struct kernel *kernel, size_t k, size_t declared, s
     return false;
   int64_t *inputs = inputs_of(kernel, k);
   inputs[ADDRESS] = (int64_t)pointer;
-  inputs[IS_MAPPED] = 2;
+  inputs[IS_MAPPED] = in_place_kind(*range, declared ? *range : certain);
   inputs[MAPPING_START] = (int64_t)(range->start - pointer);
   inputs[MAPPING_END] = (int64_t)(range->end - pointer);
   binding->mapping = NULL;

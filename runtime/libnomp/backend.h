@@ -116,8 +116,7 @@ struct staging {
   int (*start)(int slot, char *chunk, struct place place, size_t size, bool to_device);
   int (*finish)(int slot); /* does nothing for an idle slot */
 };
-enum { STAGING_CHUNK = 2 << 20, STAGING_SLOTS = 24 };
-bool is_worth_staging(size_t size, bool to_device);
+enum { STAGING_CHUNK = 2 << 20, STAGING_SLOTS = 24, STAGING_THRESHOLD = 16 << 20 };
 int staged_transfer(const struct staging *staging, char *host, struct place place, size_t size,
                     bool to_device);
 

@@ -252,11 +252,9 @@ static int finish_chunk(int slot) {
 }
 
 /* If memory cannot be pinned, the driver's slower copy still works. */
-static bool stages(size_t size, bool to_device) {
-  if (!is_worth_staging(size, to_device))
-    return false;
-  if (cuda.staging.pinned)
-    return true;
+static bool stages(size_t size) {
+  if (size < STAGING_THRESHOLD || cuda.staging.pinned)
+    return size >= STAGING_THRESHOLD;
   for (size_t k = 0; k < STAGING_SLOTS; k++)
     if (!cuda.chunk_copied[k] && driver.cuEventCreate(&cuda.chunk_copied[k], CU_EVENT_DISABLE_TIMING))
       return false;
@@ -270,7 +268,7 @@ static bool stages(size_t size, bool to_device) {
 static int cuda_write(struct place to, const void *from, size_t size, bool wait) {
   TRY(require_intact(to));
   ENTER();
-  if (stages(size, true))
+  if (stages(size))
     return check(staged_transfer(&cuda.staging, (char *)from, to, size, true), "a copy to the device");
   CALL(cuMemcpyHtoDAsync_v2, address(to), from, size, cuda.stream);
   if (wait)
@@ -281,7 +279,7 @@ static int cuda_write(struct place to, const void *from, size_t size, bool wait)
 static int cuda_read(void *to, struct place from, size_t size) {
   TRY(require_intact(from));
   ENTER();
-  if (stages(size, false))
+  if (stages(size))
     return check(staged_transfer(&cuda.staging, to, from, size, false), "a copy from the device");
   CALL(cuMemcpyDtoHAsync_v2, to, address(from), size, cuda.stream);
   CALL(cuStreamSynchronize, cuda.stream);

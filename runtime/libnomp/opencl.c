@@ -177,8 +177,8 @@ static int finish_chunk(int slot) {
 }
 
 /* GPU drivers pin a mapped buffer that they allocated on the host. Without one, their own copy works. */
-static bool stages(size_t size, bool to_device) {
-  if (strcmp(device.type, "gpu") || !is_worth_staging(size, to_device))
+static bool stages(size_t size) {
+  if (size < STAGING_THRESHOLD || strcmp(device.type, "gpu"))
     return false;
   size_t bytes = (size_t)STAGING_SLOTS * STAGING_CHUNK;
   if (!opencl.pinned_buffer && (opencl.pinned_buffer = driver.clCreateBuffer(
@@ -191,14 +191,14 @@ static bool stages(size_t size, bool to_device) {
 }
 
 static int opencl_write(struct place to, const void *from, size_t size, bool wait) {
-  if (stages(size, true))
+  if (stages(size))
     return check(staged_transfer(&opencl.staging, (char *)from, to, size, true), "a copy to the device");
   CALL(clEnqueueWriteBuffer, opencl.queue, to.buffer, wait, (size_t)to.offset, size, from, 0, NULL, NULL);
   return 0;
 }
 
 static int opencl_read(void *to, struct place from, size_t size) {
-  if (stages(size, false))
+  if (stages(size))
     return check(staged_transfer(&opencl.staging, to, from, size, false), "a copy from the device");
   CALL(clEnqueueReadBuffer, opencl.queue, from.buffer, true, (size_t)from.offset, size, to, 0, NULL, NULL);
   return 0;

@@ -3,23 +3,11 @@
 #include "backend.h"
 #include "settings.h"
 
-/* The least sizes at which an H200's driver was slower. Small ones must add up before memory is pinned. */
-enum { LEAST_UPLOAD = 6 << 20, LEAST_DOWNLOAD = 1 << 20, WORTH_PINNING = 64 << 20, ALWAYS = 16 << 20 };
-enum { BYTES_PER_LANE = 2 << 20, PAGE = 4096 };
-
-bool is_worth_staging(size_t size, bool to_device) {
-  static size_t moved;
-  if (size < (to_device ? LEAST_UPLOAD : LEAST_DOWNLOAD))
-    return false;
-  moved = size >= ALWAYS ? WORTH_PINNING : MIN(moved + size, WORTH_PINNING);
-  return moved == WORTH_PINNING;
-}
-
 struct transfer {
   const struct staging *staging;
   char *host;
   struct place place;
-  size_t size, piece; /* a piece is what a chunk takes at a time */
+  size_t size;
   bool to_device;
 };
 
@@ -27,7 +15,7 @@ static char *chunk(const struct transfer *job, int slot) {
   return job->staging->pinned + (size_t)slot * STAGING_CHUNK;
 }
 
-static size_t length(const struct transfer *job, size_t at) { return MIN(job->size - at, job->piece); }
+static size_t length(const struct transfer *job, size_t at) { return MIN(job->size - at, STAGING_CHUNK); }
 
 static int start(const struct transfer *job, int slot, size_t at) {
   struct place place = {job->place.buffer, job->place.offset + (int64_t)at};
@@ -36,7 +24,7 @@ static int start(const struct transfer *job, int slot, size_t at) {
 
 static int run_lane(void *argument, int lane, int lanes) {
   const struct transfer *job = argument;
-  size_t at = (size_t)lane * job->piece, stride = (size_t)lanes * job->piece;
+  size_t at = (size_t)lane * STAGING_CHUNK, stride = (size_t)lanes * STAGING_CHUNK;
   int slot = 2 * lane;
   if (!job->to_device && at < job->size)
     TRY(start(job, slot, at));
@@ -58,7 +46,7 @@ static int run_lane(void *argument, int lane, int lanes) {
 
 int staged_transfer(const struct staging *staging, char *host, struct place place, size_t size,
                     bool to_device) {
-  size_t lanes = MAX(MIN(MIN(size / BYTES_PER_LANE, (size_t)settings.threads), STAGING_SLOTS / 2), 1);
-  size_t piece = MIN((size / (2 * lanes) / PAGE + 1) * PAGE, STAGING_CHUNK);
-  return in_parallel((int)lanes, run_lane, &(struct transfer){staging, host, place, size, piece, to_device});
+  struct transfer job = {staging, host, place, size, to_device};
+  size_t lanes = MIN(MIN(size / (2 * STAGING_CHUNK), (size_t)settings.threads), STAGING_SLOTS / 2);
+  return in_parallel((int)MAX(lanes, 1), run_lane, &job);
 }

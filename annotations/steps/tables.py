@@ -105,8 +105,7 @@ class _Tables:
 
     def _written_out(self, loop: ir.Loop) -> ir.Block:
         positions = range(build.constant(loop.start) or 0, build.constant(loop.stop) or 0)
-        copies = (walk.substitute(loop.body, {loop.counter: build.index(at)}) for at in positions)
-        return tuple(stmt for copy in copies for stmt in fold_block(self.nest.names.copy(copy)))
+        return tuple(stmt for trip in self.nest.names.trips(loop, positions) for stmt in fold_block(trip))
 
 
 def _trips(stmt: ir.Stmt) -> float:

@@ -14,11 +14,10 @@ from dataclasses import replace
 from functools import partial
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.boundaries import boundary_tests, gap_of, index_tests, is_same_at_zero, outcome
+from nomp.annotations.steps.boundaries import Interior, boundary_tests, gap_of, is_same_at_zero, outcome
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import arithmetic, build, formula, walk
-from nomp.kernels.ir.fold import fold_block, folded
 from nomp.kernels.ir.formula import Formula
 
 _WIDEST_EDGE = 16
@@ -51,17 +50,13 @@ def peel_edges(nest: Nest) -> None:
 
 def peeled(nest: Nest, grid: Sequence[Dimension], row: ir.Loop) -> ir.Block:
     """`row` is the innermost loop, with any bounds."""
-    outcomes: dict[ir.Expr, ir.Expr] = {}
+    interior = Interior(row.body)
     inside: list[ir.Expr] = []
     first, beyond, peek = row.start, row.stop, nest.launch.peek
 
-    def resolved(expr: ir.Expr) -> ir.Expr:
-        return outcomes[expr] if expr in outcomes else folded(walk.with_operands(expr, resolved))
-
     for loop, start, stop in grid:
         lows, highs = [start], [stop]
-        for written in reversed(list(index_tests(row.body))):  # inner tests first, so a clamp resolves whole
-            test = replace(written, left=resolved(written.left), right=resolved(written.right))
+        for written, test in interior.tests():
             slope, rest = gap_of(test).linear_in(linear.counter(loop)) or (None, None)
             sign = slope.constant if slope else None
             if rest is None or sign not in (1, -1):
@@ -75,20 +70,20 @@ def peeled(nest: Nest, grid: Sequence[Dimension], row: ir.Loop) -> ir.Block:
             side = sign if is_low else -sign
             margin = 0 if is_same_at_zero(test.op, side) else 1
             (lows if is_low else highs).append(flip + margin if is_low else flip + 1 - margin)
-            outcomes[written] = outcome(test, side)
+            interior.outcomes[written] = outcome(test, side)
         low, high = linear.computed(formula.maximum(*lows)), linear.computed(formula.minimum(*highs))
         if loop.counter == row.counter:
             first, beyond = build.binary("max", first, low), build.binary("min", beyond, high)
         elif len(lows) + len(highs) > 2:
             inside += [build.binary("<=", low, loop.counter), build.binary("<", loop.counter, high)]
-    if not outcomes:
+    if not interior.outcomes:
         return (row,)
 
     # A row on an edge is all in the first loop.
     names, first = nest.names, build.binary("min", first, row.stop)
     first = arithmetic.select(arithmetic.conjunction(inside), first, row.stop) if inside else first
     ends = names.var("first"), names.var("beyond")
-    middle = fold_block(walk.transform(row.body, lambda stmt: [walk.with_expressions(stmt, resolved)]))
+    middle = interior.code()
     edge = replace(row, parallel=False, style="")
     return (
         ir.Declare(ends[0], first),

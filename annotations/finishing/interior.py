@@ -14,14 +14,13 @@ from dataclasses import replace
 
 from nomp.annotations.finishing.edges import is_row_with_edges
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.boundaries import can_peel, gap_of, index_tests, is_same_at_zero, outcome
+from nomp.annotations.steps.boundaries import Interior, can_peel, gap_of, is_same_at_zero, outcome
 from nomp.annotations.steps.hardware import is_local
 from nomp.annotations.steps.vectors import rolled_loops
 from nomp.kernels import ir, typical
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly, Ranges, Subexpression
 from nomp.kernels.ir import arithmetic, build, formula, walk
-from nomp.kernels.ir.fold import fold_block, folded
 from nomp.kernels.ir.speculation import is_harmless, may_trap
 
 _MOST_TESTS = 24
@@ -128,21 +127,17 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
     passing = {test for guard in guards for test in arithmetic.conjuncts(guard.condition)}
     around_loops = (guard for guard in guards if not all(map(is_local, rolled_loops(guard.then))))
     cheap = {guard.condition for guard in around_loops if on_gpu}
-    outcomes: dict[ir.Expr, ir.Expr] = {}
+    interior = Interior(body)
     needs: dict[IndexPoly, int] = {}
     alternatives: list[ir.Expr] = []
 
-    def resolved(expr: ir.Expr) -> ir.Expr:
-        return outcomes[expr] if expr in outcomes else folded(walk.with_operands(expr, resolved))
-
-    for written in reversed(list(index_tests(body))):  # inner tests first, so that a clamp resolves whole
-        test = replace(written, left=resolved(written.left), right=resolved(written.right))
+    for written, test in interior.tests():
         gap = gap_of(test)
         # On a GPU a group that takes the slow copy holds up the launch, so cheap tests stay in both.
         if (on_gpu and test.op in ("min", "max")) or written in cheap:
             continue
         if not on_gpu and (apart := _apart(test, ranges, inner)):
-            outcomes[written] = outcome(test, 1)
+            interior.outcomes[written] = outcome(test, 1)
             alternatives.append(apart)
             continue
         usual = {"<": -1, ">": 1}[test.op[0]] if written in passing else _typical(gap, middle)
@@ -156,12 +151,11 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
         offset = least.terms.get((), 0)
         if least.constant is None:
             needs[least - offset] = min(needs.get(least - offset, offset), offset)
-        outcomes[written] = outcome(test, sign)
+        interior.outcomes[written] = outcome(test, sign)
     tests = [build.binary(">=", linear.rebuild(poly + offset), 0) for poly, offset in needs.items()]
     if not 0 < len(tests := [*tests, *dict.fromkeys(alternatives)]) <= _MOST_TESTS:
         return None
-    condition = arithmetic.conjunction(tests)
-    return condition, fold_block(walk.transform(body, lambda stmt: [walk.with_expressions(stmt, resolved)]))
+    return arithmetic.conjunction(tests), interior.code()
 
 
 def _apart(test: ir.Binary, ranges: Ranges, inner: set[ir.Var]) -> ir.Expr | None:

@@ -3,12 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
 from nomp.kernels.ir import walk
 from nomp.kernels.ir.arithmetic import COMPARISONS
+from nomp.kernels.ir.fold import fold_block, folded
+
+
+class Interior:
+    """A block as it runs away from the edges, given the `outcomes` of its tests there."""
+
+    def __init__(self, block: ir.Block) -> None:
+        self._block = block
+        self.outcomes: dict[ir.Expr, ir.Expr] = {}
+
+    def tests(self) -> Iterator[tuple[ir.Binary, ir.Binary]]:
+        """Each as written, and with the outcomes so far. Inner ones come first, so a clamp resolves whole."""
+        for test in reversed(list(index_tests(self._block))):
+            yield test, replace(test, left=self._resolved(test.left), right=self._resolved(test.right))
+
+    def code(self) -> ir.Block:
+        resolved = walk.transform(self._block, lambda stmt: [walk.with_expressions(stmt, self._resolved)])
+        return fold_block(resolved)
+
+    def _resolved(self, expr: ir.Expr) -> ir.Expr:
+        if expr in self.outcomes:
+            return self.outcomes[expr]
+        return folded(walk.with_operands(expr, self._resolved))
 
 
 def index_tests(block: ir.Block) -> Iterator[ir.Binary]:

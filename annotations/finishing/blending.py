@@ -25,6 +25,8 @@ _MASKED_BYTES = 4
 
 
 def blend_branches(nest: Nest) -> None:
+    if nest.features.has_work_groups or nest.kernel.has_rows:
+        return
     changing = nest.changing()
 
     def blended(loop: ir.Loop) -> ir.Block:
@@ -35,8 +37,7 @@ def blend_branches(nest: Nest) -> None:
         loads = (ir.Declare(var, ref) for ref, var in shared.items())
         return *loads, replace(loop, body=_Blender(nest, loop).block(loop.body))
 
-    if not nest.kernel.has_rows:
-        nest.update(blended)
+    nest.update(blended)
 
 
 def _shared_loads(nest: Nest, loop: ir.Loop, changing: set[ir.Var]) -> list[ir.Ref]:

@@ -160,8 +160,10 @@ def _interior(body: ir.Block, middle: Point, on_gpu: bool) -> tuple[ir.Expr, ir.
 
 def _apart(test: ir.Binary, ranges: Ranges, inner: set[ir.Var]) -> ir.Expr | None:
     """For a test such as `j != i`, whether the tile lies on either side of that diagonal."""
+    if test.op not in ("==", "!="):
+        return None
     least, most = (linear.extreme(gap_of(test), ranges, upper=upper) for upper in (False, True))
-    if test.op not in ("==", "!=") or least is None or most is None or least == most:
+    if least is None or most is None or least == most:
         return None
     counters, ends = linear.variables(least), [linear.rebuild(least), linear.rebuild(most)]
     if len(counters) < 2 or counters & inner or not is_harmless(*ends):

@@ -290,7 +290,12 @@ class Nest:
             yield
         finally:
             self._is_in_call = outer
-        self.calls += [] if outer else [call]
+        self.note(call)
+
+    def note(self, call: Call) -> None:
+        """As `calling`, for a step that is worth noting only once it has changed something."""
+        if not self._is_in_call:
+            self.calls.append(call)
 
     @contextmanager
     def blaming_recipes(self) -> Iterator[None]:

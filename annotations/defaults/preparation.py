@@ -70,13 +70,13 @@ def prepare(nest: Nest) -> None:
 
 def _look_up_tables(nest: Nest) -> None:
     if look_up(nest):
-        nest.calls.append(Call("look_up", []))
+        nest.note(Call("look_up", []))
         nest.decisions.append("the values of constant tables are compiled in")
 
 
 def _unwrap_indices(nest: Nest) -> None:
     if not nest.time_tiles and unwrap(nest):
-        nest.calls.append(Call("unwrap", []))
+        nest.note(Call("unwrap", []))
         nest.decisions.append("indices that wrap round or are clamped become tests for the edges")
 
 
@@ -131,7 +131,7 @@ def _respell_products(nest: Nest, name: str, respell: Callable[[Nest, ir.Loop], 
         if not is_launch or loop.counter in nest.time_tiles or not classes.is_product(nest, loop, known):
             continue
         if respell(nest, nest.current(loop)):
-            nest.calls.append(Call(name, [("", "loop", loop.name)]))
+            nest.note(Call(name, [("", "loop", loop.name)]))
             nest.as_normalised = nest.body
             nest.decisions.append(f"the product in loop `{loop.name}` {outcome}")
 
@@ -140,7 +140,7 @@ def _hoist_shared_values(nest: Nest) -> None:
     for loop in [stmt for stmt in nest.body if isinstance(stmt, ir.Loop)]:
         is_placed = any(each.axis or each.style for each in walk.loops([loop]))
         if not is_placed and hoist(nest, nest.current(loop), _WORTH_A_VARIANT):
-            nest.calls.append(Call("hoist", [("", "loop", loop.name)]))
+            nest.note(Call("hoist", [("", "loop", loop.name)]))
             nest.as_normalised = nest.body
             nest.decisions.append(f"what the iterations of loop `{loop.name}` share is worked out once")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from nomp.annotations.defaults import classes, cost
 from nomp.annotations.defaults.time_tiles import time_plans
@@ -13,7 +14,7 @@ from nomp.annotations.steps.chunking import chunkable, cut_into_chunks
 from nomp.annotations.steps.definition import Call
 from nomp.annotations.steps.hoisting import hoist
 from nomp.annotations.steps.normal_form import name_apart, normalize
-from nomp.annotations.steps.preloading import preload_step, preloadable
+from nomp.annotations.steps.preloading import preload_if_any
 from nomp.annotations.steps.rolling import roll
 from nomp.annotations.steps.skipping import unskip
 from nomp.annotations.steps.steering import is_steerable, steer_step
@@ -21,7 +22,7 @@ from nomp.annotations.steps.sums import accumulations, flags, is_faithful, reduc
 from nomp.annotations.steps.tables import look_up
 from nomp.annotations.steps.tiling import specialize_step
 from nomp.annotations.steps.vectors import is_small
-from nomp.annotations.steps.windows import slid, slide_step
+from nomp.annotations.steps.windows import slide_window
 from nomp.annotations.steps.wrapping import unwrap
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -166,8 +167,7 @@ def _slide_windows(nest: Nest) -> None:
         *around, loop = walk.loops_around(nest.body, counter)
         moving = [each for each in around if each.counter in walk.variables(loop.start)]
         is_shared = not loop.parallel and moving and all(each.parallel for each in moving)
-        if is_shared and len(nest.loops(loop.name)) == 1 and slid(nest, loop):
-            slide_step(nest, loop.name)
+        if is_shared and len(nest.loops(loop.name)) == 1 and slide_window(nest, loop):
             nest.as_normalised = nest.body = nest.canonical(nest.body)
 
 
@@ -240,11 +240,12 @@ def preload_elements(nest: Nest, name: str) -> None:
             continue
         branches = tuple(stmt for stmt in loop.body if isinstance(stmt, ir.If))
         guarded = {ref for stmt in branches for ref in walk.references(stmt.then)}
-        if any(ref in guarded or _is_strided(ref, outer) for ref in preloadable(nest, loop)):
-            preload_step(nest, loop.name)
+        preload_if_any(nest, loop, partial(_is_guarded_or_strided, guarded, outer))
 
 
-def _is_strided(ref: ir.Ref, loop: ir.Loop) -> bool:
+def _is_guarded_or_strided(guarded: set[ir.Ref], loop: ir.Loop, ref: ir.Ref) -> bool:
+    if ref in guarded:
+        return True
     move = cost.stride(ref, loop)
     return move is not None and bool(move.constant) and (bool(ref.members) or move.constant != 1)
 

@@ -8,12 +8,12 @@ that it loads there. An element moves only if some trip is sure to read it, or a
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.annotations.steps.definition import Call, Example, LoopName, step
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
 from nomp.kernels.ir import formula, walk
@@ -33,14 +33,27 @@ def preload_step(nest: Nest, loop: LoopName) -> None:
     whose test skips one trip, or that read another member of a struct that moves.
     """
     for each in nest.loops(loop):
-        if found := preloadable(nest, each):
-            owns = {ref: nest.names.var(f"{ref.var.name}_own", ref.type) for ref in found}
-            body = walk.with_loads_from(each.body, owns)
-            loads = (ir.Declare(var, ref) for ref, var in owns.items())
-            nest.body = nest.replaced(each, [*loads, replace(each, body=body)])
+        _preload(nest, each, _preloadable(nest, each))
 
 
-def preloadable(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
+def preload_if_any(nest: Nest, loop: ir.Loop, gains: Callable[[ir.Ref], bool]) -> None:
+    """As the step, if one of the elements that would move out of this loop `gains` by it."""
+    found = _preloadable(nest, loop)
+    if any(map(gains, found)):
+        with nest.calling(Call("preload", [("", "loop", loop.name)])):
+            for each in nest.loops(loop.name):
+                _preload(nest, each, found if each == loop else _preloadable(nest, each))
+
+
+def _preload(nest: Nest, loop: ir.Loop, elements: list[ir.Ref]) -> None:
+    if elements:
+        owns = {ref: nest.names.var(f"{ref.var.name}_own", ref.type) for ref in elements}
+        body = walk.with_loads_from(loop.body, owns)
+        loads = (ir.Declare(var, ref) for ref, var in owns.items())
+        nest.body = nest.replaced(loop, [*loads, replace(loop, body=body)])
+
+
+def _preloadable(nest: Nest, loop: ir.Loop) -> list[ir.Ref]:
     varying = walk.declared([loop]) | nest.changing()
     trips = cost.trips(loop)
 

@@ -12,7 +12,7 @@ import itertools
 from dataclasses import replace
 
 from nomp.annotations.nest import Nest
-from nomp.annotations.steps.definition import Example, LoopName, step
+from nomp.annotations.steps.definition import Call, Example, LoopName, step
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
 from nomp.kernels.analysis import linear
@@ -35,7 +35,7 @@ def slide_step(nest: Nest, loop: LoopName) -> None:
     """
 
     def changed(each: ir.Loop) -> ir.Block:
-        if (found := slid(nest, each)) is None:
+        if (found := _slid(nest, each)) is None:
             message = f"loop `{each.name}` is not a short window that is cut off at an edge"
             raise NompError("bad-step", message, each.span, "leave this loop as it is")
         return (found,)
@@ -43,11 +43,20 @@ def slide_step(nest: Nest, loop: LoopName) -> None:
     nest.update(changed, loop)
 
 
+def slide_window(nest: Nest, loop: ir.Loop) -> bool:
+    """As the step, for the only loop of its name. Returns whether it is such a window."""
+    if (found := _slid(nest, loop)) is None:
+        return False
+    with nest.calling(Call("slide", [("", "loop", loop.name)])):
+        nest.body = nest.replaced(loop, [found])
+    return True
+
+
 def _sides(bound: ir.Expr, op: str) -> tuple[ir.Expr, ...]:
     return (bound.left, bound.right) if isinstance(bound, ir.Binary) and bound.op == op else (bound,)
 
 
-def slid(nest: Nest, loop: ir.Loop) -> ir.Loop | None:
+def _slid(nest: Nest, loop: ir.Loop) -> ir.Loop | None:
     starts, stops = _sides(loop.start, "max"), _sides(loop.stop, "min")
     if len(starts) + len(stops) == 2 or loop.axis or not is_harmless(loop.start, loop.stop):
         return None

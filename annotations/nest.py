@@ -109,6 +109,20 @@ class Nest:
         self.first_verdicts = self.verdicts
         self.body = self._derived = self.canonical(self.body)
         self.as_proved, self.as_normalised = (self.params, self.body), self.body
+        self._is_restated = False
+
+    def restate(self, body: ir.Block) -> None:
+        """Take a body that is easier to prove. If no step has run, it also stands for the one as written."""
+        is_untouched, self.body = self.body is self.as_proved[1], self.canonical(body)
+        self.prove()
+        self.as_normalised = self.body
+        if is_untouched:
+            self.as_proved, self._is_restated = (self.params, self.body), True
+
+    @property
+    def has_normal_form(self) -> bool:
+        """Whether `as_normalised` is other than the body as written."""
+        return self._is_restated or self.as_normalised is not self.as_proved[1]
 
     def prove(self) -> None:
         """Judge every loop afresh."""

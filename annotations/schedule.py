@@ -44,10 +44,9 @@ def _without_speculation(nest: Nest) -> None:
 
 def _default(nest: Nest, *, cooperative: bool) -> None:
     """Without `cooperative`, work items get nothing to share."""
-    written = nest.as_proved[1]
     preparation.prepare(nest)
     _merge_time_loops(nest)
-    if nest.as_normalised is not written:
+    if nest.has_normal_form:
         nest.record("the normal form")
     packed = launches.packed_loops(nest)
     for loop, launchable in list(cost.outermost_parallel(nest.body, {})):

@@ -26,11 +26,10 @@ def _is_freed(kernel: ir.Kernel, size: int) -> bool:
     launch = imagined(kernel, Device("cpu", "cpu", compute_units=8), sizes, Settings())
     try:
         nest = Nest(kernel, launch, Threads())
-        written = nest.body
         preparation.prepare(nest)
     except NompError:
         return False
-    if nest.floating.traps or nest.floating.tests_exceptions or nest.as_normalised is written:
+    if nest.floating.traps or nest.floating.tests_exceptions or not nest.has_normal_form:
         return False
     spread = held_back = 0
     for part in workload.parts(nest.usual_path(), cost.is_parallel):

@@ -44,11 +44,7 @@ def look_up(nest: Nest) -> bool:
     tables = _Tables(nest)
     if not tables.values or (body := fold_block(tables.block(None, nest.body), tables.value)) == nest.body:
         return False
-    is_as_written, nest.body = nest.body is nest.as_proved[1], nest.canonical(body)
-    nest.prove()
-    nest.as_normalised = nest.body
-    if is_as_written:
-        nest.as_proved = nest.params, nest.body
+    nest.restate(body)
     return True
 
 

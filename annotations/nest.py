@@ -192,6 +192,10 @@ class Nest:
         loops = (stmt for stmt in walk.statements(self.body) if isinstance(stmt, ir.Loop | ir.While))
         return list(dict.fromkeys(loop.name for loop in loops if loop.name))
 
+    def unplaced_counters(self) -> list[ir.Var]:
+        """Those of the loops that no time tile has placed."""
+        return [loop.counter for loop in walk.loops(self.body) if loop.counter not in self.time_tiles]
+
     def array_names(self) -> list[str]:
         arrays = (param.var for param in self.params if isinstance(param.var.type, ir.Array))
         return list(dict.fromkeys(map(str, arrays)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from nomp.annotations.defaults import classes, cost, cpu, gpu, launches, preparation
+from nomp.annotations.defaults import classes, cost, cpu, elements, gpu, launches, preparation
 from nomp.annotations.nest import Nest
 from nomp.annotations.steps.guards import keep_inner_loops_short
 from nomp.annotations.steps.hardware import arrange
@@ -60,7 +60,7 @@ def _default(nest: Nest, *, cooperative: bool) -> None:
         if launchable and cooperative and classes.apply_class_recipe(nest, loop.name):
             continue
         with nest.attempt():
-            preparation.preload_elements(nest, loop.name)
+            elements.preload_elements(nest, loop.name)
             if not nest.features.has_work_groups:
                 cpu.schedule_loop(nest, loop.name, launchable=launchable)
             elif launchable or cooperative:

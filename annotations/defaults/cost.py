@@ -22,6 +22,8 @@ from nomp.kernels.ir.speculation import is_harmless
 GRAIN = 24_000
 # Operations that one work group of a GPU does in the five microseconds or so that a launch takes.
 GROUP_GRAIN = 34_000
+# Operations that repay a compilation for one launch's sizes.
+WORTH_A_VARIANT = 1 << 22
 GUESSED_TRIPS = 16
 GUESSED_WHILE_TRIPS = 64
 _MATH_COST = 16

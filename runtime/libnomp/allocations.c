@@ -77,11 +77,16 @@ static void add_segment(const struct dl_phdr_info *loaded, struct range range) {
   put_in_order(segment);
 }
 
+struct range loaded_segment(const struct dl_phdr_info *module, size_t k) {
+  const ElfW(Phdr) *header = &module->dlpi_phdr[k];
+  return range_from(module->dlpi_addr + header->p_vaddr, 0, header->p_type == PT_LOAD ? (int64_t)header->p_memsz : 0);
+}
+
 static int add_segment_if_it_has(struct dl_phdr_info *loaded, size_t size, void *address) {
   (void)size;
-  for (const ElfW(Phdr) *each = loaded->dlpi_phdr; each < loaded->dlpi_phdr + loaded->dlpi_phnum; each++) {
-    struct range range = range_from(loaded->dlpi_addr + each->p_vaddr, 0, (int64_t)each->p_memsz);
-    if (each->p_type == PT_LOAD && has(range, (uintptr_t)address)) {
+  for (size_t k = 0; k < loaded->dlpi_phnum; k++) {
+    struct range range = loaded_segment(loaded, k);
+    if (has(range, (uintptr_t)address)) {
       add_segment(loaded, range);
       return true;
     }
@@ -132,9 +137,8 @@ static struct range program;
 
 static int note_program(struct dl_phdr_info *loaded, size_t size, void *unused) {
   (void)size, (void)unused;
-  for (const ElfW(Phdr) *each = loaded->dlpi_phdr; each < loaded->dlpi_phdr + loaded->dlpi_phnum; each++)
-    if (each->p_type == PT_LOAD)
-      program = hull(program, range_from(loaded->dlpi_addr + each->p_vaddr, 0, (int64_t)each->p_memsz));
+  for (size_t k = 0; k < loaded->dlpi_phnum; k++)
+    program = hull(program, loaded_segment(loaded, k));
   return true; /* the program comes first */
 }
 

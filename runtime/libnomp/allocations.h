@@ -3,6 +3,10 @@
 
 #include "mappings.h"
 
+struct dl_phdr_info;
+/* What a module's `k`th program header has loaded, or an empty range. */
+struct range loaded_segment(const struct dl_phdr_info *module, size_t k);
+
 /* The block from `malloc` or its kin that holds the byte, or an empty range. */
 struct range heap_block_at(uintptr_t address);
 

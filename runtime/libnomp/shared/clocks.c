@@ -8,6 +8,7 @@
 #include <sys/time.h>
 #include <time.h>
 
+#include "../allocations.h"
 #include "../sequences.h"
 #include "../session.h"
 
@@ -26,14 +27,9 @@ static bool may_be_timing(uintptr_t caller) {
   return false;
 }
 
-static struct range segment_of(const struct dl_phdr_info *module, size_t k) {
-  const ElfW(Phdr) *header = &module->dlpi_phdr[k];
-  return range_from(module->dlpi_addr + header->p_vaddr, 0, header->p_type == PT_LOAD ? (int64_t)header->p_memsz : 0);
-}
-
 static bool holds(const struct dl_phdr_info *module, const void *address) {
   for (size_t k = 0; k < module->dlpi_phnum; k++)
-    if (overlap(segment_of(module, k), range_from((uintptr_t)address, 0, 1)))
+    if (overlap(loaded_segment(module, k), range_from((uintptr_t)address, 0, 1)))
       return true;
   return false;
 }
@@ -47,7 +43,7 @@ static int note_module(struct dl_phdr_info *module, size_t size, void *argument)
   const struct landmarks *at = argument;
   bool counts = !*module->dlpi_name || holds(module, at->site) || holds(module, at->openmp) || holds(module, at->mpi);
   for (size_t k = 0; counts && !holds(module, at->allocator) && k < module->dlpi_phnum; k++) {
-    struct range segment = segment_of(module, k);
+    struct range segment = loaded_segment(module, k);
     if (!is_empty(segment) && !may_be_timing(segment.start)) {
       timing.segments = reallocate(timing.segments, timing.count + 1, sizeof segment);
       timing.segments[timing.count++] = segment;

@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 RUN := PATH="$(abspath $(BIN)):$$PATH"
-BUILD_INPUTS := pyproject.toml setup.py runtime/plan_format.py $(wildcard runtime/libnomp/* runtime/libnomp/*/* runtime/include/*)
+BUILD_INPUTS := pyproject.toml setup.py runtime/plan_format.py kernel/ir/mapped.py $(wildcard runtime/libnomp/* runtime/libnomp/*/* runtime/include/*)
 
 .PHONY: demo test bench lint clean
 

@@ -78,7 +78,8 @@ class BuildLibrary(build_ext):
         draft = folder / f"libnomp.so.{os.getpid()}"
         generated = Path(self.build_temp)
         generated.mkdir(parents=True, exist_ok=True)
-        (generated / "plan_format.h").write_text(runpy.run_path("runtime/plan_format.py")["c_header"]())
+        plan_format, mapped = map(runpy.run_path, ("runtime/plan_format.py", "kernel/ir/mapped.py"))
+        (generated / "plan_format.h").write_text(plan_format["c_header"](mapped))
         compiler, flags = shlex.split(os.environ.get("CC", "cc")), shlex.split(os.environ.get("CFLAGS", ""))
         compiling = [
             *compiler,

@@ -8,11 +8,11 @@ from nomp.kernels import ir
 from nomp.kernels.analysis.sizes import length
 from nomp.kernels.ir import rows
 from nomp.kernels.ir.formula import Input, InputKind
+from nomp.kernels.ir.mapped import IN_PLACE
 from nomp.kernels.launch import Device, Launch, Settings, imagined
 
 _PLACING: tuple[InputKind, ...] = ("address", "mapped", "mapping_start", "mapping_end")
 _PAGE = 4096
-IN_PLACE = 2  # as the value of `mapped`
 
 
 @dataclass(slots=True)

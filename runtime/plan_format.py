@@ -225,12 +225,13 @@ def pack(record: str, /, **values: Any) -> bytes:
     return b"".join(pieces)
 
 
-def c_header() -> str:
-    """The text of plan_format.h."""
+def c_header(mapped: Mapping[str, object]) -> str:
+    """The text of plan_format.h. `mapped` is the namespace of `nomp.kernels.ir.mapped`."""
     enums: Mapping[str, Iterable[str]] = {
         "op": OPCODES.values(),
         "launch_input": [*LAUNCH_INPUTS.values(), "LAUNCH_INPUTS"],
         "input": [*PARAMETER_INPUTS.values(), "INPUTS_PER_PARAMETER"],
+        "mapped": [f"MAPPED_{name} = {value}" for name, value in mapped.items() if name.isupper()],
         "residence": RESIDENCES.values(),
         "integer": INTEGERS.values(),
         "action": ACTIONS.values(),

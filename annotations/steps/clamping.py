@@ -8,8 +8,7 @@ from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.linear import IndexPoly
 from nomp.kernels.ir import build, formula, walk
 from nomp.kernels.ir.formula import Formula, Input
-
-_WITH_HOLES = 3  # as the value of `mapped`
+from nomp.kernels.ir.mapped import WITH_HOLES
 
 
 def clampable_arrays(nest: Nest, labels: set[str]) -> list[ir.Var]:
@@ -62,7 +61,7 @@ def holds_elements(nest: Nest, array: ir.Var, indices: list[IndexPoly]) -> bool:
 
 def _has_no_holes(nest: Nest, array: ir.Var) -> Formula:
     """On a CPU, the mapping of an array that nobody mapped is just a bound on its subscripts."""
-    return 1 if nest.features.has_work_groups else formula.less(Input("mapped", array.name), _WITH_HOLES)
+    return 1 if nest.features.has_work_groups else formula.less(Input("mapped", array.name), WITH_HOLES)
 
 
 def _mapping(array: ir.Var) -> tuple[Input, Input]:

@@ -32,7 +32,7 @@ OVERFLOW = -(2**127)
 InputKind = Literal[
     "value",  # an integer parameter, sign- or zero-extended; 64 bits are read as signed
     "address",  # the host address that an array parameter holds
-    "mapped",  # 0 for no mapping, 2 for the host's own array, 3 if that may end before its range, else 1
+    "mapped",  # what kind of mapping it resolved to, or 0 for none; see `ir.mapped`
     "mapping_start",  # the bytes that it resolved to, counted from its address; both 0 for none
     "mapping_end",
     "rows",  # what a survey found of the rows that make up the parameter; see `ir.rows`

@@ -10,10 +10,11 @@ from nomp.codegen.plan import Signature
 from nomp.kernels import ir, typical
 from nomp.kernels.ir import formula, rows, walk
 from nomp.kernels.ir.formula import Formula, Input
+from nomp.kernels.ir.mapped import IN_PLACE
 from nomp.kernels.launch import Device, Settings
 from nomp.kernels.passes.canonical import canonical
 from nomp.kernels.passes.normalise import normalise
-from nomp.runtime.guessing import IN_PLACE, Experience
+from nomp.runtime.guessing import Experience
 
 Values = dict[Input, int]
 

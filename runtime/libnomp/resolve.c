@@ -216,9 +216,8 @@ struct reach reach_of(const struct kernel *kernel, size_t k, const struct use *u
 /* The `mapped` input of an array that is used where it lies. Its range is only a bound, and beyond the array there
    may be no memory. A kernel must then load nothing that the program would not. */
 static int64_t in_place_kind(struct range range, struct range certain) {
-  enum { WHOLE = 2, WITH_HOLES = 3 };
   struct range pages = {certain.start & -(uintptr_t)SMALLEST_PAGE, ((certain.end - 1) | (SMALLEST_PAGE - 1)) + 1};
-  return (!is_empty(certain) && covers(pages, range)) || is_unbroken(range) ? WHOLE : WITH_HOLES;
+  return (!is_empty(certain) && covers(pages, range)) || is_unbroken(range) ? MAPPED_IN_PLACE : MAPPED_WITH_HOLES;
 }
 
 static int resolve(struct kernel *kernel, size_t k) {

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, run
 
+from nomp.kernels.ir import mapped
 from nomp.runtime import paths, plan_format
 
 
@@ -225,7 +226,7 @@ def test_libnomp_is_clean_under_the_sanitizers(scenario, sanitizers):
     command = ("setarch", "-R", binary) if shutil.which("setarch") else (binary,)
     if trial.returncode or run(*command, status=None).returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs -fsanitize={sanitizers}")
-    (scenario.folder / "plan_format.h").write_text(plan_format.c_header())
+    (scenario.folder / "plan_format.h").write_text(plan_format.c_header(vars(mapped)))
     options = "-D_GNU_SOURCE", '-DNOMP_BUILD=""', f"-I{paths.include_dir()}", f"-I{scenario.folder}"
     # As a shared library, since the sanitizer's `malloc` must come before libnomp's.
     library, sources = scenario.folder / "sanitized.so", (ROOT / "runtime/libnomp").glob("*.c")

@@ -14,11 +14,20 @@ from nomp.kernels.ir import walk
 def sweep_kinds(nest: Nest) -> tuple[int, int]:
     """Numbers that scheduled sweeps share if they can be fused under their annotations, and under the default
     schedule. 0 rules that out."""
-    kernel = nest.kernel
-    if not is_sweep(kernel) or nest.handwritten or nest.promises:
+    own, default = (0, 0) if nest.handwritten or nest.promises else _widest_kinds(nest.kernel)
+    return own, default if default and (not nest.kernel.annotations or _is_only_mapped(nest)) else 0
+
+
+def likely_sweep_kinds(kernel: ir.Kernel) -> tuple[int, int]:
+    """Of a normalised kernel, before its annotations have run."""
+    own, default = _widest_kinds(kernel)
+    return own, default if not kernel.annotations or len(band(kernel.body)) == 1 else 0
+
+
+def _widest_kinds(kernel: ir.Kernel) -> tuple[int, int]:
+    if not is_sweep(kernel):
         return 0, 0
-    own = 0 if kernel.has_script else _digest(manner(kernel))
-    return own, _digest(kernel.semantics) if not kernel.annotations or _is_only_mapped(nest) else 0
+    return 0 if kernel.has_script else _digest(manner(kernel)), _digest(kernel.semantics)
 
 
 def _is_only_mapped(nest: Nest) -> bool:

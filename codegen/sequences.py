@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -34,6 +36,10 @@ def compile_sequence(members: Sequence[ir.Kernel], launch: Launch, *, repeats: b
         return _fused(members, launch, repeats)
     except (_NoGain, NompError):
         return declined(formula.every(launch.guards))
+    except Exception:  # a fault in nomp need cost only the gain
+        if os.environ.get("NOMP_TRACEBACK"):
+            traceback.print_exc()
+        return declined(1)
 
 
 def declined(guard: formula.Formula) -> plan.Variant:
@@ -86,7 +92,7 @@ def _is_bound_by_launches(nest: Nest, periods: ir.Loop) -> bool:
     most = _MOST_REPLAYED_WORK if nest.features.replays_launches else cost.GROUP_GRAIN
     is_brief = formula.less(cost.work(periods.body, {}), most)
     is_frequent = formula.at_most(_FEWEST_PERIODS, cost.trips(periods) or 0)
-    return nest.features.has_work_groups and nest.launch.prefers(formula.every([is_brief, is_frequent]))
+    return nest.features.has_work_groups and nest.launch.proves(formula.every([is_brief, is_frequent]))
 
 
 def _tile_in_time(nest: Nest) -> bool:

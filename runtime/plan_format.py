@@ -37,6 +37,8 @@ def _prefixed(prefix: str, *names: str) -> dict[str, str]:
     return {name: prefix + name.upper() for name in names}
 
 
+# Of the launches that are fused.
+MOST_MEMBERS = 12
 # Each enum maps Python's names to C's, in the order of their numbers.
 OPCODES = _prefixed(
     "OP_",
@@ -232,6 +234,7 @@ def c_header(mapped: Mapping[str, object]) -> str:
         "launch_input": [*LAUNCH_INPUTS.values(), "LAUNCH_INPUTS"],
         "input": [*PARAMETER_INPUTS.values(), "INPUTS_PER_PARAMETER"],
         "mapped": [f"MAPPED_{name} = {value}" for name, value in mapped.items() if name.isupper()],
+        "limit": [f"MOST_MEMBERS = {MOST_MEMBERS}"],
         "residence": RESIDENCES.values(),
         "integer": INTEGERS.values(),
         "action": ACTIONS.values(),

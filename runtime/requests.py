@@ -153,7 +153,7 @@ def _sequence_signature(texts: tuple[str, ...], *, repeats: bool) -> plan.Signat
 
 def _sequence_reply(request: Request) -> bytes:
     """Where a sequence cannot be compiled, its variant says so, and later runs need not ask again."""
-    from nomp.codegen.sequences import compile_sequence, declined
+    from nomp.codegen.sequences import compile_sequence
 
     members = [_analysed(text, is_function=False)[0] for text in request["function"]["members"]]
     repeats = bool(request["function"]["repeats"])
@@ -164,12 +164,7 @@ def _sequence_reply(request: Request) -> bytes:
             head + stamps.entry_head([]) + encode_signature(signature, annotated=bool(members[0].annotations))
         )
     launch, began = launch_of(request, signature), time.time_ns()
-    try:
-        variant = compile_sequence(members, launch, repeats=repeats)
-    except Exception:
-        if os.environ.get("NOMP_TRACEBACK"):
-            traceback.print_exc()
-        variant = declined(1)
+    variant = compile_sequence(members, launch, repeats=repeats)
     files = stamps.stamps(launch.files, range(began, time.time_ns()))
     code, tools = toolchain.build(variant, launch.device) if variant.steps else (b"", [])
     head += stamps.entry_head([*stamps.of_compilers(tools), *files])

@@ -55,7 +55,7 @@ def _is_large(nest: Nest, loop: ir.Loop) -> bool:
         return False
     cache = _GPU_CACHE if nest.features.has_work_groups else _CPU_CACHE
     needs = (_FEWEST_TRIPS, cost.trips(loop) or 0), (cache, _bytes_swept(nest, loop))
-    return nest.launch.prefers(formula.every(formula.at_most(*each) for each in needs))
+    return nest.launch.proves(formula.every(formula.at_most(*each) for each in needs))
 
 
 def _hides_its_sweeps(nest: Nest, loop: ir.Loop) -> bool:

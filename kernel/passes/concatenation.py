@@ -132,7 +132,7 @@ def _twins(variables: list[ir.Var], kinds: tuple[InputKind, ...], launch: Launch
     twins = {}
     for var in variables:
         alike = (first for first in firsts if first.type == var.type)
-        if twin := next((first for first in alike if launch.branch_on(are_equal(first, var))), None):
+        if twin := next((first for first in alike if launch.proves(are_equal(first, var))), None):
             twins[var] = twin
         else:
             firsts.append(var)

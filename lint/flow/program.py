@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from pycparser import c_ast
 
+from nomp.frontend.directives.sites import Placed
 from nomp.frontend.parameters import Root
 from nomp.frontend.program import Program, Site
 from nomp.frontend.region import Region
@@ -33,11 +34,15 @@ MOST_STEPS = 50_000
 
 @dataclass(slots=True)
 class FileAnalysis:
-    """What all entries share. `active` names the functions that reach a pragma."""
+    """What all entries share. `active` names the functions that reach a pragma.
+
+    `sites` and `placed` are nomp's pragmas and the other dialects', by where they start.
+    """
 
     program: Program
     functions: list[Function]
-    sites: dict[int, Site]
+    sites: dict[int, Site] = field(init=False)
+    placed: dict[int, Placed] = field(init=False)
     active: set[str] = field(default_factory=set)
     followed: set[Function] = field(default_factory=set)
     ledger: Ledger = field(default_factory=Ledger)
@@ -45,10 +50,15 @@ class FileAnalysis:
     expressions: dict[tuple[str, int], Node | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.sites = {each.directive.start: each for each in self.program.sites}
+        self.placed = {each.directive.start: each for each in self.program.directives.placed}
+        self.activate({each.name for each in self.functions if each.directives})
+
+    def activate(self, fresh: set[str]) -> None:
+        """These functions reach a pragma, and so do those that name them."""
         named = {
             f.name: {each.name for each in f.nodes if isinstance(each, c_ast.ID)} for f in self.functions
         }
-        fresh = {each.name for each in self.functions if each.directives}
         while fresh:
             self.active |= fresh
             fresh = {name for name, names in named.items() if names & fresh} - self.active
@@ -72,6 +82,16 @@ class Host(Runner):
 
     def start(self) -> None:
         entry = self.frames[0].function
+        self.declare_statics(entry)
+        for parameter in entry.parameters:
+            self.frames[0].variables[id(parameter.node)] = place = self.declare(
+                parameter.node, is_parameter=True
+            )
+            self.assign(place, self.unknown(place.type), parameter.name)
+        self.prepare()
+        self.run(entry.node.body)
+
+    def declare_statics(self, entry: Function) -> None:
         for found in self._static_variables():
             node, is_const = found.node, "const" in found.node.quals
             # Only `main` starts from the initial values, and only for what this file defines.
@@ -83,13 +103,6 @@ class Host(Runner):
                 self.initialise(place, node.init)
             elif is_initial and isinstance(place.type, Arithmetic | Pointer):
                 self.assign(place, numbers.ZERO)
-        for parameter in entry.parameters:
-            self.frames[0].variables[id(parameter.node)] = place = self.declare(
-                parameter.node, is_parameter=True
-            )
-            self.assign(place, self.unknown(place.type), parameter.name)
-        self.prepare()
-        self.run(entry.node.body)
 
     def prepare(self) -> None:
         """Act on the pragmas that stand outside functions."""
@@ -211,43 +224,41 @@ class Host(Runner):
         if not to_device:
             self.clobber([block], keeps_pointers=True)
 
-    def _home(self, root: Root, node: Directive) -> Lvalue:
+    def _home(self, root: Root, node: Node) -> Lvalue:
         """Where the host keeps a parameter."""
         if root.declaration and not root.parent:
             return self.variable(root.declaration) or Lvalue(UNKNOWN_TYPE, None)
-        parsed = self.parsed(f"({root.var.label})", node.start)
+        parsed = self.parsed(f"({root.var.label})", extent(node)[0])
         self.unevaluated += 1
         place = self.place(parsed) if parsed else Lvalue(UNKNOWN_TYPE, None)
         self.unevaluated -= 1
         return place
 
-    def _scalar(self, root: Root, node: Directive) -> SampledInteger | None:
+    def _scalar(self, root: Root, node: Node) -> SampledInteger | None:
         if root.host.startswith("&(long){sizeof") and not root.declaration:
             array = root.var.label.removesuffix("_length")
-            parsed = self.parsed(f"sizeof {array} / sizeof {array}[0]", node.start)
+            parsed = self.parsed(f"sizeof {array} / sizeof {array}[0]", extent(node)[0])
             return self.number(parsed) if parsed else None
         place = self._home(root, node)
         is_on_device = self.state and any(self.state.status(b).mapped for b in blocks_in(place.address))
         value = None if is_on_device and root.residence == "field" else self.load(place)
         return value if isinstance(value, SampledInteger) else None
 
-    def launch(self, state: State, node: Directive, region: Region, copies: bool) -> None:
+    def _address(self, root: Root, node: Node) -> Value:
+        place = self._home(root, node)
+        address = self.load(place) if root.is_pointee and isinstance(place.type, Pointer) else place.address
+        return self.unknown(Pointer(types.VOID)) if address is None and not root.by_value else address
+
+    def launch(self, state: State, node: Node, region: Region, copies: bool) -> None:
         """With `copies`, arrays that are not mapped go to the device and back by themselves."""
         roots = {root.var.name: root for root in region.roots if root.host != "0"}  # rows have no one place
         evaluate = SampledFormulas(lambda name: self._scalar(roots[name], node))
-        if node.start not in self.analysis.reaches:
-            self.analysis.reaches[node.start] = reaches(region.kernel)
-        addresses: dict[str, Value] = {}
-        for name, root in roots.items():
-            place = self._home(root, node)
-            addresses[name] = (
-                self.load(place) if root.is_pointee and isinstance(place.type, Pointer) else place.address
-            )
-            if addresses[name] is None and not root.by_value:
-                addresses[name] = self.unknown(Pointer(types.VOID))
+        if id(node) not in self.analysis.reaches:
+            self.analysis.reaches[id(node)] = reaches(region.kernel)
+        addresses = {name: self._address(root, node) for name, root in roots.items()}
         residences = {param.var.name: param.residence for param in region.kernel.params}
         touches: dict[bool, list[Touch]] = {False: [], True: []}
-        for reach in self.analysis.reaches[node.start]:
+        for reach in self.analysis.reaches[id(node)]:
             name = reach.var.name
             if (
                 name in roots
@@ -268,7 +279,7 @@ class Host(Runner):
             if var.name in roots and residences[var.name] != "value":
                 self._changed(state, roots[var.name], addresses[var.name], node)
 
-    def _changed(self, state: State, root: Root, address: Value, node: Directive) -> None:
+    def _changed(self, state: State, root: Root, address: Value, node: Node) -> None:
         if not root.by_value:
             self.clobber(blocks_in(address), keeps_pointers=True)
             return
@@ -307,7 +318,7 @@ def check_data_flow(program: Program, host: type[Host]) -> list[Diagnostic]:
         functions = list(program.unit.functions())
     except UNREADABLE:
         return []
-    analysis = FileAnalysis(program, functions, {site.directive.start: site for site in program.sites})
+    analysis = FileAnalysis(program, functions)
     steps = MOST_STEPS
     # Callers come before the functions that they call, which C programs define first.
     for entry in sorted(functions, key=lambda each: (each.name != "main", -extent(each.node.body)[0])):

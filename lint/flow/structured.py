@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import cached_property
 
 from nomp.frontend.directives import declared
 from nomp.frontend.directives.constructs import Action, Item
@@ -19,26 +18,23 @@ from nomp.lint.flow.state import State
 
 
 class StructuredHost(Host):
-    @cached_property
-    def _placed(self) -> dict[int, Placed]:
-        return {each.directive.start: each for each in self.analysis.program.directives.placed}
-
-    @cached_property
+    @property
     def _has_openmp_data(self) -> bool:
         return any(
-            each.construct and each.construct.line.name in openmp.DATA for each in self._placed.values()
+            each.construct and each.construct.line.name in openmp.DATA
+            for each in self.analysis.placed.values()
         )
 
     def prepare(self) -> None:
         for variable in declared.of(self.unit).entered:
             if variable.at_file_scope and (place := self.variable(variable)):
                 self._give_up(place.address)
-        for placed in self._placed.values():
+        for placed in self.analysis.placed.values():
             if placed.construct and placed.construct.kind == "declare" and not placed.function:
                 self._give_up_on(placed.construct.items)
 
     def directive(self, node: Directive) -> None:
-        placed = self._placed.get(node.start)
+        placed = self.analysis.placed.get(node.start)
         construct = placed and placed.construct
         is_annotation = node.word == "for" and isinstance(node.stmt, Directive)
         if is_annotation or (placed and not construct and node.word == "omp"):

@@ -11,6 +11,7 @@ import gc
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,6 +33,7 @@ from nomp.runtime.paths import include_dir, link_flags, static_link_flags
 
 if TYPE_CHECKING:
     from nomp.cli.cc_translation import Translation
+    from nomp.runtime.ahead.sources import Sources
 
 # Compilers hold these warnings back inside macros and after certain comments, and both are gone by now.
 _QUIET_GCC = ["-Wno-implicit-fallthrough", "-Wno-tautological-compare", "-Wno-misleading-indentation"]
@@ -109,7 +111,7 @@ def _compile(line: CommandLine) -> int:
     held = _held_by_objects(line) if line.links and not is_query else set()
     spans_files, uses_libnomp = "others" in held, bool(texts) or "libnomp" in held
     after = _libnomp(line, uses_libnomp, "ahead" in held) if line.links else []
-    links_ahead = line.links and uses_libnomp and bool(line.ahead_flags or line.is_static)
+    links_ahead = line.links and uses_libnomp and bool(line.ahead_flags or line.is_static or "ahead" in held)
     if not (
         texts or spans_files or links_ahead or line.has_response_file or (sources and line.makes_objects)
     ):
@@ -124,7 +126,7 @@ def _compile(line: CommandLine) -> int:
     with tempfile.TemporaryDirectory(prefix="nomp-cc-") as folder:
         build = _Build(line, before, after, preprocessed, translated, Path(folder), links_ahead)
         spans_files |= line.links and any(each.wanted for each in translated.values())
-        return build.through_link_step() if spans_files else build.in_one_command()
+        return build.through_link_step() if spans_files or links_ahead else build.in_one_command()
 
 
 class _Build:
@@ -148,7 +150,7 @@ class _Build:
 
     def in_one_command(self) -> int:
         line = self._line
-        status = self._finish([*line.with_replacements(self._replaced), *self._quiet()])
+        status = self._run(*line.with_replacements(self._replaced), *self._quiet(), *self._after)
         for source in self._preprocessed if line.makes_objects and not status else ():
             self._store(source, line.object_of(source))
         return status
@@ -166,12 +168,12 @@ class _Build:
             self._store(source, Path(output))
         return link(self._line, objects, self._before, self._after, self._folder, self._finish)
 
-    def _finish(self, arguments: list[str]) -> int:
+    def _finish(self, arguments: list[str], sources: Callable[[], Sources]) -> int:
         if not self._links_ahead:
             return self._run(*arguments, *self._after)
         from nomp.linking.ahead import link_ahead
 
-        return link_ahead(self._line, self._before, arguments, self._after, self._folder)
+        return link_ahead(self._line, self._before, arguments, self._after, self._folder, sources)
 
     def _run(self, *arguments: str) -> int:
         return run_compiler(self._before, list(arguments), self._folder).returncode

@@ -1,13 +1,14 @@
 """Link a program whose kernels are compiled ahead, or that is static.
 
 The program is linked once, to learn which kernels it holds. Those that no object has brought compiled are
-compiled now, and it is linked again with them.
+compiled now, as are the sequences that its host code is likely to launch. It is then linked again with them.
 """
 
 from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from nomp.cli.cc_arguments import CommandLine
@@ -16,7 +17,10 @@ from nomp.kernels.ir import serial
 from nomp.runtime import paths
 from nomp.runtime.ahead import FLAG
 from nomp.runtime.ahead.notes import Compiled, Job, compile_all
+from nomp.runtime.ahead.sequences import Sweeps
+from nomp.runtime.ahead.sources import Sources
 from nomp.runtime.ahead.targets import targets_of
+from nomp.runtime.ahead.tracing import traces
 from nomp.runtime.speculation import kernels_in
 
 _PARTS_OF_LIBC = ("c", "m", "mvec", "dl", "rt", "pthread", "util", "resolv")
@@ -26,26 +30,45 @@ _NEEDLESS_WARNING = re.compile(rb".*libgomp\.a\(.*\n.*Using 'dlopen' in statical
 
 
 def link_ahead(
-    line: CommandLine, before: list[str], arguments: list[str], libnomp: list[str], folder: Path
+    line: CommandLine,
+    before: list[str],
+    arguments: list[str],
+    libnomp: list[str],
+    folder: Path,
+    sources: Callable[[], Sources],
 ) -> int:
     """`before` is the compiler, and `arguments` are the whole link's but for `libnomp`."""
     trial = folder / "without-kernels"
     done = run_compiler(before, [*arguments, *libnomp, "-o", str(trial)], folder, capture=True)
     if not done.returncode:
-        done = run_compiler(before, _with_kernels(line, arguments, libnomp, trial), folder, capture=True)
+        arguments = _with_kernels(line, arguments, libnomp, trial, sources)
+        done = run_compiler(before, arguments, folder, capture=True)
     sys.stdout.buffer.write(done.stdout)
     sys.stderr.buffer.write(_NEEDLESS_WARNING.sub(b"", done.stderr))
     return done.returncode
 
 
-def _with_kernels(line: CommandLine, arguments: list[str], libnomp: list[str], trial: Path) -> list[str]:
+def _with_kernels(
+    line: CommandLine, arguments: list[str], libnomp: list[str], trial: Path, sources: Callable[[], Sources]
+) -> list[str]:
     program = trial.read_bytes()
-    # With no flag the link is static, which leaves no way to compile later.
-    flags = line.ahead_flags or list(map(bytes.decode, _FLAG_IN_NOTE.findall(program))) or [FLAG]
+    # A static link leaves no way to compile later.
+    flags = (
+        line.ahead_flags or list(map(bytes.decode, _FLAG_IN_NOTE.findall(program))) or [FLAG] * line.is_static
+    )
     targets = targets_of(flags, only_cpu_by_default=line.is_static)
     is_linked = line.is_static and all(each.device.backend == "cpu" for each in targets)
-    needed = [text for text in dict.fromkeys(kernels_in(trial)) if not serial.loads(text).is_optional]
+    stored = {text: serial.loads(text) for text in kernels_in(trial)}
+    needed = [text for text, kernel in stored.items() if not kernel.is_optional]
     jobs = [Job(text, target, is_linked) for text in needed for target in targets]
+    jobs = jobs if line.ahead_flags or line.is_static else []
+    if targets and (sweeps := Sweeps(stored)):
+        paths_taken = list(traces(sources()))
+        jobs += (
+            Job(each, target, is_linked)
+            for target in targets
+            for each in sweeps.fusions(paths_taken, target.device)
+        )
     compiled = compile_all([job for job in jobs if job.title + b"\0" not in program])
     objects = ["-x", "none", *_objects(compiled, trial.parent)]
     if is_linked or not line.is_static:

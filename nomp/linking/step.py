@@ -16,14 +16,20 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nomp.cli.cc_arguments import CommandLine, Word, code_flags
 from nomp.grammar.c.compiler import CompilerError, has_pragmas, host_compiler, run_compiler
 from nomp.grammar.directives.lines import ENTERED_MACRO
 from nomp.linking.inputs import TRACE_FLAG, Inputs, Object, write_archive
 from nomp.linking.stored import Stored
+
+if TYPE_CHECKING:
+    from nomp.frontend.driver import Analysis
+    from nomp.frontend.whole_program import File, WholeProgram
+    from nomp.runtime.ahead.sources import Sources
 
 _DEFINITION = re.compile(r"^#(?:define|undef) .*", re.MULTILINE)
 _DIALECT = re.compile(rb"^#define _NOMP_OPEN(?:ACC|MP) ", re.MULTILINE)
@@ -36,11 +42,11 @@ def link(
     before: list[str],
     after: list[str],
     folder: Path,
-    finish: Callable[[list[str]], int],
+    finish: Callable[[list[str], Callable[[], Sources]], int],
 ) -> int:
     """`compiled` has an object for each source. `before` and `after` stand around the user's arguments.
 
-    `finish` makes the real link, given the user's arguments with the new objects.
+    `finish` makes the real link, given the user's arguments with the new objects, and a way to their sources.
     """
     arguments = line.with_replacements(compiled)
     trial = [
@@ -58,7 +64,8 @@ def link(
         sys.stderr.buffer.write(done.stderr)
         return 1
     inputs = Inputs(os.fsdecode(done.stdout), folder)
-    texts = _Program(inputs, line.redirected_symbols()).texts()
+    program = _Program(inputs, line.redirected_symbols())
+    texts = program.texts()
     if texts is None:
         return 1
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -73,7 +80,7 @@ def link(
                 f"nomp-cc: error: {old} has changed since nomp-cc compiled it: `{min(lost)}` is new\n"
                 "help: link the objects as nomp-cc wrote them, or put them in an archive"
             )
-    return finish(_with_objects(arguments, inputs, new, folder))
+    return finish(_with_objects(arguments, inputs, new, folder), program.sources)
 
 
 def _source(of: Object) -> Stored:
@@ -109,41 +116,66 @@ class _Program:
 
     def texts(self) -> dict[Object, str] | None:
         """The C of each object that must be compiled again. None if a kernel is refused."""
-        changed = [each for each in self._units if self._changes(each)]
-        texts = self._translated(changed) if changed else {}
+        changed = self._changed
+        texts = self._translated() if changed else {}
         for unit in self._units:
             for message in () if unit in (texts or changed) else _source(unit).summary.held:
                 print(message, file=sys.stderr)
         return texts
 
-    def _translated(self, changed: list[Object]) -> dict[Object, str] | None:
-        from nomp.cli.cc_translation import translate
-        from nomp.frontend.driver import analyse_preprocessed
-        from nomp.frontend.lower.linked import ADDRESS_CALL
-        from nomp.frontend.whole_program import File, WholeProgram
+    def sources(self) -> Sources:
+        from nomp.runtime.ahead.sources import Sources
 
-        files = {
+        units = {file: unit for unit, file in self._files.items()}
+        return Sources(units, lambda file: self._analysis(units[file]).program, self._defining_file)
+
+    @cached_property
+    def _changed(self) -> list[Object]:
+        return [each for each in self._units if self._changes(each)]
+
+    @cached_property
+    def _files(self) -> dict[Object, File]:
+        from nomp.frontend.whole_program import File
+
+        return {
             unit: File(kept.summary.file, kept.summary.folder, kept.output, kept.summary.files)
             for unit, kept in zip(self._units, map(_source, self._units), strict=True)
         }
-        whole = WholeProgram(
-            lambda symbol: files[found] if (found := self._definer(symbol)) else None,
-            files.values(),
-            [files[each] for each in changed],
-        )
+
+    def _defining_file(self, symbol: str) -> File | None:
+        return self._files[found] if (found := self._definer(symbol)) else None
+
+    @cached_property
+    def _whole(self) -> WholeProgram:
+        from nomp.frontend.whole_program import WholeProgram
+
+        callers = [self._files[each] for each in self._changed]
+        return WholeProgram(self._defining_file, self._files.values(), callers)
+
+    def _analysis(self, unit: Object) -> Analysis:
+        from nomp.frontend.driver import analyse_preprocessed
+
+        file = self._files[unit]
+        output = file.output() + f"\n#define {ENTERED_MACRO} 1\n".encode() * (file in self._whole.entered)
+        with contextlib.chdir(_folder(unit)):
+            return analyse_preprocessed(output, file.name, partial(self._whole.home, file))
+
+    def _translated(self) -> dict[Object, str] | None:
+        from nomp.cli.cc_translation import translate
+        from nomp.frontend.lower.linked import ADDRESS_CALL
+
+        files, whole = self._files, self._whole
         texts: dict[Object, str] = {}
         addresses: dict[Object, dict[str, str]] = defaultdict(dict)
-        pending = [each for each in self._units if each in changed or files[each] in whole.entered]
+        pending = [each for each in self._units if each in self._changed or files[each] in whole.entered]
         is_refused = False
         for unit in pending:
             file, output = files[unit], _source(unit).output()
             if file not in whole.entered and not has_pragmas(output, bool(_DIALECT.search(output))):
                 texts[unit] = _DEFINITION.sub("", output.decode(errors="surrogateescape"))
                 continue
-            output += f"\n#define {ENTERED_MACRO} 1\n".encode() * (file in whole.entered)
+            analysis, summary = self._analysis(unit), _source(unit).summary
             with contextlib.chdir(_folder(unit)):
-                analysis = analyse_preprocessed(output, file.name, partial(whole.home, file))
-                summary = _source(unit).summary
                 done = translate(analysis, False, summary.reported, CommandLine(summary.flags).ahead_flags)
             is_refused |= done.text is None
             calls = {found[0]: found for found in ADDRESS_CALL.finditer(done.text or "")}

@@ -1,4 +1,4 @@
-"""The launches that a kernel is likely to get, judged from the kernel alone. They affect only speed."""
+"""The launches that a kernel is likely to get, judged from the kernel. They affect only speed."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _SIZES = [(1 << power) + 3 for power in range(30, 2, -1)]
 # Few enough for 32-bit indices.
 _MOST_ELEMENTS = 9 << 25
 _HUGE_WORK, _LARGE_WORK, _MEDIUM_WORK, _LEAST_WORK = 1 << 56, 1 << 40, 1 << 24, 1 << 16
-_OFFSET = 2
+_OFFSET, _MARGIN_GAIN = 2, 4
 _INSIDE, _VAST = 1 << 20, 1 << 43
 _MOST_PAIRS = 4
 _OTHER_VALUES = (3, 1, 61, 1024, 1 << 14, 1 << 20)
@@ -84,6 +84,23 @@ class Likely:
         named = {Input("value", each.var.name) for each in self._kernel.params if each.jit}
         small = (named & self._limits.keys()) or self._limits.keys() - self._outer_sizes
         return self._largest(_LARGE_WORK, dict.fromkeys(small, typical.JIT_SIZE) | self._fixed)
+
+    def among(self, guesses: Sequence[Values], least_work: int) -> list[Values]:
+        """Those of a plausible size, from the largest down. If none is, the nearest to one."""
+        launches = [self._with_margins(self._start | each) for each in guesses]
+        fitting = [
+            each
+            for each in launches
+            if self._fits(each) and all(each[source] <= most for source, most in self._limits.items())
+            if _value(self.work, each) <= _LARGE_WORK
+        ] or launches[-1:]
+        return [fitting[0], *(each for each in fitting[1:] if _value(self.work, each) >= least_work)]
+
+    def _with_margins(self, values: Values) -> Values:
+        """A start or a margin that was taken for a size leaves little work. Its equals change with it."""
+        wrong = {values[each] for each in self._fixed}
+        changed = values | {each: _OFFSET for each in self._limits if values[each] in wrong}
+        return changed if _value(self.work, changed) > _MARGIN_GAIN * _value(self.work, values) else values
 
     def _sized(self, size: int, fixed: Values) -> Values:
         return self._start | {source: min(size, most) for source, most in self._limits.items()} | fixed

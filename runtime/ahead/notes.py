@@ -1,4 +1,5 @@
-"""Compile kernels, and write them as C that puts an ELF note in the program for each kernel and target.
+"""Compile kernels, and write them as C that puts an ELF note in the program for each of them and each target.
+A sequence of launches that is fused has a note too.
 
 libnomp finds notes through the program headers (`built_in.c`), so nothing registers them, and they outlast
 `strip` and `--gc-sections`.
@@ -20,8 +21,12 @@ from nomp.grammar.c.compiler import CompilerError
 from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.render import render
 from nomp.kernels.ir import serial
+from nomp.kernels.passes.concatenation import concatenated
 from nomp.runtime import settings, toolchain, worker
 from nomp.runtime.ahead import FLAG
+from nomp.runtime.ahead.choices import BuiltIn
+from nomp.runtime.ahead.fused import fused_variants
+from nomp.runtime.ahead.sequences import Fusion
 from nomp.runtime.ahead.targets import AheadTarget
 from nomp.runtime.ahead.variants import Variants
 from nomp.runtime.encoding import encode_choice, encode_signature, encode_variant, runs_of
@@ -34,17 +39,20 @@ _OWNER = b"nomp\0"
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """`text` is the kernel's IR. CPU code that `is_linked` goes to the linker, and not into the note."""
+    """`subject` is a kernel's IR, or several. CPU code that `is_linked` goes to the linker, not the note."""
 
-    text: str
+    subject: str | Fusion
     target: AheadTarget
     is_linked: bool = False
 
     @property
     def title(self) -> bytes:
         """What its note starts with. libnomp looks for the first two words."""
-        digest, build = hashlib.sha256(self.text.encode()).hexdigest(), libnomp().nomp_build().decode()
-        return f"{digest} {build} {FLAG}={self.target.name}{' linked' * self.is_linked}".encode()
+        fusion = Fusion((self.subject,), False, ()) if isinstance(self.subject, str) else self.subject
+        name = "+".join(hashlib.sha256(each.encode()).hexdigest() for each in fusion.members)
+        build = libnomp().nomp_build().decode()
+        name += "*" * fusion.repeats
+        return f"{name} {build} {FLAG}={self.target.name}{' linked' * self.is_linked}".encode()
 
 
 @dataclass(slots=True)
@@ -93,13 +101,33 @@ def _compile_on_deep_stack(job: Job) -> Compiled:
 
 
 def _compile(job: Job) -> Compiled:
-    kernel, device, done = serial.loads(job.text), job.target.device, Compiled()
+    if not isinstance(job.subject, str):
+        return _compile_fusion(job, job.subject)
+    kernel = serial.loads(job.subject)
     signature, annotated = signature_of(kernel), bool(kernel.annotations)
     try:
-        variants = Variants(kernel, signature, device, settings.current(annotated=annotated))
-        found, done.diagnostics = variants.found, variants.warnings
+        variants = Variants(kernel, signature, job.target.device, settings.current(annotated=annotated))
+        found, diagnostics = variants.found, variants.warnings
     except NompError as error:
-        found, done.diagnostics = [], [error.diagnostic]
+        found, diagnostics = [], [error.diagnostic]
+    return replace(_noted(job, signature, found, annotated=annotated), diagnostics=diagnostics)
+
+
+def _compile_fusion(job: Job, fusion: Fusion) -> Compiled:
+    """A machine that only links may lack the members' compiler."""
+    kernel = concatenated(list(map(serial.loads, fusion.members)), repeats=fusion.repeats)
+    signature, annotated = signature_of(kernel), bool(kernel.annotations)
+    found = fused_variants(
+        fusion, kernel, signature, job.target.device, settings.current(annotated=annotated)
+    )
+    try:
+        return _noted(job, signature, found, annotated=annotated)
+    except toolchain.NoCompiler:
+        return Compiled()
+
+
+def _noted(job: Job, signature: plan.Signature, found: Sequence[BuiltIn], *, annotated: bool) -> Compiled:
+    device, done = job.target.device, Compiled()
     plans: dict[plan.Variant, int] = {}
     choices = []
     for each in found:
@@ -125,6 +153,8 @@ def _compile(job: Job) -> Compiled:
 
 
 def _encoded(variant: plan.Variant, signature: plan.Signature, job: Job, done: Compiled) -> bytes:
+    if not variant.source:
+        return encode_variant(variant, signature, b"")
     if not job.is_linked:
         code, _ = toolchain.build(variant, job.target.device, job.target.processor)
         return encode_variant(variant, signature, code)

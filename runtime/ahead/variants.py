@@ -18,54 +18,24 @@ from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.render import render
 from nomp.kernels import ir
 from nomp.kernels.ir import formula
-from nomp.kernels.ir.formula import Apply, Formula, Input
+from nomp.kernels.ir.formula import Formula, Input
 from nomp.kernels.launch import Device, Launch, Settings
 from nomp.runtime import toolchain
+from nomp.runtime.ahead.choices import (
+    LAST_RESORT,
+    LENIENT,
+    BuiltIn,
+    CompilesIn,
+    Guessed,
+    is_served,
+    relied_on,
+)
 from nomp.runtime.ahead.likely import Likely, Values
 
-# What counts against a variant, where a guard that is only about speed counts 1.
-_LENIENT, _NEEDLESSLY_IN_ORDER, _GENERAL = 8, 100, 10_000
-_LARGEST_COMPILED_IN = 32
 _MOST_SETTLINGS, _MOST_ODD_SHAPES = 2, 4
 _MOST_GENERAL = 256
 # In operations: less is not worth starting Python for, and more is slow on one thread.
 _LIGHT_WORK, _SLOW_WORK = 1 << 16, 1 << 26
-
-
-@dataclass(frozen=True, slots=True)
-class BuiltIn:
-    """Of those whose `guard` holds, a launch takes the least `misfit`. At 0, it would compile just that."""
-
-    guard: Formula
-    misfit: Formula
-    is_light: Formula
-    outcome: plan.Variant | Diagnostic
-
-
-@dataclass(slots=True)
-class _Guessed(Launch):
-    """`hopes` are the guards that would have let it do better, each with whether it is about a dependence."""
-
-    hopes: dict[Formula, bool] = field(default_factory=dict)
-    compiled_in: set[Input] = field(default_factory=set)
-
-    def _answer(self, condition: Formula, safe: tuple[bool, ...]) -> bool:
-        answer = bool(self.peek(condition))
-        if safe == (answer,) and not isinstance(condition, int):
-            self.hopes[formula.negation(condition) if answer else condition] = answer
-        return answer
-
-    def add_guard(self, condition: Formula) -> None:
-        match condition:
-            case Apply("equal", (Input("value") as source, int(value))):
-                if value > _LARGEST_COMPILED_IN:
-                    raise _CompilesIn(source)
-                self.compiled_in.add(source)
-        self.branch_on(condition)
-
-
-class _CompilesIn(Exception):
-    """A schedule wants this input as a constant, and would write out loops of the large size guessed."""
 
 
 @dataclass(slots=True)
@@ -78,10 +48,6 @@ class _Unknown(Launch):
         if isinstance(condition, int):
             return bool(condition)
         return safe[0] if safe else self.answers.setdefault(condition, False)
-
-
-def _relied_on(launch: Launch) -> Formula:
-    return formula.every(dict.fromkeys(each for each in launch.guards if each in launch.relied_on))
 
 
 class Variants:
@@ -114,7 +80,7 @@ class Variants:
                 outcome = replace(compiled.variant, slowdowns=(self._slowdown(),))
             except NompError as error:
                 outcome = error.diagnostic
-            yield BuiltIn(_relied_on(launch), _GENERAL, self._is_light, outcome)
+            yield BuiltIn(relied_on(launch), LAST_RESORT, self._is_light, outcome)
             asked = list(launch.answers.items())
             pending += (dict(asked[:k]) | {asked[k][0]: True} for k in range(len(given), len(asked)))
             if not pending:
@@ -157,7 +123,7 @@ class Variants:
             try:
                 launch = self._try(kernel, usual := likely.large())
                 break
-            except _CompilesIn as wanted:
+            except CompilesIn as wanted:
                 likely.keep_small(*wanted.args)
         self.warnings += launch.warnings if launch else ()
         for _ in range(_MOST_SETTLINGS):
@@ -173,13 +139,10 @@ class Variants:
                 self._add(kernel, each)
         return usual
 
-    def _add(self, kernel: ir.Kernel, values: Values, *, is_lenient: bool = False) -> _Guessed | None:
-        is_served = any(
-            formula.evaluate(each.guard, values) and formula.evaluate(each.misfit, values) == self._jit_misfit
-            for each in self.found
-        )
-        with suppress(_CompilesIn):
-            return None if is_served and not is_lenient else self._try(kernel, values, is_lenient)
+    def _add(self, kernel: ir.Kernel, values: Values, *, is_lenient: bool = False) -> Guessed | None:
+        is_needed = is_lenient or not is_served(self.found, values, self._jit_misfit)
+        with suppress(CompilesIn):
+            return self._try(kernel, values, is_lenient) if is_needed else None
         return None
 
     @property
@@ -187,8 +150,8 @@ class Variants:
         """Its `jit` values are variables here, so compiling at the launch can always do better."""
         return any(each.jit for each in self._kernel.params)
 
-    def _try(self, kernel: ir.Kernel, values: Values, is_lenient: bool = False) -> _Guessed | None:
-        launch = _Guessed(self._device, values, settings=self._settings, is_lenient=is_lenient)
+    def _try(self, kernel: ir.Kernel, values: Values, is_lenient: bool = False) -> Guessed | None:
+        launch = Guessed(self._device, values, settings=self._settings, is_lenient=is_lenient)
         launch.sees_versions, launch.may_visit_host = True, toolchain.can_compile_for_host
         try:
             variant = pipeline.compile_variant(kernel, launch).variant
@@ -196,13 +159,8 @@ class Variants:
             self._refusal = self._refusal or error.diagnostic
             return None
         self._compiled_in |= launch.compiled_in
-        weights = {
-            unmet: _NEEDLESSLY_IN_ORDER if variant.visits or launch.hopes.get(unmet) else 1
-            for unmet in (formula.negation(each) for each in launch.guards if each not in launch.relied_on)
-        }
-        misfit = formula.total(unmet * weight for unmet, weight in weights.items())
-        misfit += self._jit_misfit + _LENIENT * (is_lenient or kernel is not self._kernel)
-        self.found.append(BuiltIn(_relied_on(launch), misfit, self._is_light, variant))
+        least_misfit = self._jit_misfit + LENIENT * (is_lenient or kernel is not self._kernel)
+        self.found.append(launch.built_in(variant, least_misfit, self._is_light))
         return launch
 
     def _warn_of_default(self) -> None:

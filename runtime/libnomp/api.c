@@ -184,7 +184,7 @@ static int match_parameters(struct function *function) {
 static int compile(struct function *function, const char *source, const char **clauses) {
   struct text json = {0};
   int status = describe_function(&json, function, source, clauses);
-  status = status ? status : kernel_from_function(&json, &function->kernel);
+  status = status ? status : kernel_from_function(&json, "", &function->kernel);
   text_free(&json);
   TRY(status);
   function->kernel->missed = false; /* its first launch counts the miss */

@@ -1,4 +1,7 @@
-/* A note holds one kernel for one target. It starts with a title: "DIGEST BUILD -fnomp-aot=TARGET". */
+/* A note holds one kernel for one target. It starts with a title: "NAME BUILD -fnomp-aot=TARGET".
+
+   A pragma's kernel is named by its digest. A fused one has its members' names with `+` between them, and then `*` if it
+   repeats them. */
 #include "built_in.h"
 
 #include <link.h>
@@ -51,10 +54,7 @@ struct wanted {
   bool is_there;
 };
 
-static char *title_of(const struct kernel *kernel, const char *build) {
-  const unsigned long long *digest = kernel->digest;
-  return formatted("%016llx%016llx%016llx%016llx %s", digest[0], digest[1], digest[2], digest[3], build);
-}
+static char *title_of(const char *name, const char *build) { return formatted("%s %s", name, build); }
 
 /* A copy is aligned for words, and outlives a library that is unloaded. */
 static void take(const char *title, struct reader note, void *state) {
@@ -79,9 +79,9 @@ static void take(const char *title, struct reader note, void *state) {
 }
 
 void built_in_find(struct kernel *kernel) {
-  if (!kernel->site || settings.check)
+  if (!kernel->note_name.size || settings.check)
     return;
-  struct wanted wanted = {title_of(kernel, NOMP_BUILD), &kernel->built_in, false};
+  struct wanted wanted = {title_of(kernel->note_name.data, NOMP_BUILD), &kernel->built_in, false};
   each_note(take, &wanted);
   free(wanted.title);
 }
@@ -92,11 +92,15 @@ bool has_built_ins(void) {
   return wanted.is_there;
 }
 
-void note_other_build(const struct kernel *kernel) {
-  struct wanted wanted = {title_of(kernel, ""), NULL, false};
+bool is_built_in(const char *note_name) {
+  struct wanted wanted = {title_of(note_name, ""), NULL, false};
   each_note(take, &wanted);
   free(wanted.title);
-  if (wanted.is_there)
+  return wanted.is_there;
+}
+
+void note_other_build(const struct kernel *kernel) {
+  if (is_built_in(kernel->note_name.data))
     text_printf(&failure.message, "\nnote: the program holds this kernel compiled, but %s",
                 settings.check ? "not for NOMP_CHECK" : "for another version of libnomp.so");
 }
@@ -193,6 +197,8 @@ int built_in_choose(const struct kernel *kernel, struct variant **variant, bool 
   *is_enough = !reads_files && (!least || best->tests.registers[best->is_light]);
   return 0;
 }
+
+bool may_find_other_variants(void) { return can_compile() || (settings.frozen && !program_is_static()); }
 
 bool can_compile(void) {
   static int answer = -1;

@@ -14,9 +14,13 @@ int built_in_choose(const struct kernel *kernel, struct variant **variant, bool 
 
 /* Whether any of the program's modules has such kernels. */
 bool has_built_ins(void);
+/* Whether one has this kernel, for any target and any libnomp. */
+bool is_built_in(const char *note_name);
 bool program_is_static(void);
 /* Whether nomp is still where the program was built to find it. */
 bool can_compile(void);
+/* By compiling them, or in a frozen cache. */
+bool may_find_other_variants(void);
 /* False if the program cannot compile, and has kernels only for other back ends. */
 bool may_have_kernels_for(const struct backend *wanted);
 /* Add to the latest failure if the program's kernels are for another libnomp. */

@@ -2,21 +2,27 @@
 
    Its parameters are all the members', in order, and then the number of periods if it repeats them. Which of them
    are the same is for its variants' guards to say. A variant with no steps says that fusing gains nothing. */
+#include "built_in.h"
 #include "recovery.h"
 #include "sequences.h"
 
 enum { MOST_VARIANTS = 6 };
 
 static int find_kernel(const struct member *members, size_t length, bool repeats, struct kernel **fused) {
-  struct text description = {0};
+  struct text description = {0}, name = {0};
   text_printf(&description, "{\"repeats\":%d,\"members\":[", repeats);
   for (size_t k = 0; k < length; k++) {
     text_printf(&description, k ? "," : "");
     text_json(&description, members[k].kernel->stored.data);
+    text_printf(&name, "%s%s", k ? "+" : "", members[k].kernel->note_name.data);
   }
   text_printf(&description, "]}");
-  int status = kernel_from_function(&description, fused);
+  text_printf(&name, repeats ? "*" : "");
+  bool is_missing = members->kernel->built_in && !may_find_other_variants() && !is_built_in(name.data);
+  int status = is_missing ? fail(NOMP_CACHE_MISS, "the build did not foresee them")
+                          : kernel_from_function(&description, name.data, fused);
   text_free(&description);
+  text_free(&name);
   return status;
 }
 

@@ -124,7 +124,7 @@ static int load_signature(struct kernel *kernel) {
     kernel->bindings[k].stores = allocate(signature->parameters[k].store_count, sizeof(struct reach));
     kernel->has_rows |= signature->parameters[k].is_directory;
   }
-  bool may_fuse = signature->is_sweep && kernel->site && !kernel->built_in;
+  bool may_fuse = signature->is_sweep && kernel->site;
   for (const char *const *piece = may_fuse ? kernel->site->kernel : NULL; piece && *piece; piece++)
     text_append(&kernel->stored, *piece, strlen(*piece));
   if (kernel->site && clocks_note_site)
@@ -172,6 +172,7 @@ static void kernel_free(struct kernel *kernel) {
   built_in_free(kernel);
   text_free(&kernel->function);
   text_free(&kernel->stored);
+  text_free(&kernel->note_name);
   text_free(&kernel->key);
   free(kernel->bindings);
   free(kernel->inputs);
@@ -204,10 +205,12 @@ int kernel_at(const struct nomp_site *site, struct kernel **found) {
   memcpy(kernel->digest, site->digest, sizeof site->digest);
   text_printf(&kernel->key, "%s ", NOMP_BUILD);
   text_hex(&kernel->key, site->digest, sizeof site->digest);
+  for (size_t k = 0; k < COUNT(site->digest); k++)
+    text_printf(&kernel->note_name, "%016llx", site->digest[k]);
   return add_kernel(kernel, bucket);
 }
 
-int kernel_from_function(const struct text *function, struct kernel **found) {
+int kernel_from_function(const struct text *function, const char *note_name, struct kernel **found) {
   unsigned long slot = strtoul(hash_of(function->data, function->size).hex + 24, NULL, 16);
   struct kernel **bucket = &table[slot % COUNT(table)];
   for (*found = *bucket; *found; *found = (*found)->next)
@@ -215,6 +218,7 @@ int kernel_from_function(const struct text *function, struct kernel **found) {
       return 0;
   struct kernel *kernel = *found = allocate(1, sizeof *kernel);
   text_append(&kernel->function, function->data, function->size);
+  text_printf(&kernel->note_name, "%s", note_name);
   text_printf(&kernel->key, "%s %s", NOMP_BUILD, function->data);
   return add_kernel(kernel, bucket);
 }
@@ -445,7 +449,7 @@ static int add_variant(struct kernel *kernel, struct variant **last, bool jit_is
 /* A built-in variant saves compiling where it is good enough, and stands in where compiling fails. */
 static int choose_built_in(struct kernel *kernel, struct variant **last, bool jit_is_new) {
   struct variant *variant;
-  bool is_enough, may_compile = can_compile() || (settings.frozen && !program_is_static());
+  bool is_enough, may_compile = may_find_other_variants();
   int status = built_in_choose(kernel, &variant, &is_enough);
   if (status && may_compile) {
     char *reason = formatted("%s", failure.message.data);

@@ -33,6 +33,7 @@ struct kernel {
   const struct nomp_site *site;
   struct text function;
   struct text stored; /* its IR, if it may be fused */
+  struct text note_name; /* what a build calls it; see built_in.c */
   struct pattern *patterns; /* those that start with it; see sequences.h */
   struct text key;
   struct hash owner;
@@ -68,7 +69,7 @@ struct kernel {
 
 /* Both load the signature, or have it compiled. The kernel lasts until `kernels_free`. */
 int kernel_at(const struct nomp_site *site, struct kernel **kernel);
-int kernel_from_function(const struct text *function, struct kernel **kernel);
+int kernel_from_function(const struct text *function, const char *note_name, struct kernel **kernel);
 /* Set `variant` to one whose guard holds for `inputs`. */
 int kernel_choose_variant(struct kernel *kernel);
 /* After the last of those calls: let other processes compile the kernel, and count a miss. */

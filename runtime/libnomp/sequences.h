@@ -8,7 +8,7 @@
 #include "kernels.h"
 #include "settings.h"
 
-enum { MOST_MEMBERS = 12, MOST_PARAMETERS = 32, LARGEST_VALUE = 64 };
+enum { MOST_PARAMETERS = 32, LARGEST_VALUE = 64 };
 /* Below this, a CPU's launch works in its cache. */
 enum { LEAST_CPU_BYTES = 1 << 20 };
 /* The values of NOMP_FUSE. */

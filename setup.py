@@ -92,9 +92,7 @@ class BuildLibrary(build_ext):
         run(*compiling, "-r", "-nostdlib", *self.extensions[0].sources, "-o", whole)
         # Exit handlers and OpenMP's threads outlive a `dlclose`.
         naming = "-Wl,-soname,libnomp.so,-z,nodelete"
-        clocks = generated / "clocks.o"
-        run(*compiling, "-c", SOURCES / "shared/clocks.c", "-o", clocks)
-        run(*compiler, "-shared", "-pthread", naming, *flags, whole, clocks, "-o", draft, "-ldl", "-lm")
+        run(*compiler, "-shared", "-pthread", naming, *flags, whole, "-o", draft, "-ldl", "-lm")
         write_archives(compiling, whole, draft)
         draft.replace(folder / "libnomp.so")  # running programs keep the old one
         if in_checkout:  # elsewhere, the library finds Python from its own place

@@ -74,11 +74,14 @@ def _unless_passed_before(kernel: ir.Kernel, is_lenient: bool) -> list[Diagnosti
 
 
 def _compiled(kernels: list[str], flags: Collection[str]) -> str:
+    from nomp.runtime.ahead.guesses import Launches
     from nomp.runtime.ahead.notes import Job, compile_all
     from nomp.runtime.ahead.targets import targets_of
 
     targets = targets_of(flags)
-    return compile_all([Job(text, target) for text in dict.fromkeys(kernels) for target in targets]).source
+    return compile_all(
+        [Job(Launches((text,)), target) for text in dict.fromkeys(kernels) for target in targets]
+    ).source
 
 
 def _key(diagnostic: Diagnostic) -> str:

@@ -1,14 +1,15 @@
 """Link a program whose kernels are compiled ahead, or that is static.
 
 The program is linked once, to learn which kernels it holds. Those that no object has brought compiled are
-compiled now, as are the sequences that its host code is likely to launch. It is then linked again with them.
+compiled now, as are the launches and sequences that its host code is traced to. It is then linked again.
 """
 
 from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from nomp.cli.cc_arguments import CommandLine
@@ -16,10 +17,11 @@ from nomp.grammar.c.compiler import CompilerError, host_compiler, run_compiler
 from nomp.kernels.ir import serial
 from nomp.runtime import paths
 from nomp.runtime.ahead import FLAG
+from nomp.runtime.ahead.guesses import Launches, guesses_by_kernel, identity
 from nomp.runtime.ahead.notes import Compiled, Job, compile_all
 from nomp.runtime.ahead.sequences import Sweeps
 from nomp.runtime.ahead.sources import Sources
-from nomp.runtime.ahead.targets import targets_of
+from nomp.runtime.ahead.targets import AheadTarget, targets_of
 from nomp.runtime.ahead.tracing import traces
 from nomp.runtime.speculation import kernels_in
 
@@ -58,17 +60,7 @@ def _with_kernels(
     )
     targets = targets_of(flags, only_cpu_by_default=line.is_static)
     is_linked = line.is_static and all(each.device.backend == "cpu" for each in targets)
-    stored = {text: serial.loads(text) for text in kernels_in(trial)}
-    needed = [text for text, kernel in stored.items() if not kernel.is_optional]
-    jobs = [Job(text, target, is_linked) for text in needed for target in targets]
-    jobs = jobs if line.ahead_flags or line.is_static else []
-    if targets and (sweeps := Sweeps(stored)):
-        paths_taken = list(traces(sources()))
-        jobs += (
-            Job(each, target, is_linked)
-            for target in targets
-            for each in sweeps.fusions(paths_taken, target.device)
-        )
+    jobs = _jobs(trial, targets, sources(), is_linked, is_complete=bool(line.ahead_flags or line.is_static))
     compiled = compile_all([job for job in jobs if job.title + b"\0" not in program])
     objects = ["-x", "none", *_objects(compiled, trial.parent)]
     if is_linked or not line.is_static:
@@ -79,6 +71,23 @@ def _with_kernels(
         file=sys.stderr,
     )
     return [*_with_shared_libc(arguments), *objects, *paths.embedded_link_flags()]
+
+
+def _jobs(
+    trial: Path, targets: list[AheadTarget], sources: Sources, is_linked: bool, *, is_complete: bool
+) -> Iterator[Job]:
+    """Unless the link `is_complete`, the kernels that no object has brought compiled are left to a run."""
+    program, stored = trial.read_bytes(), {text: serial.loads(text) for text in kernels_in(trial)}
+    traced, sweeps = list(traces(sources)), Sweeps(stored)
+    guesses = guesses_by_kernel(traced)
+    for target in targets:
+        for text, kernel in stored.items():
+            job = Job(Launches((text,), guesses=guesses.get(identity(kernel), ())), target, is_linked)
+            if job.title + b"\0" not in program:
+                yield from [job] * is_complete
+            elif job.launches.guesses:
+                yield replace(job, is_supplement=True)
+        yield from (Job(each, target, is_linked) for each in sweeps.fusions(traced, target.device))
 
 
 def _with_shared_libc(arguments: list[str]) -> list[str]:

@@ -27,9 +27,9 @@ class BuiltIn:
     outcome: plan.Variant | Diagnostic
 
 
-def is_served(found: Iterable[BuiltIn], values: Values, misfit: int = 0) -> bool:
+def is_served(found: Iterable[BuiltIn], values: Values, most_misfit: int = 0) -> bool:
     return any(
-        formula.evaluate(each.guard, values) and formula.evaluate(each.misfit, values) == misfit
+        formula.evaluate(each.guard, values) and formula.evaluate(each.misfit, values) <= most_misfit
         for each in found
     )
 
@@ -65,8 +65,9 @@ class Guessed(Launch):
 
     def built_in(self, variant: plan.Variant, least_misfit: int = 0, is_light: Formula = 0) -> BuiltIn:
         """Of the variant that was compiled for this launch."""
+        is_in_order = variant.visits or not self.peek(variant.parallel)
         weights = {
-            unmet: _NEEDLESSLY_IN_ORDER if variant.visits or self.hopes.get(unmet) else 1
+            unmet: _NEEDLESSLY_IN_ORDER if is_in_order or self.hopes.get(unmet) else 1
             for unmet in (formula.negation(each) for each in self.guards if each not in self.relied_on)
         }
         misfit = formula.total(unmet * weight for unmet, weight in weights.items()) + least_misfit

@@ -29,14 +29,18 @@ _MOST_PAIRS = 4
 _OTHER_VALUES = (3, 1, 61, 1024, 1 << 14, 1 << 20)
 
 
+def symbolic_body(plain: ir.Kernel) -> ir.Block:
+    """Of a normalised kernel, in the form whose work `cost` can count."""
+    return canonical(plain.params, plain.body, bool, [])
+
+
 class Likely:
     """Integers are sizes, but for those whose growth shortens a loop: starts, steps and margins."""
 
     def __init__(self, kernel: ir.Kernel, signature: Signature, device: Device) -> None:
         self._kernel, self._signature, self._device = kernel, signature, device
         self._start = Experience(device, Settings()).guess(kernel).values
-        plain = normalise(kernel)
-        body = canonical(plain.params, plain.body, bool, [])
+        body = symbolic_body(normalise(kernel))
         self.work = cost.work(body, {})
         self._arrays = [each for each in kernel.params if each.residence == "mapped" and not each.sources]
         self._limits = {
@@ -85,7 +89,7 @@ class Likely:
         small = (named & self._limits.keys()) or self._limits.keys() - self._outer_sizes
         return self._largest(_LARGE_WORK, dict.fromkeys(small, typical.JIT_SIZE) | self._fixed)
 
-    def among(self, guesses: Sequence[Values], least_work: int) -> list[Values]:
+    def among(self, guesses: Sequence[Values], least_work: int = _LEAST_WORK) -> list[Values]:
         """Those of a plausible size, from the largest down. If none is, the nearest to one."""
         launches = [self._with_margins(self._start | each) for each in guesses]
         fitting = [

@@ -13,6 +13,7 @@ import struct
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from nomp.codegen import plan
@@ -26,7 +27,7 @@ from nomp.runtime import settings, toolchain, worker
 from nomp.runtime.ahead import FLAG
 from nomp.runtime.ahead.choices import BuiltIn
 from nomp.runtime.ahead.fused import fused_variants
-from nomp.runtime.ahead.sequences import Fusion
+from nomp.runtime.ahead.guesses import Launches
 from nomp.runtime.ahead.targets import AheadTarget
 from nomp.runtime.ahead.variants import Variants
 from nomp.runtime.encoding import encode_choice, encode_signature, encode_variant, runs_of
@@ -39,20 +40,23 @@ _OWNER = b"nomp\0"
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """`subject` is a kernel's IR, or several. CPU code that `is_linked` goes to the linker, not the note."""
+    """CPU code that `is_linked` goes to the linker, and not into the note.
 
-    subject: str | Fusion
+    A job that `is_supplement` adds to an object's note the variants that the guesses call for.
+    """
+
+    launches: Launches
     target: AheadTarget
     is_linked: bool = False
+    is_supplement: bool = False
 
     @property
     def title(self) -> bytes:
         """What its note starts with. libnomp looks for the first two words."""
-        fusion = Fusion((self.subject,), False, ()) if isinstance(self.subject, str) else self.subject
-        name = "+".join(hashlib.sha256(each.encode()).hexdigest() for each in fusion.members)
-        build = libnomp().nomp_build().decode()
-        name += "*" * fusion.repeats
-        return f"{name} {build} {FLAG}={self.target.name}{' linked' * self.is_linked}".encode()
+        name = "+".join(hashlib.sha256(each.encode()).hexdigest() for each in self.launches.members)
+        name += "*" * self.launches.repeats
+        kinds = " linked" * self.is_linked + " supplement" * self.is_supplement
+        return f"{name} {libnomp().nomp_build().decode()} {FLAG}={self.target.name}{kinds}".encode()
 
 
 @dataclass(slots=True)
@@ -101,29 +105,28 @@ def _compile_on_deep_stack(job: Job) -> Compiled:
 
 
 def _compile(job: Job) -> Compiled:
-    if not isinstance(job.subject, str):
-        return _compile_fusion(job, job.subject)
-    kernel = serial.loads(job.subject)
+    launches, device = job.launches, job.target.device
+    members = list(map(serial.loads, launches.members))
+    kernel = concatenated(members, repeats=launches.repeats) if launches.are_fused else members[0]
     signature, annotated = signature_of(kernel), bool(kernel.annotations)
-    try:
-        variants = Variants(kernel, signature, job.target.device, settings.current(annotated=annotated))
-        found, diagnostics = variants.found, variants.warnings
-    except NompError as error:
-        found, diagnostics = [], [error.diagnostic]
-    return replace(_noted(job, signature, found, annotated=annotated), diagnostics=diagnostics)
-
-
-def _compile_fusion(job: Job, fusion: Fusion) -> Compiled:
-    """A machine that only links may lack the members' compiler."""
-    kernel = concatenated(list(map(serial.loads, fusion.members)), repeats=fusion.repeats)
-    signature, annotated = signature_of(kernel), bool(kernel.annotations)
-    found = fused_variants(
-        fusion, kernel, signature, job.target.device, settings.current(annotated=annotated)
-    )
-    try:
-        return _noted(job, signature, found, annotated=annotated)
-    except toolchain.NoCompiler:
+    paths, diagnostics = settings.current(annotated=annotated), list[Diagnostic]()
+    if kernel.is_optional and device.backend == "cpu":  # see whole_loops.c
         return Compiled()
+    if launches.are_fused:
+        found = fused_variants(launches, kernel, signature, device, paths)
+    else:
+        try:
+            variants = Variants(kernel, signature, device, paths, launches.guesses)
+            found, diagnostics = variants.traced if job.is_supplement else variants.found, variants.warnings
+        except NompError as error:
+            found, diagnostics = [], [error.diagnostic]
+    if not launches.are_fused and not job.is_supplement:
+        return replace(_noted(job, signature, found, annotated=annotated), diagnostics=diagnostics)
+    with suppress(
+        toolchain.NoCompiler
+    ):  # a machine that only links may lack it, and the program can do without
+        return _noted(job, signature, found, annotated=annotated) if found else Compiled()
+    return Compiled()
 
 
 def _noted(job: Job, signature: plan.Signature, found: Sequence[BuiltIn], *, annotated: bool) -> Compiled:

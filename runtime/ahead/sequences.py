@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from nomp.annotations.defaults import cost
 from nomp.annotations.sweep_kinds import likely_sweep_kinds
@@ -14,33 +14,15 @@ from nomp.kernels.ir import formula
 from nomp.kernels.ir.formula import Formula, Input
 from nomp.kernels.launch import Device
 from nomp.kernels.passes.normalise import normalise
-from nomp.lint.flow.numbers import RUNS, Samples
-from nomp.runtime.ahead.tracing import REPETITIONS, Place, Trace, Traced
+from nomp.lint.flow.numbers import RUNS
+from nomp.runtime.ahead.guesses import Guess, Launches, guess_for, identity
+from nomp.runtime.ahead.likely import symbolic_body
+from nomp.runtime.ahead.tracing import REPETITIONS, Trace, Traced
 from nomp.runtime.plan_format import MOST_MEMBERS
 
 _MOST_SEQUENCES = 24
 # On a CPU, a launch with so much less work than the largest is taken to fit in the cache.
 _SLIGHT_SHARE = 64
-
-
-@dataclass(frozen=True, slots=True)
-class Start:
-    """An array starts so many bytes into the allocation of that `number`."""
-
-    number: int
-    offset: Samples
-
-
-Argument = Samples | Start | None
-
-
-@dataclass(frozen=True, slots=True)
-class Fusion:
-    """`members` are the kernels' IR. Each guess has the arguments of all their parameters in a row."""
-
-    members: tuple[str, ...]
-    repeats: bool
-    guesses: tuple[tuple[Argument, ...], ...] = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,12 +41,11 @@ class Sweeps:
         for text, kernel in stored.items():
             if any(kinds := likely_sweep_kinds(plain := normalise(kernel))):
                 has_result = any(each.residence == "result" for each in kernel.params)
-                self._sweeps[_identity(kernel)] = _Sweep(text, kinds, cost.work(plain.body, {}), has_result)
+                self._sweeps[identity(kernel)] = _Sweep(
+                    text, kinds, cost.work(symbolic_body(plain), {}), has_result
+                )
 
-    def __bool__(self) -> bool:
-        return bool(self._sweeps)
-
-    def fusions(self, traces: Iterable[Trace], device: Device) -> list[Fusion]:
+    def fusions(self, traces: Iterable[Trace], device: Device) -> list[Launches]:
         """The commonest, if there are many."""
         counts = Counter[Hashable]()
         examples: dict[Hashable, tuple[list[Traced], bool]] = {}
@@ -76,15 +57,15 @@ class Sweeps:
                 own[key] += 1 + repeats  # the first period is not counted as one
                 examples[key] = members, repeats
             counts |= own
-        guesses: dict[tuple[tuple[str, ...], bool], list[tuple[Argument, ...]]] = {}
+        guesses: dict[tuple[tuple[str, ...], bool], list[Guess]] = {}
         for key, count in counts.most_common(_MOST_SEQUENCES):
             members, repeats = examples[key]
             if count >= REPETITIONS - 1:
-                guesses.setdefault((tuple(map(self._text, members)), repeats), []).append(_arguments(members))
-        return [Fusion(*key, tuple(each)) for key, each in guesses.items()]
+                guesses.setdefault((tuple(map(self._text, members)), repeats), []).append(guess_for(members))
+        return [Launches(*key, tuple(each)) for key, each in guesses.items()]
 
     def _sweep(self, launch: Traced) -> _Sweep:
-        return self._sweeps[_identity(launch.kernel)]
+        return self._sweeps[identity(launch.kernel)]
 
     def _text(self, launch: Traced) -> str:
         return self._sweep(launch).text
@@ -103,7 +84,7 @@ class Sweeps:
         is_host = device.backend == "cpu"
         suited = [
             each
-            if each and _identity(each.kernel) in self._sweeps and not (is_host and each.is_found)
+            if each and identity(each.kernel) in self._sweeps and not (is_host and each.is_in_place)
             else None
             for each in trace
         ]
@@ -134,11 +115,6 @@ class Sweeps:
         return formula.evaluate(work, dict.fromkeys(formula.inputs(work), 1) | values)
 
 
-def _identity(kernel: ir.Kernel) -> Hashable:
-    """It does not depend on the files that a kernel carries."""
-    return kernel.name, kernel.span, *(each.var.name for each in kernel.params)
-
-
 def _are_identical(first: list[Traced], second: list[Traced]) -> bool:
     """As far as a trace shows. Integers that it does not know are taken to stay."""
 
@@ -146,16 +122,3 @@ def _are_identical(first: list[Traced], second: list[Traced]) -> bool:
         return launch.work_site, *(each for each in launch.integers.values() if len(set(each)) == 1)
 
     return list(map(known, first)) == list(map(known, second))
-
-
-def _arguments(members: list[Traced]) -> tuple[Argument, ...]:
-    blocks = list(dict.fromkeys(place.block for each in members for place in each.arrays.values()))
-
-    def numbered(place: Place | None) -> Argument:
-        return place and Start(blocks.index(place.block), place.offset)
-
-    return tuple(
-        launch.integers.get(each.var.name) or numbered(launch.arrays.get(each.var.name))
-        for launch in members
-        for each in launch.kernel.params
-    )

@@ -17,7 +17,7 @@ from nomp.lint.flow.program import FileAnalysis
 class Sources:
     """`read` gives a file as it was translated, and `definer` the file that defines a symbol.
 
-    `found_kernels` are those of regions, by the identity of their statements.
+    `found_kernels` and `whole_loops` are the kernels of regions, by the identity of their statements.
     """
 
     def __init__(
@@ -30,6 +30,7 @@ class Sources:
         self._analyses: dict[File, FileAnalysis | None] = {}
         self._homes: dict[Function, FileAnalysis] = {}
         self.found_kernels: dict[int, Region] = {}
+        self.whole_loops: dict[int, Region] = {}
         self.followed: set[Function] = set()
         outputs = {each: each.output() for each in files}
         active: set[str] = set()
@@ -51,6 +52,9 @@ class Sources:
                     analysis.activate({each.function.name for each in program.search.found})
                     self._homes |= dict.fromkeys(analysis.functions, analysis)
                     self.found_kernels |= {id(each.statement): each.region for each in program.search.found}
+                    self.whole_loops |= {
+                        id(each.statement): each.region for each in program.search.whole_loops
+                    }
         return self._analyses[file]
 
     def entries(self) -> Iterator[tuple[FileAnalysis, Function]]:

@@ -24,7 +24,7 @@ from nomp.lint.flow.expressions import Typed
 from nomp.lint.flow.extents import ByteRange
 from nomp.lint.flow.findings import ArrayUse
 from nomp.lint.flow.ledger import Ledger
-from nomp.lint.flow.machine import Exhausted, Lvalue
+from nomp.lint.flow.machine import UNREADABLE, Exhausted, Lvalue
 from nomp.lint.flow.numbers import Grade, SampledInteger, Samples, Unknowns
 from nomp.lint.flow.program import FileAnalysis
 from nomp.lint.flow.state import Block, PointsTo, State, Value, blocks_in
@@ -50,12 +50,12 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Traced:
-    """A launch, with its arguments by name. One that `is_found` is a region's, so nothing is mapped."""
+    """A launch, with its arguments by name. One that `is_in_place` has arrays that are not mapped."""
 
     kernel: ir.Kernel
     arrays: dict[str, Place]
     integers: dict[str, Samples]
-    is_found: bool
+    is_in_place: bool
 
     @property
     def work_site(self) -> Hashable:
@@ -78,7 +78,7 @@ def traces(sources: Sources) -> Iterator[Trace]:
             if not pending or steps < 0:
                 break
             tracer = _Tracer(sources, file, entry, steps, pending.pop()[1])
-            with suppress(Exhausted, RecursionError):
+            with suppress(Exhausted, RecursionError, *UNREADABLE):
                 tracer.start()
             steps = tracer.steps
             taken.update(arm for arm, _ in tracer.branches)
@@ -194,10 +194,13 @@ class _Tracer(StructuredHost):
     # Events
 
     def run(self, node: Node | None) -> None:
-        if self.state and not self.sweep and (region := self._sources.found_kernels.get(id(node))):
-            self.launch(self.state, node, region, copies=True)
-        else:
-            super().run(node)
+        if self.state and not self.sweep and node:
+            if region := self._sources.found_kernels.get(id(node)):
+                self.launch(self.state, node, region, copies=True)
+                return
+            if region := self._sources.whole_loops.get(id(node)):  # or else its sweeps run
+                self._note(self.state, node, region, copies=True)
+        super().run(node)
 
     def directive(self, node: Directive) -> None:
         site, placed = self.analysis.sites.get(node.start), self.analysis.placed.get(node.start)
@@ -213,14 +216,19 @@ class _Tracer(StructuredHost):
         return super().call(node)
 
     def launch(self, state: State, node: Node, region: Region, copies: bool) -> None:
+        self._note(state, node, region, copies)
+        super().launch(state, node, region, copies)
+
+    def _note(self, state: State, node: Node, region: Region, copies: bool) -> None:
         arrays, integers = {}, {}
         for root, param in zip(region.roots, region.kernel.params, strict=True):
             if param.residence in ("mapped", "constant") and root.host != "0":
                 arrays[root.var.name] = self._place(self._address(root, node))
             elif is_integer(root.var.type) and param.residence != "result":
                 integers[root.var.name] = (self._scalar(root, node) or self.unknowns.draw()).low
-        self.trace.append(Traced(region.kernel, arrays, integers, id(node) in self._sources.found_kernels))
-        super().launch(state, node, region, copies)
+        statuses = (state.status(each.block) for each in arrays.values())
+        is_in_place = copies and not all(each.mapped or each.is_foreign for each in statuses)
+        self.trace.append(Traced(region.kernel, arrays, integers, is_in_place))
 
     def _place(self, address: Value) -> Place:
         if not isinstance(address, PointsTo):

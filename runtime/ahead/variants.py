@@ -1,19 +1,21 @@
 """The variants of one kernel that are built into a program, for one device.
 
-Fast ones are compiled for likely launches. Each serves every launch that meets the guards it relied on, and
-its other guards only rank it. The general one runs the loops in order. It takes the safe answer to every
-question, and where there is none it has a variant for each answer, so no launch is left out.
+Fast ones are compiled for launches that the kernel or its host code makes likely. Each serves every launch
+that meets the guards it relied on, and its other guards only rank it. The general one runs the loops in
+order. It takes the safe answer to every question, and where there is none it has a variant for each answer,
+so no launch is left out.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from nomp.annotations.nest import refusal
 from nomp.codegen import pipeline, plan
+from nomp.codegen.sequences import declined
 from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.render import render
 from nomp.kernels import ir
@@ -30,9 +32,10 @@ from nomp.runtime.ahead.choices import (
     is_served,
     relied_on,
 )
+from nomp.runtime.ahead.guesses import Guess, constants, runs
 from nomp.runtime.ahead.likely import Likely, Values
 
-_MOST_SETTLINGS, _MOST_ODD_SHAPES = 2, 4
+_MOST_SETTLINGS, _MOST_ODD_SHAPES, _MOST_TRACED = 2, 4, 6
 _MOST_GENERAL = 256
 # In operations: less is not worth starting Python for, and more is slow on one thread.
 _LIGHT_WORK, _SLOW_WORK = 1 << 16, 1 << 26
@@ -51,10 +54,18 @@ class _Unknown(Launch):
 
 
 class Variants:
-    """Making it raises `NompError` if the device can run no launch of the kernel."""
+    """Making it raises `NompError` if the device can run no launch of a kernel that is not optional.
+
+    The `guesses` are from the program's host code. `traced` are the variants that only they called for.
+    """
 
     def __init__(
-        self, kernel: ir.Kernel, signature: plan.Signature, device: Device, settings: Settings
+        self,
+        kernel: ir.Kernel,
+        signature: plan.Signature,
+        device: Device,
+        settings: Settings,
+        guesses: Sequence[Guess],
     ) -> None:
         self._kernel, self._device, self._settings = kernel, device, settings
         self._likely = Likely(kernel, signature, device)
@@ -62,11 +73,17 @@ class Variants:
         self._refusal: Diagnostic | None = None
         self._compiled_in: set[Input] = set()
         self.warnings: list[Diagnostic] = []
+        self._of_default: list[Diagnostic] = []
         self.found: list[BuiltIn] = []
-        general = list(self._general())
+        unused = [BuiltIn(1, LAST_RESORT, 0, declined(1))]
+        general = unused if kernel.is_optional else list(self._general())
         if all(isinstance(each.outcome, Diagnostic) for each in general):
             raise refusal(next(each.outcome for each in general if isinstance(each.outcome, Diagnostic)))
-        self._add_fast()
+        scheduled = self._add_fast()
+        count = len(self.found)
+        fit_exactly = [self._add_traced(each, scheduled, count + _MOST_TRACED) for each in guesses]
+        self.traced = self.found[count:]
+        self.warnings += () if guesses and all(fit_exactly) else self._of_default
         self.found += general
 
     def _general(self) -> Iterator[BuiltIn]:
@@ -98,7 +115,8 @@ class Variants:
         is_slow = formula.possibly(formula.at_most(_SLOW_WORK, self._likely.work))
         return plan.Slowdown(is_slow, render(warning).rstrip())
 
-    def _add_fast(self) -> None:
+    def _add_fast(self) -> ir.Kernel:
+        """Returns the kernel, without its annotations if most launches must do without them."""
         kernel, likely = self._kernel, self._likely
         usual = self._add_usual(kernel)
         if kernel.annotations and (self._compiled_in or not self.found):
@@ -115,6 +133,21 @@ class Variants:
         )
         for values in itertools.islice(missed, _MOST_ODD_SHAPES):
             self._add(kernel, values)
+        return kernel
+
+    def _add_traced(self, guess: Guess, scheduled: ir.Kernel, most: int) -> bool:
+        """Returns whether the largest launch gets just what it would compile. Others need only come near."""
+        jit = {param.var: value for param, value in constants(self._kernel, guess) if param.jit}
+        least = sum(each.jit for each in self._kernel.params) > len(jit)
+        largest, *others = self._likely.among(list(runs(self._kernel, guess)))
+        for values, misfit in ((largest, least), *((each, LENIENT - 1) for each in others)):
+            for placed in self._likely.placings(values):
+                if len(self.found) < most and not is_served(self.found, placed, misfit):
+                    with suppress(CompilesIn):
+                        self._try(self._kernel, placed, jit=jit)
+                if len(self.found) < most and not is_served(self.found, placed, LENIENT + misfit):
+                    self._add(scheduled, placed)
+        return is_served(self.found, largest, least)
 
     def _add_usual(self, kernel: ir.Kernel) -> Values:
         """Returns the large launch with the fewest dependences."""
@@ -150,16 +183,26 @@ class Variants:
         """Its `jit` values are variables here, so compiling at the launch can always do better."""
         return any(each.jit for each in self._kernel.params)
 
-    def _try(self, kernel: ir.Kernel, values: Values, is_lenient: bool = False) -> Guessed | None:
+    def _try(
+        self,
+        kernel: ir.Kernel,
+        values: Values,
+        is_lenient: bool = False,
+        jit: Mapping[ir.Var, int] | None = None,
+    ) -> Guessed | None:
         launch = Guessed(self._device, values, settings=self._settings, is_lenient=is_lenient)
         launch.sees_versions, launch.may_visit_host = True, toolchain.can_compile_for_host
+        for var, value in (jit or {}).items():
+            launch.jit[var.name] = value.to_bytes(var.element.size, "little", signed=value < 0)
+            launch.branch_on(formula.equal(Input("value", var.name), value))
+        has_variables = sum(each.jit for each in kernel.params) > len(launch.jit)
         try:
             variant = pipeline.compile_variant(kernel, launch).variant
         except NompError as error:
             self._refusal = self._refusal or error.diagnostic
             return None
         self._compiled_in |= launch.compiled_in
-        least_misfit = self._jit_misfit + LENIENT * (is_lenient or kernel is not self._kernel)
+        least_misfit = has_variables + LENIENT * (is_lenient or kernel is not self._kernel)
         self.found.append(launch.built_in(variant, least_misfit, self._is_light))
         return launch
 
@@ -177,4 +220,4 @@ class Variants:
             cause = f": {self._refusal.message}" if self._refusal else ""
             message = f"the schedule of kernel `{name}` cannot be compiled ahead{cause}"
             advice = "without Python, it gets the default schedule"
-        self.warnings.append(Diagnostic("ahead-of-time", message, span, advice, severity="warning"))
+        self._of_default.append(Diagnostic("ahead-of-time", message, span, advice, severity="warning"))

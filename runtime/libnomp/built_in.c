@@ -86,12 +86,6 @@ void built_in_find(struct kernel *kernel) {
   free(wanted.title);
 }
 
-bool has_built_ins(void) {
-  struct wanted wanted = {"", NULL, false};
-  each_note(take, &wanted);
-  return wanted.is_there;
-}
-
 bool is_built_in(const char *note_name) {
   struct wanted wanted = {title_of(note_name, ""), NULL, false};
   each_note(take, &wanted);
@@ -124,6 +118,8 @@ void built_in_free(struct kernel *kernel) {
 
 static int capability(const char *arch) { return atoi(arch + strlen("sm_")); }
 
+static bool is_supplement(const struct built_in *each) { return strstr(each->target, " supplement"); }
+
 static bool suits_device(const struct built_in *each) {
   if (strcmp(each->backend, backend->name))
     return false;
@@ -140,11 +136,12 @@ static bool suits_device(const struct built_in *each) {
          each->max_threads_per_block <= device.max_threads_per_block;
 }
 
-/* Of the targets that suit a device, a later instruction set has the later name. */
+/* Of the targets that suit a device, a later instruction set has the later name. Each may have a second note, with the
+   variants that the link has added. */
 static struct built_in *for_device(const struct kernel *kernel) {
   struct built_in *best = NULL;
   for (struct built_in *each = kernel->built_in; each; each = each->next)
-    if (suits_device(each) && (!best || strcmp(each->arch, best->arch) > 0))
+    if (suits_device(each) && !is_supplement(each) && (!best || strcmp(each->arch, best->arch) > 0))
       best = each;
   return best;
 }
@@ -153,6 +150,8 @@ static int report_other_device(const struct kernel *kernel) {
   int status = fail(backend->failure, "kernel `%s` is not compiled for %s (%s%s%s)",
                     kernel->signature.name, device.name, backend->name, *device.arch ? ":" : "", device.arch);
   for (const struct built_in *each = kernel->built_in; each; each = each->next) {
+    if (is_supplement(each))
+      continue;
     text_printf(&failure.message, "\nnote: it is compiled for %s", each->target);
     if (strcmp(each->backend, backend->name))
       continue;
@@ -170,13 +169,18 @@ int built_in_choose(const struct kernel *kernel, struct variant **variant, bool 
   if (!own)
     return report_other_device(kernel);
   const struct choice *best = NULL;
+  const char *arch = own->arch;
   int64_t least = INT64_MAX;
-  for (const struct choice *each = own->choices; least && each < own->choices + own->choice_count; each++) {
-    const int64_t *registers = each->tests.registers;
-    evaluate(&each->tests, 0, kernel->inputs, NULL);
-    if (registers[each->guard] && registers[each->misfit] < least) {
-      best = each;
-      least = registers[each->misfit];
+  for (struct built_in *note = kernel->built_in; note; note = note->next) {
+    size_t count = suits_device(note) && !strcmp(note->arch, arch) ? note->choice_count : 0;
+    for (const struct choice *each = note->choices; least && each < note->choices + count; each++) {
+      const int64_t *registers = each->tests.registers;
+      evaluate(&each->tests, 0, kernel->inputs, NULL);
+      if (registers[each->guard] && registers[each->misfit] < least) {
+        own = note;
+        best = each;
+        least = registers[each->misfit];
+      }
     }
   }
   if (!best)

@@ -12,9 +12,7 @@ void built_in_free(struct kernel *kernel);
    one would gain little. Fails, with the reason, if there is none. */
 int built_in_choose(const struct kernel *kernel, struct variant **variant, bool *is_enough);
 
-/* Whether any of the program's modules has such kernels. */
-bool has_built_ins(void);
-/* Whether one has this kernel, for any target and any libnomp. */
+/* Whether one of the program's modules has this kernel, for any target and any libnomp. */
 bool is_built_in(const char *note_name);
 bool program_is_static(void);
 /* Whether nomp is still where the program was built to find it. */

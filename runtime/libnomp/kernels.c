@@ -127,7 +127,7 @@ static int load_signature(struct kernel *kernel) {
   bool may_fuse = signature->is_sweep && kernel->site;
   for (const char *const *piece = may_fuse ? kernel->site->kernel : NULL; piece && *piece; piece++)
     text_append(&kernel->stored, *piece, strlen(*piece));
-  if (kernel->site && clocks_note_site)
+  if (kernel->site)
     clocks_note_site(kernel->site);
   kernel->record =
       profile_record(kernel->owner, signature->name, kernel->site ? kernel->site->file : "", kernel->line);

@@ -82,7 +82,7 @@ void sequences_stop(void);
 /* Whether this thread's launches make up a sequence now. It needs no lock. */
 bool is_in_sequence(void);
 /* From now on, reading a clock starts the launches that wait if this site's module does it. So do the executable and the
-   OpenMP and MPI libraries. Only the shared library has this. */
-__attribute__((weak)) void clocks_note_site(const struct nomp_site *site);
+   OpenMP and MPI libraries. */
+void clocks_note_site(const struct nomp_site *site);
 /* The device has lost all its data, or the session ends. */
 void sequences_forget(void);

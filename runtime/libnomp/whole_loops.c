@@ -3,7 +3,6 @@
    The whole loop never waits for a sum. But it tests its subscripts in every trip, and each sweep must run on the
    device, so it gains only where a trip is brief and yet worth its launches. */
 #include "allocations.h"
-#include "built_in.h"
 #include "kept.h"
 #include "sequences.h"
 
@@ -23,12 +22,12 @@ static size_t bytes_used(const struct kernel *kernel, const void *const *argumen
   return bytes;
 }
 
-/* A tuning file and a build's variants are for the sweeps' own kernels. `bytes` stays 0 unless it is to run. */
+/* A tuning file is for the sweeps' own kernels. `bytes` stays 0 unless it is to run. */
 static int weigh(const struct nomp_site *site, const void *const *arguments, const unsigned long long *sizes,
                  size_t *bytes) {
   struct kernel *kernel;
   if (backend->on_host || !device.has_double || settings.fuse == FUSE_NEVER || settings.check ||
-      settings.capture_dir || settings.tuning_file || has_built_ins())
+      settings.capture_dir || settings.tuning_file)
     return 0;
   TRY(kernel_at(site, &kernel));
   kernel->is_whole_loop = kernel->record->is_optional = true;

@@ -1,6 +1,6 @@
 /* A program that reads a clock may be timing its launches, so those that wait are started first.
 
-   `omp_get_wtime` and `MPI_Wtime` end up here too. Only the shared library has this file. */
+   `omp_get_wtime` and `MPI_Wtime` end up here too. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
@@ -8,11 +8,11 @@
 #include <sys/time.h>
 #include <time.h>
 
-#include "../allocations.h"
-#include "../sequences.h"
-#include "../session.h"
+#include "allocations.h"
+#include "sequences.h"
+#include "session.h"
 
-#define EXPORTED __attribute__((visibility("default")))
+#define EXPORTED __attribute__((visibility("default"), weak))
 
 /* The code whose readings count. Any other, such as an allocator's or a driver's, may hold a lock that a launch needs. */
 static struct {
@@ -35,14 +35,15 @@ static bool holds(const struct dl_phdr_info *module, const void *address) {
 }
 
 struct landmarks {
-  const void *site, *openmp, *mpi, *allocator;
+  const void *site, *openmp, *mpi, *allocator, *next_allocator;
 };
 
 static int note_module(struct dl_phdr_info *module, size_t size, void *argument) {
   (void)size;
   const struct landmarks *at = argument;
   bool counts = !*module->dlpi_name || holds(module, at->site) || holds(module, at->openmp) || holds(module, at->mpi);
-  for (size_t k = 0; counts && !holds(module, at->allocator) && k < module->dlpi_phnum; k++) {
+  bool allocates = holds(module, holds(module, &timing) ? at->next_allocator : at->allocator);
+  for (size_t k = 0; counts && !allocates && k < module->dlpi_phnum; k++) {
     struct range segment = loaded_segment(module, k);
     if (!is_empty(segment) && !may_be_timing(segment.start)) {
       timing.segments = reallocate(timing.segments, timing.count + 1, sizeof segment);
@@ -53,8 +54,11 @@ static int note_module(struct dl_phdr_info *module, size_t size, void *argument)
 }
 
 void clocks_note_site(const struct nomp_site *site) {
+  /* Under `-static` the executable holds libnomp, and maybe the C library, whose allocator reads no clock. */
+  extern void *__libc_malloc(size_t) __attribute__((weak, visibility("default")));
+  const void *next = dlsym(RTLD_NEXT, "malloc");
   struct landmarks landmarks = {site, dlsym(RTLD_DEFAULT, "omp_get_wtime"), dlsym(RTLD_DEFAULT, "PMPI_Wtime"),
-                                dlsym(RTLD_DEFAULT, "malloc")};
+                                dlsym(RTLD_DEFAULT, "malloc"), next == __libc_malloc ? NULL : next};
   dl_iterate_phdr(note_module, &landmarks);
 }
 

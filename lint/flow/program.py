@@ -275,9 +275,13 @@ class Host(Runner):
                     touches[False].append(touch)
         for on_device, listed in touches.items():
             self.ledger.touch(state, list(dict.fromkeys(listed)), on_device=on_device, repeats=True)
-        for var in walk.written(region.kernel.body):
-            if var.name in roots and residences[var.name] != "value":
-                self._changed(state, roots[var.name], addresses[var.name], node)
+        self._forget_written(state, node, region, addresses)
+
+    def _forget_written(self, state: State, node: Node, region: Region, addresses: dict[str, Value]) -> None:
+        written = {var.name for var in walk.written(region.kernel.body)}
+        for root, param in zip(region.roots, region.kernel.params, strict=True):
+            if root.var.name in written & addresses.keys() and param.residence != "value":
+                self._changed(state, root, addresses[root.var.name], node)
 
     def _changed(self, state: State, root: Root, address: Value, node: Node) -> None:
         if not root.by_value:

@@ -7,7 +7,7 @@ Each of its imagined runs gives the integers that it cannot know another magnitu
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ from nomp.lint.flow.control import Exits
 from nomp.lint.flow.expressions import Typed
 from nomp.lint.flow.extents import ByteRange
 from nomp.lint.flow.findings import ArrayUse
-from nomp.lint.flow.ledger import Ledger
+from nomp.lint.flow.ledger import Ledger, Touch
 from nomp.lint.flow.machine import UNREADABLE, Exhausted, Lvalue
 from nomp.lint.flow.numbers import Grade, SampledInteger, Samples, Unknowns
 from nomp.lint.flow.program import FileAnalysis
@@ -33,7 +33,7 @@ from nomp.runtime.ahead.sources import Sources
 
 # The sizes of the imagined runs, as powers of two: large and small for one to four dimensions.
 _POWERS = (28, 24, 20, 17, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3)
-_MOST_STEPS, _MOST_PATHS, _MOST_TRIPS = 300_000, 12, 16
+_MOST_STEPS, _MOST_PATHS, _MOST_TRIPS = 150_000, 12, 16
 # A loop is left once it has made the same launches in so many of its trips.
 REPETITIONS = 4
 _CLOCKS = {"clock_gettime", "timespec_get", "gettimeofday", "clock", "omp_get_wtime", "MPI_Wtime"}
@@ -96,13 +96,17 @@ class _Sizes(Unknowns):
 
 
 class _Transfers(Ledger):
+    """It knows what is mapped, and not which copy is current."""
+
     def __init__(self, trace: Trace) -> None:
         super().__init__()
         self._trace = trace
 
+    def touch(self, state: State, touches: Sequence[Touch], *, on_device: bool, repeats: bool) -> None:
+        pass
+
     def copy(self, state: State, use: ArrayUse, block: Block, extent: ByteRange, *, to_device: bool) -> None:
         self._trace.append(None)
-        super().copy(state, use, block, extent, to_device=to_device)
 
     def unmap(self, state: State, use: ArrayUse, block: Block, extent: ByteRange | None) -> None:
         self._trace.append(None)
@@ -199,7 +203,7 @@ class _Tracer(StructuredHost):
                 self.launch(self.state, node, region, copies=True)
                 return
             if region := self._sources.whole_loops.get(id(node)):  # or else its sweeps run
-                self._note(self.state, node, region, copies=True)
+                self.launch(self.state, node, region, copies=True)
         super().run(node)
 
     def directive(self, node: Directive) -> None:
@@ -216,19 +220,17 @@ class _Tracer(StructuredHost):
         return super().call(node)
 
     def launch(self, state: State, node: Node, region: Region, copies: bool) -> None:
-        self._note(state, node, region, copies)
-        super().launch(state, node, region, copies)
-
-    def _note(self, state: State, node: Node, region: Region, copies: bool) -> None:
+        addresses = {root.var.name: self._address(root, node) for root in region.roots if root.host != "0"}
         arrays, integers = {}, {}
         for root, param in zip(region.roots, region.kernel.params, strict=True):
-            if param.residence in ("mapped", "constant") and root.host != "0":
-                arrays[root.var.name] = self._place(self._address(root, node))
+            if param.residence in ("mapped", "constant") and root.var.name in addresses:
+                arrays[root.var.name] = self._place(addresses[root.var.name])
             elif is_integer(root.var.type) and param.residence != "result":
                 integers[root.var.name] = (self._scalar(root, node) or self.unknowns.draw()).low
         statuses = (state.status(each.block) for each in arrays.values())
         is_in_place = copies and not all(each.mapped or each.is_foreign for each in statuses)
         self.trace.append(Traced(region.kernel, arrays, integers, is_in_place))
+        self._forget_written(state, node, region, addresses)
 
     def _place(self, address: Value) -> Place:
         if not isinstance(address, PointsTo):

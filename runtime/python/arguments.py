@@ -22,7 +22,7 @@ NULL: Extent = ("", 0, 0, 0)
 _EMPTY: Extent = ("host", 0, 0, 0)
 STRIDED: Extent = ("strided", 0, 0, 0)  # a NumPy array that a kernel cannot use as it lies
 _BUFFERS = (memoryview, bytes, bytearray, array.array)
-_start_of: Callable[[Any], Any] = (ctypes.c_char * 0).from_buffer
+start_of: Callable[[Any], Any] = (ctypes.c_char * 0).from_buffer
 
 
 def adopted(name: str, value: Any) -> Any:
@@ -59,7 +59,7 @@ class ArrayParameter:
             # Asking whether a broadcast array can be written draws a warning, so ask that last.
             if value.dtype is self.dtype and flags.c_contiguous and flags.carray and self.dtype.isbuiltin:
                 # Several times as fast as `value.ctypes.data`, but only for what can be written.
-                return ("host", 0, ctypes.addressof(_start_of(value)), value.nbytes), value
+                return ("host", 0, ctypes.addressof(start_of(value)), value.nbytes), value
             self._check(value.dtype, True, not self.written or flags.writeable)
             if value.size and not (flags.c_contiguous and self.is_aligned(value)):
                 return STRIDED, value

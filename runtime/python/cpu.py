@@ -9,13 +9,13 @@ import itertools
 import os
 import platform
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from nomp.codegen import plan
 from nomp.kernels.launch import Device
-from nomp.runtime.python.base import Finder, Function, Operand, Sizes
+from nomp.runtime.python.base import Finder, Operand, Sizes
 
 _ALIGNMENT = 64
 _GROUPS = struct.Struct("=3q")
@@ -49,6 +49,27 @@ def _library(code: bytes) -> ctypes.CDLL:
         return ctypes.CDLL(f"/proc/self/fd/{detour}{file.fileno()}")
 
 
+class Entry:
+    """A function of a kernel's library."""
+
+    def __init__(self, library: ctypes.CDLL, run: plan.Run) -> None:
+        entry = library[run.function]
+        entry.restype = None
+        binds_threads = hasattr(library, "omp_get_proc_bind") and library.omp_get_proc_bind()
+        self._entry: Callable[..., object] = _keeping_affinity()(entry) if binds_threads else entry
+        self._pointers: Any = ctypes.c_char_p * len(run.arguments)  # which takes addresses and bytes alike
+
+    def __call__(self, operands: Iterable[Operand], groups: Sizes) -> None:
+        given = [each if isinstance(each, bytes) else (each[0] or 0) + each[1] for each in operands]
+        self._entry(self._pointers(*given), _GROUPS.pack(*groups))
+
+    def bound(self, operands: list[Operand], groups: Sizes) -> Callable[[], object]:
+        given = [each if isinstance(each, bytes) else (each[0] or 0) + each[1] for each in operands]
+        pointers = self._pointers(*given)
+        pointers.owners = operands
+        return functools.partial(self._entry, pointers, _GROUPS.pack(*groups))
+
+
 class CpuExecutor:
     def __init__(self) -> None:
         self.device = Device("cpu", "cpu", f"{platform.machine()} CPU", compute_units=os.cpu_count() or 1)
@@ -56,20 +77,7 @@ class CpuExecutor:
         self.identity = next((line for line in lines if line.startswith(("flags", "Features"))), "")
 
     def load(self, code: bytes, variant: plan.Variant) -> Finder:
-        return functools.partial(self._function, _library(code))
-
-    @staticmethod
-    def _function(library: ctypes.CDLL, run: plan.Run) -> Function:
-        entry = library[run.function]
-        entry.restype = None
-        pointers: Any = ctypes.c_char_p * len(run.arguments)  # which takes addresses and bytes alike
-
-        def call(operands: Iterable[Operand], groups: Sizes) -> None:
-            given = [each if isinstance(each, bytes) else (each[0] or 0) + each[1] for each in operands]
-            entry(pointers(*given), _GROUPS.pack(*groups))
-
-        binds_threads = hasattr(library, "omp_get_proc_bind") and library.omp_get_proc_bind()
-        return _keeping_affinity()(call) if binds_threads else call
+        return functools.partial(Entry, _library(code))
 
     def allocate(self, size: int) -> Any:
         owner = ctypes.create_string_buffer(size + _ALIGNMENT)

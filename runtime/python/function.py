@@ -23,7 +23,8 @@ from nomp.runtime.python.base import Executor, KernelError, Operand, UnfitDevice
 from nomp.runtime.python.choosing import Chooser, checked
 from nomp.runtime.python.launching import DeviceKernel, Prepared
 from nomp.runtime.python.placing import Placement, placements
-from nomp.runtime.python.shapes import Sizes
+from nomp.runtime.python.repeats import REALS, Likeness, Repeat, likeness_of
+from nomp.runtime.python.shapes import OMITTED, Sizes
 from nomp.runtime.python.store import Store
 from nomp.runtime.python.values import packer, unpacker
 
@@ -37,6 +38,8 @@ __all__ = ["Kernel", "KernelError", "kernel"]
 _REMEMBERED_LAUNCHES = 512
 _NULL: Operand = (None, 0)
 _DEVICES = ("opencl", "cuda")
+# A call's likeness, each parameter's place among its values, and those values.
+_Repeatable = tuple[Likeness, Sequence[int], Sequence[Any]]
 _State = tuple[Callee, Backend | None, Settings]
 
 
@@ -115,8 +118,10 @@ class Kernel:
         self._unpack = unpacker(self._kernel.params[-1]) if len(self._kernel.params) > count else None
         self._programs: dict[Executor, DeviceKernel] = {}
         self._launches: dict[tuple[Any, ...], tuple[Prepared, Sequence[Placement | None]]] = {}
+        self._repeats: dict[Likeness, Repeat] = {}
         self._following: dict[tuple[tuple[int, int], ...], Kernel] = {}
         self._latest: Prepared | None = None
+        self._was_on_cpu = False
         self.name = self.__name__ = self._kernel.name
         spelt = [_spelt(name, self._names) for name in self._names]
         self._sizes = Sizes([each.var for each in self._kernel.params], spelt, self._callee.shapes)
@@ -149,14 +154,19 @@ class Kernel:
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         try:
             with forking.LOCK:
-                if named or len(arguments) != len(self._names):
-                    return self._call(self._sizes.bind(arguments, named))
-                return self._call(list(arguments))
+                values = (*arguments, *named.values()) if named else arguments
+                likeness = likeness_of(values, named) if self._was_on_cpu else None
+                if likeness and (repeat := self._repeats.get(likeness)):
+                    self._latest = repeat.prepared
+                    return repeat.run(values)
+                sources = self._sizes.sources(len(arguments), named)
+                given = list(map((*values, OMITTED).__getitem__, sources))
+                return self._call(given, (likeness, sources, values) if likeness else None)
         except Exception as error:  # not `wording`, which would cost each call a microsecond
             failure = worded(error)
             raise failure from failure.__cause__
 
-    def _call(self, arguments: list[Any]) -> Any:
+    def _call(self, arguments: list[Any], repeatable: _Repeatable | None = None) -> Any:
         operands: list[Any] = [None] * len(arguments)
         extents: list[Extent] = []
         arrays: dict[int, Any] = {}
@@ -187,10 +197,13 @@ class Kernel:
         executor.begin(on_device)
         try:
             key = (executor, forking.generation, *map(operands.__getitem__, self._deciding), *extents)
-            prepared, places = self._launches.get(key) or self._prepare(key, executor, operands, extents)
-            self._latest = prepared
+            seen = self._launches.get(key)
+            prepared, places = seen or self._prepare(key, executor, operands, extents)
+            self._latest, self._was_on_cpu = prepared, executor.device.backend == "cpu"
             if self._unpack:
                 operands.append((self._programs[executor].returned, 0))
+            if repeatable and seen and self._was_on_cpu and prepared.can_be_bound:
+                self._remember(repeatable, prepared, operands)
             if places:
                 self._run_with_copies(executor, prepared, places, arrays, operands)
             else:
@@ -206,6 +219,21 @@ class Kernel:
         finally:
             executor.end(on_device)
         return self._call(arguments)
+
+    def _remember(self, repeatable: _Repeatable, prepared: Prepared, operands: list[Any]) -> None:
+        """A likeness lacks the values of reals and of arrays, so the launch must depend on none of them."""
+        likeness, sources, values = repeatable
+        inputs = {
+            k: (sources[k], pack)
+            for k, pack in self._scalars
+            if sources[k] >= 0 and type(values[sources[k]]) in (*REALS, np.ndarray)
+        }
+        if inputs.keys() & self._deciding:
+            return
+        if len(self._repeats) > _REMEMBERED_LAUNCHES:
+            self._repeats.clear()
+        result = self._unpack and (self._unpack, self._signature.parameters[-1].size)
+        self._repeats[likeness] = Repeat(prepared, operands, inputs, result)
 
     def _call_with_views(self, arguments: list[Any], arrays: Mapping[int, Any], views: set[int]) -> Any:
         on_host = {k: each for k, each in arrays.items() if isinstance(each, np.ndarray) and each.size}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, assert_never
 
@@ -23,6 +23,7 @@ from nomp.runtime.python.store import Compiled, Store
 MOST_JIT_VALUES = 256
 _APART = 1 << 48
 _ALIGNMENT = 256
+_MOST_BOUND_SCRATCH = 1 << 16  # a bound launch keeps its workspace when the kernel takes a larger one
 
 
 class _Formulas:
@@ -80,6 +81,7 @@ class _Loaded:
 # A function, its groups, and where each argument is in the list of the parameters, scratch memory, the
 # ticket and then the call's own numbers.
 _Call = tuple[Function, Sizes, list[int], list[Operand]]
+Binder = Callable[[Any, list[Operand], Sizes], Callable[[], object]]
 
 
 class Prepared:
@@ -100,11 +102,11 @@ class Prepared:
         self._may_fault = any(plan.Fault() in run.arguments for run in plan.runs(loaded.variant.steps))
         repeats = any(each.body for each in loaded.steps)
         self._calls = None if repeats else list(self._expanded(loaded.steps))
+        self.can_be_bound = not repeats and self._scratch_size <= _MOST_BOUND_SCRATCH
 
     def run(self, operands: list[Operand]) -> None:
         if self._scratch_size:
-            memory = self._program.workspace(self._scratch_size)
-            operands = operands + [(memory, offset) for offset in self._scratch_offsets]
+            operands = operands + self._scratch()
         if self._may_fault:
             self._program.clear_fault_word()
         for function, groups, positions, own in (
@@ -114,6 +116,22 @@ class Prepared:
             function(map(every.__getitem__, positions), groups)
         if self._may_fault:
             self._program.check_fault_word()
+
+    def bound(self, operands: list[Operand], bind: Binder) -> list[Callable[[], object]]:
+        """The steps of `run`, for operands that stay where they are."""
+        assert self._calls is not None
+        operands = operands + self._scratch()
+        steps = [
+            bind(function, [(operands + own)[k] for k in positions], groups)
+            for function, groups, positions, own in self._calls
+        ]
+        if self._may_fault:
+            return [self._program.clear_fault_word, *steps, self._program.check_fault_word]
+        return steps
+
+    def _scratch(self) -> list[Operand]:
+        memory = self._program.workspace(self._scratch_size)
+        return [(memory, offset) for offset in self._scratch_offsets]
 
     def _expanded(self, steps: Sequence[_Step]) -> Iterator[_Call]:
         for each in steps:

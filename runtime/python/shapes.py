@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from nomp.frontend.interface import Shape
@@ -30,17 +30,18 @@ class Sizes:
         self._orders: dict[tuple[Any, ...], list[int]] = {}
         self._solved: dict[tuple[Any, ...], list[tuple[int, int]]] = {}
 
-    def bind(self, arguments: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        """One value for each parameter, which for a size may be `OMITTED`."""
-        if (key := (len(arguments), *named)) not in self._orders:
-            self._orders[key] = self._order(len(arguments), list(named))
-        values = (*arguments, *named.values(), OMITTED)
-        return [values[source] for source in self._orders[key]]
+    def sources(self, count: int, keywords: Iterable[str]) -> list[int]:
+        """Each parameter's place among a call's values, where named ones come last. -1 if it is omitted."""
+        if (key := (count, *keywords)) not in self._orders:
+            self._orders[key] = self._order(count, list(keywords))
+        return self._orders[key]
 
     def _order(self, count: int, keywords: Sequence[str]) -> list[int]:
         """Arguments by position skip the sizes, if some other parameter would otherwise get none."""
         if count > len(self._names):
-            raise TypeError(f"too many positional arguments: the kernel takes {', '.join(self._names)}")
+            raise TypeError(
+                f"too many positional arguments: the kernel takes {', '.join(self._names) or 'none'}"
+            )
         for name in keywords:
             if name not in self._names:
                 raise TypeError(f"got an unexpected keyword argument {name!r}: {nearest(name, self._names)}")

@@ -159,4 +159,7 @@ def unpacker(param: ir.Param) -> Callable[[bytearray], Any]:
     dtype = dtype_of(type_)
     if isinstance(type_, ir.Struct):
         return lambda content: np.frombuffer(content, dtype)[0]
+    if code := _PACKED.get(dtype.str[1:]):
+        unpack = struct.Struct(f"={code}").unpack
+        return lambda content: unpack(content)[0]
     return lambda content: np.frombuffer(content, dtype).item()

@@ -84,3 +84,30 @@ def test_a_reduced_parameter_may_be_set_and_read(backend):
             'int f(int s) {\n#pragma nomp for reduce("s", "+")\nfor (int i = 1; i < 9; i++) s *= i;'
             "return s; }"
         )
+
+
+def test_a_repeated_call_sees_whatever_has_changed():
+    scale = nomp.kernel(
+        """double scale(int rows, int columns, float a, const int *index, double m[rows][columns]) {
+          for (int i = 0; i < rows; i++) m[i][index[0]] = a;
+          return a * rows;
+        }""",
+        "cpu",
+    )
+    m, index, rows = np.zeros((2, 3)), np.zeros(1, np.int32), np.array(2)
+    for a in (1.0, 2.0, 3.0, -0.0, 5, 5, 5, 6, np.float32(7), np.array(8.0)):
+        assert scale(a, index, m) == scale(m=m, index=index, a=a) == scale(rows, 3, a, index, m) == 2 * a
+        assert m[1, 0] == a and np.signbit(m[1, 0]) == np.signbit(a)
+    rows[...] = 1
+    assert scale(rows, 3, 4.0, index, m) == 4
+    with pytest.raises(ValueError, match="does not fit"):
+        scale(1e300, index, m)
+    assert scale(1.0, index, m.reshape(3, 2)) == 3
+    with pytest.raises(TypeError, match="not int64"):
+        scale(1.0, index, m.view(np.int64))
+    index[0] = 9
+    with pytest.raises(ValueError, match="outside argument `m`"):
+        scale(1.0, index, m)
+    m.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        scale(1.0, index, m)

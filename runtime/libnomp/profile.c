@@ -8,7 +8,8 @@
 #include "report.h"
 #include "settings.h"
 
-/* A pragma that moves data this often is in a loop. A fix must be for this share of the time. */
+/* A pragma that moves data this often, with launches in between, is in a loop.
+   A fix must be for this share of the time. */
 enum { LEAST_REPEATS = 4 };
 static const double LEAST_SHARE = 0.2;
 /* Reading alone, or a wider unit than the copy's, can be this much faster than a copy. */
@@ -31,7 +32,7 @@ static struct {
   struct mover {
     const char *file;
     int line;
-    uint64_t times;
+    uint64_t times, launches_before;
     double seconds;
     struct mover *next;
   } *movers;
@@ -130,7 +131,12 @@ void profile_end_pragma(const char *file, int line) {
     *mover = (struct mover){.file = formatted("%s", file), .line = line, .next = profile.movers};
     profile.movers = mover;
   }
-  mover->times++;
+  /* A pragma with several arrays comes here for each. */
+  uint64_t launches = 0;
+  for (const struct record *record = profile.first; record; record = record->next)
+    launches += record->launches;
+  mover->times += !mover->times || launches != mover->launches_before;
+  mover->launches_before = launches;
   mover->seconds += profile.unplaced_seconds;
   profile.unplaced_seconds = 0;
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum { N = 1 << 18, WIDE = 1 << 25 };
-static double a[N], wide[WIDE];
+static double a[N], b[N], c[N], d[N], wide[WIDE];
 static int places[64];
 
 int main(int argc, char **argv) {
@@ -21,6 +21,12 @@ int main(int argc, char **argv) {
     } else if (!strcmp(argv[1], "recurrence")) {
 #pragma nomp for name("chain")
       for (int i = 1; i < N; i++) a[i] = cos(a[i - 1]);
+    } else if (!strcmp(argv[1], "setup")) {
+      if (step == 0) {
+#pragma nomp update(to: a, b, c, d)
+      }
+#pragma nomp for name("touch")
+      for (int i = 0; i < 64; i++) a[i] += 1;
     } else {
 #pragma nomp update(alloc: wide)
 #pragma nomp for name("scatter") independent("i")

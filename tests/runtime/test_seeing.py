@@ -66,3 +66,7 @@ def test_a_trace_is_utf8_whatever_the_name_of_the_source(tmp_path):
 def test_a_trace_that_cannot_be_written_is_refused_at_once(program, tmp_path):
     settings = {"NOMP_BACKEND": "cpu", "NOMP_TRACE": tmp_path / "absent" / "trace.json"}
     assert "cannot write the trace" in support.run(program, "sum", env=settings, status=1).stderr
+
+
+def test_one_pragma_with_many_arrays_is_not_a_loop(program):
+    assert "likeliest fix: nothing plain" in table(program, "setup")

@@ -298,12 +298,27 @@ static void note_not_parallel(struct record *record, const struct variant *varia
     }
 }
 
+static double bytes_moved(const struct kernel *kernel, uint64_t passes) {
+  const struct variant *variant = kernel->variant;
+  double accessed = (double)(uint64_t)variant->sizes.registers[variant->accessed_bytes];
+  return MIN(accessed, (double)passes * (double)kernel->bytes_touched);
+}
+
 static void note_in_profile(const struct kernel *kernel) {
   const struct variant *variant = kernel->variant;
   struct record *record = kernel->record;
-  record->bytes += (double)MIN((uint64_t)variant->sizes.registers[variant->accessed_bytes], kernel->bytes_touched);
+  record->bytes += bytes_moved(kernel, 1);
   if (*variant->advice && !record->advice && (variant->waits_for_sum || !variant->sizes.registers[variant->parallel]))
     record->advice = formatted("%s", variant->advice);
+}
+
+/* A time loop goes over its arrays in each trip. The first was counted with the launch. */
+static void note_later_trips(const struct kernel *kernel, const struct step *steps, size_t count, uint64_t runs) {
+  uint64_t runs_per_trip = 0;
+  for (const struct step *step = steps; step < steps + count; step++)
+    runs_per_trip += step->kind == STEP_RUN;
+  if (runs > runs_per_trip)
+    kernel->record->bytes += bytes_moved(kernel, runs / runs_per_trip) - bytes_moved(kernel, 1);
 }
 
 /* A trace shows when the launch ended, so it waits for that. */
@@ -353,7 +368,10 @@ static inline int run_steps(struct kernel *kernel, bool is_rerun) {
   size_t first = is_rerun ? variant->rerun_start : 0, end = is_rerun ? variant->step_count : variant->rerun_start;
   if (variant->message_count)
     TRY(journal_open(variant));
+  uint64_t runs_before = kernel->record->device_launches;
   int status = perform(kernel, variant->steps + first, end - first);
+  if (profiling)
+    note_later_trips(kernel, variant->steps + first, end - first, kernel->record->device_launches - runs_before);
   int ended = profiling ? end_profiled(kernel, start) : 0;
   status = status ? status : ended;
   if (status)

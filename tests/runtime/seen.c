@@ -10,6 +10,15 @@ static int places[64];
 int main(int argc, char **argv) {
   double total = 0;
 #pragma nomp update(to: a, places)
+  if (!strcmp(argv[1], "steps")) {
+#pragma nomp update(to: b)
+#pragma nomp for name("steps")
+    for (int step = 0; step < 16; step++) {
+      for (int i = 0; i < N; i++) b[i] = cos(a[N - 1 - i]);
+      for (int i = 0; i < N; i++) a[i] = cos(b[N - 1 - i]);
+    }
+    return 0;
+  }
   for (int step = 0; step < 8; step++) {
     if (!strcmp(argv[1], "transfers")) {
 #pragma nomp update(to: a)

@@ -22,7 +22,7 @@ def table(program, loss):
 @pytest.mark.parametrize(
     ("loss", "fix"),
     [
-        ("transfers", r"transfers inside a loop .* at seen\.c:15, which moved data 8 times\nhelp: keep"),
+        ("transfers", r"transfers inside a loop .* at seen\.c:24, which moved data 8 times\nhelp: keep"),
         ("sum", r'kernel `norm` .* waits for a sum.*\nhelp: add `reduce\("total", "\+"\)`'),
         ("recurrence", r"kernel `chain` takes \d+% of the time, and is sequential: loop `i` .*`a`"),
     ],
@@ -40,13 +40,18 @@ def test_scattered_writes_count_only_their_own_bytes(program):
     assert (rate - 0.05) * 1e6 * (milliseconds - 0.0005) <= 8 * 64 * 12
 
 
+def test_a_time_loop_counts_the_bytes_of_each_trip(program):
+    (row,) = (line.split() for line in table(program, "steps").splitlines() if line.startswith("steps"))
+    assert row[4] == "-" or (float(row[4]) + 0.05) * 1e6 * float(row[3]) >= 16 * 4 * (8 << 18)
+
+
 def test_a_trace_has_the_compiles_transfers_and_launches_in_order(program, backend, tmp_path):
     path = tmp_path / "a trace.json"
     settings = {"NOMP_BACKEND": backend, "NOMP_TRACE": path, "NOMP_CACHE_DIR": tmp_path / "cache"}
     support.run(program, "transfers", env=settings)
     events = [each for each in json.loads(path.read_text())["traceEvents"] if each["ph"] == "X"]
     launches = [each for each in events if each["cat"] == "launch"]
-    assert [(each["name"], each["args"]["line"]) for each in launches] == [("touch", 16)] * 8
+    assert [(each["name"], each["args"]["line"]) for each in launches] == [("touch", 25)] * 8
     assert [each["args"]["bytes"] for each in events if each["cat"] == "transfer"].count(8 << 18) == 9
     assert ("compile", "touch") in {(each["cat"], each["name"]) for each in events}
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in itertools.pairwise(events))

@@ -1,4 +1,4 @@
-/* Events go to a draft as they come, so memory stays flat. It takes the file's place at exit. */
+/* Events go to the file as they come, so memory stays flat, and a program that crashes leaves them all. */
 #include "trace.h"
 
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 
 #include "report.h"
 
-enum { BUFFERED_BYTES = 1 << 16 };
+static const char ENDING[] = "]}\n";
 
 bool tracing;
 
@@ -17,8 +17,8 @@ static struct {
 } trace;
 
 static void flush(void) {
-  report_write(&trace.file, &trace.pending);
-  text_free(&trace.pending);
+  report_extend(&trace.file, &trace.pending, ENDING);
+  trace.pending.size = 0;
 }
 
 int trace_begin(const char *path) {
@@ -33,6 +33,7 @@ int trace_begin(const char *path) {
   for (int track = COMPILES; track <= LAUNCHES; track++)
     text_printf(&trace.pending, ",\n{\"ph\": \"M\", \"name\": \"thread_name\", \"pid\": %d, \"tid\": %d, "
                                 "\"args\": {\"name\": \"%s\"}}", getpid(), track, names[track]);
+  flush();
   return 0;
 }
 
@@ -54,15 +55,15 @@ void trace_span(enum track track, const char *name, double start, const char *fi
   if (bytes)
     text_printf(json, "%s\"bytes\": %zu", line ? ", " : "", bytes);
   text_printf(json, "}}");
-  if (json->size > BUFFERED_BYTES)
-    flush();
+  flush();
 }
 
 void trace_end(void) {
   if (!tracing)
     return;
-  text_printf(&trace.pending, "]}\n");
-  flush();
+  text_printf(&trace.pending, "%s", ENDING);
+  report_write(&trace.file, &trace.pending);
+  text_free(&trace.pending);
   report_close(&trace.file);
   tracing = false;
 }

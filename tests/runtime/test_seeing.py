@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,22 @@ def test_a_trace_is_utf8_whatever_the_name_of_the_source(tmp_path):
     support.run(program, "transfers", env={"NOMP_BACKEND": "cpu", "NOMP_TRACE": trace})
     events = json.loads(trace.read_text(encoding="utf-8"))["traceEvents"]
     assert {each["args"]["file"] for each in events if each.get("cat") == "launch"} == {str(source)}
+
+
+@pytest.mark.parametrize(("afterwards", "status"), [("false", -signal.SIGABRT), ("{} setup", 0)])
+def test_a_trace_outlasts_a_crash_and_a_child_that_traces(program, tmp_path, afterwards, status):
+    settings = {"NOMP_BACKEND": "cpu", "NOMP_TRACE": tmp_path / "trace.json"}
+    support.run(program, "transfers", afterwards.format(program), env=settings, status=status)
+    (path,) = tmp_path.iterdir()
+    events = json.loads(path.read_text())["traceEvents"]
+    assert [each["args"]["line"] for each in events if each.get("cat") == "launch"] == [25] * 8
+
+
+def test_reports_to_standard_output_keep_what_is_there(program, tmp_path):
+    (log := tmp_path / "log").write_text("before\n")
+    settings = {"NOMP_BACKEND": "cpu", "NOMP_PROFILE_JSON": "/dev/stdout"}
+    support.run("sh", "-c", '"$0" transfers >> "$1"', program, log, env=settings)
+    assert log.read_text().startswith('before\n{"backend"')
 
 
 def test_a_trace_that_cannot_be_written_is_refused_at_once(program, tmp_path):

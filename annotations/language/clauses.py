@@ -129,4 +129,6 @@ def _value(
         case ("string", str()) | ("space", "local" | "private"):
             return value
     message = f"`{signature.name}` needs {article(slot.type)} for `{slot.name}`, not `{value}`"
+    if slot.type == "int" and isinstance(value, str):
+        message += ": a name must be an enumerator, or an integer variable that the nest reads"
     raise signature.error(message, span)

@@ -102,9 +102,17 @@ def find_function(call: ScriptCall, files: set[Path]) -> Any:
     function = getattr(module, call.function, None)
     if not callable(function):
         advice = nearest(call.function, (key for key, value in vars(module).items() if callable(value)))
+        if hidden := _hidden_script(name, file):
+            advice = f"rename {hidden}, since Python's own path is searched first"
         message = f"module `{name}` ({file}) has no function `{call.function}`"
         raise NompError("script-failure", message, call.span, advice)
     return function
+
+
+def _hidden_script(module: str, found: str | None) -> Path | None:
+    """A file of the user's that has the name of a built-in or installed module."""
+    is_theirs = found and not is_installed(Path(found))
+    return None if is_theirs else next(filter(Path.is_file, candidates(module)), None)
 
 
 def call_script(call: ScriptCall, kernel: object, context: dict[str, Any], files: set[Path]) -> object:

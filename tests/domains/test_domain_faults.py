@@ -78,6 +78,7 @@ def test_utf_16_is_refused_by_name(folder):
         ("walk", ["ii"], {}, "did you mean `i`?"),
         ("walk", [], {}, "needs a loop for `i`"),
         ("walk", ["i", 2.5], {}, "needs an int for `width`"),
+        ("walk", ["i", "unread"], {}, "variable that the nest reads"),
         ("walk", ["i", 1, "a", 3], {}, "too many arguments"),
         ("walk", ["i"], {"widht": 3}, "did you mean `width`?"),
         ("walk", ["i", 3], {"width": 3}, "given twice"),

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 import support
 
+from nomp.annotations.loopy.script_loading import ScriptCall, find_function, script_environment
+from nomp.grammar.diagnostics import NOWHERE, NompError
+
 HERE = Path(__file__).parent
 PROGRAM = """\
 #include <stdio.h>
@@ -117,3 +120,10 @@ def test_a_faulty_script_is_reported_as_its_own(tmp_path, module, script, expect
     messages = failure(built(tmp_path, f'transform("{module}", "f")', script=script))
     assert all(text in messages for text in expected), messages
     assert "script_loading.py" not in messages
+
+
+def test_a_script_that_one_of_pythons_modules_hides_is_named(tmp_path):
+    (tmp_path / "sched.py").write_text("def f(knl, context): return knl")
+    with script_environment([str(tmp_path)], set()), pytest.raises(NompError) as caught:
+        find_function(ScriptCall("sched", "f", NOWHERE), set())
+    assert f"rename {tmp_path / 'sched.py'}" in caught.value.diagnostic.help

@@ -123,6 +123,9 @@ class Fault:
     Passed like a `Buffer`."""
 
 
+DIVISION_FAULT = 1 << 31
+
+
 def fault_bit(position: int) -> int:
     return 1 << position % 31
 

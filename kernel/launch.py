@@ -71,6 +71,7 @@ class Launch:
     may_visit_host: Callable[[], bool] = lambda: False  # it can run a GPU's kernel on the host
     relied_on: set[Formula] = field(default_factory=set)
     is_lenient: bool = False  # it gives up some speed, to serve any sizes and any mappings
+    reports_divisions: bool = False  # an integer division that would trap must set the fault word instead
 
     def __post_init__(self) -> None:
         self.values = {Input("rounds"): 0, Input("traps"): 0, **self.values}

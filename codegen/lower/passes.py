@@ -11,6 +11,7 @@ from nomp.annotations.finishing.unrolling import unrolled
 from nomp.annotations.nest import Nest
 from nomp.codegen.lower.alignment import with_unaligned_views
 from nomp.codegen.lower.bounds import FAULT, with_checked_subscripts, with_fault_report
+from nomp.codegen.lower.divisors import with_checked_divisors
 from nomp.codegen.lower.function import Function
 from nomp.codegen.lower.items import as_work_items
 from nomp.codegen.lower.mma import with_tensor_cores
@@ -118,7 +119,7 @@ def record_output(lowering: Lowering) -> None:
 
 def report_faults(lowering: Lowering) -> None:
     for function in lowering.functions.values():
-        function.body = with_fault_report(lowering.nest, function.body)
+        function.body = with_fault_report(lowering.nest, with_checked_divisors(lowering.nest, function.body))
 
 
 def simplify_work_items(lowering: Lowering) -> None:

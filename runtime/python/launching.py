@@ -246,7 +246,12 @@ class DeviceKernel:
         word = bytearray(4)
         self.executor.read(memoryview(word), self.fault_word, 0)
         self._may_hold_fault = any(word)
-        if bits := int.from_bytes(word, "little"):
+        bits = int.from_bytes(word, "little")
+        if bits == plan.DIVISION_FAULT:  # beside a stray subscript, that is the likely cause
+            raise ValueError(
+                f"kernel `{self.kernel.name}` divided an integer by zero, or the least one by -1"
+            )
+        if bits:
             arrays = (each for each in enumerate(self.signature.parameters) if each[1].is_array)
             label = next(each.label for position, each in arrays if plan.fault_bit(position) & bits)
             raise ValueError(f"kernel `{self.kernel.name}` used an element outside argument `{label}`")
@@ -292,7 +297,7 @@ class DeviceKernel:
         for loaded in self._variants.get(key, ()):
             if loaded.guard(values)[0] == 1:
                 return loaded
-        launch = Launch(self.executor.device, values, jit, self._settings)
+        launch = Launch(self.executor.device, values, jit, self._settings, reports_divisions=True)
         loaded = self._load(self._store.variant(launch, self.executor.identity))
         self._variants.setdefault(key, []).append(loaded)
         return loaded

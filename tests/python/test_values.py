@@ -111,3 +111,19 @@ def test_a_repeated_call_sees_whatever_has_changed():
     m.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         scale(1.0, index, m)
+
+
+def test_a_division_that_would_trap_raises():
+    divide = nomp.kernel(
+        """int divide(int n, int x[n], const int d[n]) {
+          int sum = 0;
+        #pragma nomp for
+          for (int i = 0; i < n; i++) sum += x[i] /= d[i];
+          return sum % n;
+        }""",
+        "cpu",
+    )
+    for x, d in ([4, 4], [2, 0]), ([-(2**31), 4], [-1, 2]), ([], []):
+        with pytest.raises(ValueError, match="divided an integer by zero"):
+            divide(np.array(x, np.int32), np.array(d, np.int32))
+    assert divide(np.array([9, -4], np.int32), np.array([3, -1], np.int32)) == 1

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ def table(program, loss):
 @pytest.mark.parametrize(
     ("loss", "fix"),
     [
-        ("transfers", r"transfers inside a loop .* at seen\.c:15, which moved data 8 times\nhelp: keep"),
+        ("transfers", r"transfers inside a loop .* at seen\.c:24, which moved data 8 times\nhelp: keep"),
         ("sum", r'kernel `norm` .* waits for a sum.*\nhelp: add `reduce\("total", "\+"\)`'),
         ("recurrence", r"kernel `chain` takes \d+% of the time, and is sequential: loop `i` .*`a`"),
     ],
@@ -40,13 +41,18 @@ def test_scattered_writes_count_only_their_own_bytes(program):
     assert (rate - 0.05) * 1e6 * (milliseconds - 0.0005) <= 8 * 64 * 12
 
 
+def test_a_time_loop_counts_the_bytes_of_each_trip(program):
+    (row,) = (line.split() for line in table(program, "steps").splitlines() if line.startswith("steps"))
+    assert row[4] == "-" or (float(row[4]) + 0.05) * 1e6 * float(row[3]) >= 16 * 4 * (8 << 18)
+
+
 def test_a_trace_has_the_compiles_transfers_and_launches_in_order(program, backend, tmp_path):
     path = tmp_path / "a trace.json"
     settings = {"NOMP_BACKEND": backend, "NOMP_TRACE": path, "NOMP_CACHE_DIR": tmp_path / "cache"}
     support.run(program, "transfers", env=settings)
     events = [each for each in json.loads(path.read_text())["traceEvents"] if each["ph"] == "X"]
     launches = [each for each in events if each["cat"] == "launch"]
-    assert [(each["name"], each["args"]["line"]) for each in launches] == [("touch", 16)] * 8
+    assert [(each["name"], each["args"]["line"]) for each in launches] == [("touch", 25)] * 8
     assert [each["args"]["bytes"] for each in events if each["cat"] == "transfer"].count(8 << 18) == 9
     assert ("compile", "touch") in {(each["cat"], each["name"]) for each in events}
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in itertools.pairwise(events))
@@ -63,6 +69,26 @@ def test_a_trace_is_utf8_whatever_the_name_of_the_source(tmp_path):
     assert {each["args"]["file"] for each in events if each.get("cat") == "launch"} == {str(source)}
 
 
+@pytest.mark.parametrize(("afterwards", "status"), [("false", -signal.SIGABRT), ("{} setup", 0)])
+def test_a_trace_outlasts_a_crash_and_a_child_that_traces(program, tmp_path, afterwards, status):
+    settings = {"NOMP_BACKEND": "cpu", "NOMP_TRACE": tmp_path / "trace.json"}
+    support.run(program, "transfers", afterwards.format(program), env=settings, status=status)
+    (path,) = tmp_path.iterdir()
+    events = json.loads(path.read_text())["traceEvents"]
+    assert [each["args"]["line"] for each in events if each.get("cat") == "launch"] == [25] * 8
+
+
+def test_reports_to_standard_output_keep_what_is_there(program, tmp_path):
+    (log := tmp_path / "log").write_text("before\n")
+    settings = {"NOMP_BACKEND": "cpu", "NOMP_PROFILE_JSON": "/dev/stdout"}
+    support.run("sh", "-c", '"$0" transfers >> "$1"', program, log, env=settings)
+    assert log.read_text().startswith('before\n{"backend"')
+
+
 def test_a_trace_that_cannot_be_written_is_refused_at_once(program, tmp_path):
     settings = {"NOMP_BACKEND": "cpu", "NOMP_TRACE": tmp_path / "absent" / "trace.json"}
     assert "cannot write the trace" in support.run(program, "sum", env=settings, status=1).stderr
+
+
+def test_one_pragma_with_many_arrays_is_not_a_loop(program):
+    assert "likeliest fix: nothing plain" in table(program, "setup")

@@ -37,6 +37,8 @@ _ISL_OPERATIONS = 20_000_000
 _WORTHWHILE = 0.8
 # A choice serves the launches whose work lies between the same two of these.
 _SIZE_CLASSES = (1 << 20, 1 << 26)
+# In bytes, for one variable.
+_SLIGHT_SCRATCH, _MOST_SCRATCH = 1 << 29, 1 << 32
 
 
 def normalise(nest: Nest, *, always: bool, block: int, tile: int, skipped: Collection[ir.Var]) -> None:
@@ -162,7 +164,7 @@ class _Scheduler:
         nodes = ordered(model, self.style)
         if not is_sound(model, nodes):
             raise Unsuited("the order that was found does not pass its check")
-        code = Generator(model, nodes, nest.names)
+        code = Generator(model, nodes, nest.names, _most_scratch(nest))
         nest.scratch |= {var.name for var in code.scratch}
         share = run_time(nest, code.body, root, code.scratch) / max(run_time(nest, (root,), root), 1)
         sizes = [formula.at_most(size, cost.work((root,), {})) for size in _SIZE_CLASSES]
@@ -177,6 +179,15 @@ class _Scheduler:
         self._orders[root.counter] = code
         gain = f"the nest of loop `{root.name}` has a new order: it should take {share:.2g} of the time"
         nest.decisions += [gain, *code.remarks]
+
+
+def _most_scratch(nest: Nest) -> formula.Formula:
+    """A factorisation keeps a copy of its scalar for each element of its matrix."""
+    ranges = ((each.derived, *each.possible) for each in nest.footprints.values())
+    used = formula.total(
+        formula.select(is_known, formula.maximum(end - start, 0), 0) for is_known, start, end in ranges
+    )
+    return formula.maximum(_SLIGHT_SCRATCH, formula.minimum(formula.or_else(2 * used, 0), _MOST_SCRATCH))
 
 
 def _partial_sums(root: ir.Loop) -> set[ir.Var]:

@@ -20,6 +20,7 @@ from nomp.kernels.analysis import linear
 from nomp.kernels.analysis.polyhedral.model import Model, Unsuited
 from nomp.kernels.ir import build, walk
 from nomp.kernels.ir.build import Names
+from nomp.kernels.ir.formula import Formula
 
 _SET = isl.dim_type.set
 
@@ -27,9 +28,9 @@ _SET = isl.dim_type.set
 class Generator:
     """`body` is the code, and `scratch` the arrays that it needs declared at the top of the kernel."""
 
-    def __init__(self, model: Model, nodes: Sequence[Node], names: Names) -> None:
+    def __init__(self, model: Model, nodes: Sequence[Node], names: Names, most_scratch: Formula) -> None:
         self._universe, self._names = model.universe, names
-        self._storage = Storage(model, nodes, names)
+        self._storage = Storage(model, nodes, names, most_scratch)
         self._images: dict[Leaf, isl.Set] = {}
         self.remarks: list[str] = []
         start = isl.Set("{ [] }").intersect_params(model.universe.context)

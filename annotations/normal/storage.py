@@ -29,12 +29,12 @@ from nomp.kernels.ir.build import Names
 from nomp.kernels.ir.formula import Formula
 from nomp.kernels.passes.canonical import flattened
 
-MOST_SCRATCH_BYTES = 1 << 29
-
 
 class Storage:
-    def __init__(self, model: Model, nodes: Sequence[Node], names: Names) -> None:
-        self._model, self._names = model, names
+    """No array that it makes is longer than `most_bytes`."""
+
+    def __init__(self, model: Model, nodes: Sequence[Node], names: Names, most_bytes: Formula) -> None:
+        self._model, self._names, self._most_bytes = model, names, most_bytes
         self._homes: dict[Level | None, list[ir.Var]] = defaultdict(list)
         self._elements: dict[ir.Var, ir.Ref] = {}
         self._scalars: dict[ir.Var, ir.Var] = {}
@@ -99,10 +99,10 @@ class Storage:
                 index = index * linear.expand(linear.computed(size[-1])) + position
         own = capacity(var) or 1
         length, index = formula.product([*size, own]), index * linear.expand(linear.computed(own))
-        if not self._model.universe.launch.branch_on(
-            formula.at_most(length * var.element.size, MOST_SCRATCH_BYTES)
+        if not self._model.universe.launch.proves(
+            formula.at_most(length * var.element.size, self._most_bytes)
         ):
-            raise Unsuited(f"the copies of `{var}` would take over {MOST_SCRATCH_BYTES >> 20} MiB")
+            raise Unsuited(f"the copies of `{var}` would take too much memory")
         array = self._names.like(var, ir.Array(var.element, (linear.computed(length),)))
         self._elements[var] = ir.Ref(array, (linear.rebuild(index),))
 

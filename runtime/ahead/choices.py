@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from nomp.codegen import plan
@@ -44,9 +44,13 @@ class CompilesIn(Exception):
 
 @dataclass(slots=True)
 class Guessed(Launch):
-    """`hopes` are the guards that would have let it do better, each with whether it is about a dependence."""
+    """`hopes` are the guards that would have let it do better, each with whether it is about a dependence.
+
+    Of a traced launch, just the inputs that are `known` to be constants may be compiled in.
+    """
 
     hopes: dict[Formula, bool] = field(default_factory=dict)
+    known: Collection[Input] | None = None
     compiled_in: set[Input] = field(default_factory=set)
 
     def _answer(self, condition: Formula, safe: tuple[bool, ...]) -> bool:
@@ -58,7 +62,7 @@ class Guessed(Launch):
     def add_guard(self, condition: Formula) -> None:
         match condition:
             case Apply("equal", (Input("value") as source, int(value))):
-                if value > _LARGEST_COMPILED_IN:
+                if value > _LARGEST_COMPILED_IN if self.known is None else source not in self.known:
                     raise CompilesIn(source)
                 self.compiled_in.add(source)
         self.branch_on(condition)

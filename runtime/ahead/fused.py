@@ -12,10 +12,10 @@ from nomp.kernels.ir import serial
 from nomp.kernels.ir.formula import Input
 from nomp.kernels.launch import Device, Settings
 from nomp.runtime.ahead.choices import LAST_RESORT, BuiltIn, Guessed, is_served
-from nomp.runtime.ahead.guesses import Launches, runs
+from nomp.runtime.ahead.guesses import Launches, constants, runs
 from nomp.runtime.ahead.likely import Likely
 
-_MOST_VARIANTS = 8
+_MOST_VARIANTS = 16
 _PERIODS = 64
 # In operations. Below it, a CPU starts no sequence.
 _LEAST_CPU_WORK = 1 << 18
@@ -30,10 +30,9 @@ def fused_variants(
     periods = {Input("value", kernel.params[-1].var.name): _PERIODS} if fusion.repeats else {}
     found: list[BuiltIn] = []
     for guess in fusion.guesses:
-        most = len(found) + _MOST_VARIANTS
         for values in likely.among([each | periods for each in runs(kernel, guess)], least_work):
-            if len(found) < most and not is_served(found, values):
-                launch = Guessed(device, values, settings=settings)
+            if len(found) < _MOST_VARIANTS and not is_served(found, values):
+                launch = Guessed(device, values, settings=settings, known=constants(kernel, guess))
                 variant = compile_sequence(members, launch, repeats=fusion.repeats)
                 # A launch that answers otherwise may well gain.
                 launch.relied_on.update(() if variant.steps else launch.guards)

@@ -70,10 +70,11 @@ def guess_for(members: Sequence[Traced]) -> Guess:
     )
 
 
-def constants(kernel: ir.Kernel, guess: Guess) -> Iterator[tuple[ir.Param, int]]:
-    for param, argument in zip(kernel.params, guess, strict=False):
-        if isinstance(argument, tuple) and len(set(argument)) == 1:
-            yield param, argument[0]
+def constants(kernel: ir.Kernel, guess: Guess) -> set[Input]:
+    arguments = zip(kernel.params, guess, strict=False)
+    return {
+        Input("value", each.var.name) for each, at in arguments if isinstance(at, tuple) and len(set(at)) == 1
+    }
 
 
 def runs(kernel: ir.Kernel, guess: Guess) -> Iterator[dict[Input, int]]:

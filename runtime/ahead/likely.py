@@ -91,7 +91,8 @@ class Likely:
 
     def among(self, guesses: Sequence[Values], least_work: int = _LEAST_WORK) -> list[Values]:
         """Those of a plausible size, from the largest down. If none is, the nearest to one."""
-        launches = [self._with_margins(self._start | each) for each in guesses]
+        unknown = {each for each in self._limits if guesses[0].get(each) != guesses[-1].get(each)}
+        launches = [self._with_margins(self._start | each, unknown) for each in guesses]
         fitting = [
             each
             for each in launches
@@ -100,10 +101,10 @@ class Likely:
         ] or launches[-1:]
         return [fitting[0], *(each for each in fitting[1:] if _value(self.work, each) >= least_work)]
 
-    def _with_margins(self, values: Values) -> Values:
+    def _with_margins(self, values: Values, unknown: set[Input]) -> Values:
         """A start or a margin that was taken for a size leaves little work. Its equals change with it."""
-        wrong = {values[each] for each in self._fixed}
-        changed = values | {each: _OFFSET for each in self._limits if values[each] in wrong}
+        wrong = {values[each] for each in unknown & self._fixed.keys()}
+        changed = values | {each: _OFFSET for each in unknown if values[each] in wrong}
         return changed if _value(self.work, changed) > _MARGIN_GAIN * _value(self.work, values) else values
 
     def _sized(self, size: int, fixed: Values) -> Values:

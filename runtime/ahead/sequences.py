@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -23,6 +23,9 @@ from nomp.runtime.plan_format import MOST_MEMBERS
 _MOST_SEQUENCES = 24
 # On a CPU, a launch with so much less work than the largest is taken to fit in the cache.
 _SLIGHT_SHARE = 64
+
+# The members, whether they repeat, and which of their arrays are the same.
+_Pattern = tuple[tuple[str, ...], bool, tuple[int, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,21 +50,22 @@ class Sweeps:
 
     def fusions(self, traces: Iterable[Trace], device: Device) -> list[Launches]:
         """The commonest, if there are many."""
-        counts = Counter[Hashable]()
-        examples: dict[Hashable, tuple[list[Traced], bool]] = {}
+        counts = Counter[_Pattern]()
+        examples = defaultdict[_Pattern, dict[Guess, None]](dict)
         for trace in traces:
-            own = Counter[Hashable]()
+            own, latest = Counter[_Pattern](), dict[_Pattern, list[Traced]]()
             for members, repeats in self._forms(trace, device):
                 places = [place for each in members for place in each.arrays.values()]
-                key = repeats, *map(self._text, members), *map(places.index, places)
+                key = tuple(map(self._text, members)), repeats, tuple(map(places.index, places))
                 own[key] += 1 + repeats  # the first period is not counted as one
-                examples[key] = members, repeats
+                latest[key] = members
             counts |= own
+            for key, members in latest.items():
+                examples[key][guess_for(members)] = None
         guesses: dict[tuple[tuple[str, ...], bool], list[Guess]] = {}
         for key, count in counts.most_common(_MOST_SEQUENCES):
-            members, repeats = examples[key]
             if count >= REPETITIONS - 1:
-                guesses.setdefault((tuple(map(self._text, members)), repeats), []).append(guess_for(members))
+                guesses.setdefault(key[:2], []).extend(examples[key])
         return [Launches(*key, tuple(each)) for key, each in guesses.items()]
 
     def _sweep(self, launch: Traced) -> _Sweep:

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pycparser import c_ast
 
 from nomp.frontend.region import Region
+from nomp.frontend.types.types import CType
 from nomp.grammar.c.scopes import Declaration, Function
 from nomp.grammar.c.syntax import Directive, Node, descendants
 from nomp.kernels import ir
@@ -27,16 +28,17 @@ from nomp.lint.flow.ledger import Ledger, Touch
 from nomp.lint.flow.machine import UNREADABLE, Exhausted, Lvalue
 from nomp.lint.flow.numbers import Grade, SampledInteger, Samples, Unknowns
 from nomp.lint.flow.program import FileAnalysis
-from nomp.lint.flow.state import Block, PointsTo, State, Value, blocks_in
+from nomp.lint.flow.state import Block, Pointee, PointsTo, State, Value, blocks_in
 from nomp.lint.flow.structured import StructuredHost
 from nomp.runtime.ahead.sources import Sources
 
 # The sizes of the imagined runs, as powers of two: large and small for one to four dimensions.
 _POWERS = (28, 24, 20, 17, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3)
-_MOST_STEPS, _MOST_PATHS, _MOST_TRIPS = 150_000, 12, 16
+_MOST_STEPS, _MOST_PATHS, _MOST_TRIPS = 150_000, 16, 16
 # A loop is left once it has made the same launches in so many of its trips.
 REPETITIONS = 4
 _CLOCKS = {"clock_gettime", "timespec_get", "gettimeofday", "clock", "omp_get_wtime", "MPI_Wtime"}
+_COMPARISONS = {"strcmp", "strncmp", "strcasecmp"}
 _WAITS = {"nomp_sync", "nomp_update", "acc_wait", "acc_wait_all"}
 
 
@@ -64,20 +66,22 @@ class Traced:
 
 # None stands for whatever starts the launches that wait.
 Trace = list[Traced | None]
-# The arm to take, by the identity of an `if`.
-_Choices = dict[int, bool]
+# Which way to go: at an `if`, by its identity; at a comparison with a word, by that word; and at the start.
+_Choices = dict[Hashable, bool]
+_Turn = tuple[Hashable, bool]
+_NO_ARGUMENTS = "no arguments"
 
 
 def traces(sources: Sources) -> Iterator[Trace]:
-    """From `main`, and from each function that it does not lead to. Later ones take the arms left out."""
-    steps, taken = _MOST_STEPS, set[tuple[int, bool]]()
+    """From `main`, and from each function that it does not lead to. Later ones go the ways left out."""
+    steps, taken = _MOST_STEPS, set[_Turn]()
     for file, entry in sources.entries():
-        pending: list[tuple[tuple[int, bool] | None, _Choices]] = [(None, {})]
+        pending: list[tuple[_Turn | None, _Choices]] = [(None, {})]
         for _ in range(_MOST_PATHS):
             pending = [each for each in pending if each[0] not in taken]
             if not pending or steps < 0:
                 break
-            tracer = _Tracer(sources, file, entry, steps, pending.pop()[1])
+            tracer = _Tracer(sources, file, entry, steps, pending.pop(0)[1])
             with suppress(Exhausted, RecursionError, *UNREADABLE):
                 tracer.start()
             steps = tracer.steps
@@ -114,14 +118,14 @@ class _Transfers(Ledger):
 
 
 class _Tracer(StructuredHost):
-    """`branches` are the arms that it took where it had a choice, each with the choices that led there."""
+    """`branches` are the ways that it went where it had a choice, each with the choices that led there."""
 
     def __init__(
         self, sources: Sources, file: FileAnalysis, entry: Function, steps: int, choices: _Choices
     ) -> None:
         super().__init__(file, entry, steps)
         self.trace: Trace = []
-        self.branches: list[tuple[tuple[int, bool], _Choices]] = []
+        self.branches: list[tuple[_Turn, _Choices]] = []
         self.ledger, self.unknowns, self.followed = _Transfers(self.trace), _Sizes(), sources.followed
         self._sources, self._choices = sources, choices
         self._made: _Choices = {}
@@ -170,6 +174,37 @@ class _Tracer(StructuredHost):
         found = self._sources.found_kernels
         return super().has_pragmas(node) or any(id(each) in found for each in descendants(node))
 
+    def _choice_at(self, place: Hashable, *, likely: bool = False) -> bool:
+        if place not in self._made:
+            way = self._choices.get(place, likely)
+            self.branches.append(((place, way), dict(self._made)))
+            self._made[place] = way
+        return self._made[place]
+
+    def prepare(self) -> None:
+        """With no arguments, a program takes its default sizes."""
+        frame = self.frames[0]
+        if frame.function.name == "main" and frame.variables and self._choice_at(_NO_ARGUMENTS):
+            self.assign(next(iter(frame.variables.values())), numbers.ONE)
+
+    def _library(self, name: str, node: Node, arguments: list[Typed], result: CType) -> Typed:
+        """A word among the arguments often picks the sizes."""
+        words = [
+            each.value
+            for each in node.args or ()
+            if isinstance(each, c_ast.Constant) and each.type == "string"
+        ]
+        if name in _COMPARISONS and words and not self.sweep:
+            return result, numbers.constant(int(not self._choice_at(words[0])))
+        return super()._library(name, node, arguments, result)
+
+    def load(self, place: Lvalue) -> Value:
+        """A subscript that all the imagined runs agree on is as good as a constant."""
+        match place.address:
+            case PointsTo((Pointee(block, offset, True),)) if len({*offset.low, *offset.high}) == 1:
+                place = replace(place, address=PointsTo((Pointee(block, numbers.constant(offset.low[0])),)))
+        return super().load(place)
+
     def _branch(self, node: Node) -> None:
         if self.sweep or not self.has_pragmas(node):
             super()._branch(node)
@@ -177,10 +212,7 @@ class _Tracer(StructuredHost):
         test = self.number(node.cond)
         arm = bool(test and test.low[0])
         if not test or test.constant is None:
-            arm = self._choices.get(id(node), arm)
-            if id(node) not in self._made:
-                self.branches.append(((id(node), arm), dict(self._made)))
-                self._made[id(node)] = arm
+            arm = self._choice_at(id(node), likely=arm)
         self.run(node.iftrue if arm else node.iffalse)
 
     def _iterate(self, node: Node, exits: Exits) -> None:

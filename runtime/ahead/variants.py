@@ -9,7 +9,7 @@ so no launch is left out.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -35,7 +35,7 @@ from nomp.runtime.ahead.choices import (
 from nomp.runtime.ahead.guesses import Guess, constants, runs
 from nomp.runtime.ahead.likely import Likely, Values
 
-_MOST_SETTLINGS, _MOST_ODD_SHAPES, _MOST_TRACED = 2, 4, 6
+_MOST_SETTLINGS, _MOST_ODD_SHAPES, _MOST_TRACED = 2, 4, 8
 _MOST_GENERAL = 256
 # In operations: less is not worth starting Python for, and more is slow on one thread.
 _LIGHT_WORK, _SLOW_WORK = 1 << 16, 1 << 26
@@ -136,18 +136,19 @@ class Variants:
         return kernel
 
     def _add_traced(self, guess: Guess, scheduled: ir.Kernel, most: int) -> bool:
-        """Returns whether the largest launch gets just what it would compile. Others need only come near."""
-        jit = {param.var: value for param, value in constants(self._kernel, guess) if param.jit}
-        least = sum(each.jit for each in self._kernel.params) > len(jit)
+        """Returns whether the largest launch gets what it would compile. Others need only come near."""
+        known = constants(self._kernel, guess)
+        least = any(each.jit and Input("value", each.var.name) not in known for each in self._kernel.params)
         largest, *others = self._likely.among(list(runs(self._kernel, guess)))
-        for values, misfit in ((largest, least), *((each, LENIENT - 1) for each in others)):
+        near = LENIENT - 1
+        first = near if formula.evaluate(self._is_light, largest) else least
+        for values, misfit in ((largest, first), *((each, near) for each in others)):
             for placed in self._likely.placings(values):
-                if len(self.found) < most and not is_served(self.found, placed, misfit):
-                    with suppress(CompilesIn):
-                        self._try(self._kernel, placed, jit=jit)
-                if len(self.found) < most and not is_served(self.found, placed, LENIENT + misfit):
-                    self._add(scheduled, placed)
-        return is_served(self.found, largest, least)
+                for kernel, worst in ((self._kernel, misfit), (scheduled, LENIENT + misfit)):
+                    if len(self.found) < most and not is_served(self.found, placed, worst):
+                        with suppress(CompilesIn):
+                            self._try(kernel, placed, known=known)
+        return is_served(self.found, largest, first)
 
     def _add_usual(self, kernel: ir.Kernel) -> Values:
         """Returns the large launch with the fewest dependences."""
@@ -188,13 +189,14 @@ class Variants:
         kernel: ir.Kernel,
         values: Values,
         is_lenient: bool = False,
-        jit: Mapping[ir.Var, int] | None = None,
+        known: Collection[Input] | None = None,
     ) -> Guessed | None:
-        launch = Guessed(self._device, values, settings=self._settings, is_lenient=is_lenient)
+        launch = Guessed(self._device, values, settings=self._settings, is_lenient=is_lenient, known=known)
         launch.sees_versions, launch.may_visit_host = True, toolchain.can_compile_for_host
-        for var, value in (jit or {}).items():
-            launch.jit[var.name] = value.to_bytes(var.element.size, "little", signed=value < 0)
-            launch.branch_on(formula.equal(Input("value", var.name), value))
+        for var in (each.var for each in kernel.params if each.jit):
+            if (source := Input("value", var.name)) in (known or ()):
+                launch.add_guard(formula.equal(source, value := values[source]))
+                launch.jit[var.name] = value.to_bytes(var.element.size, "little", signed=value < 0)
         has_variables = sum(each.jit for each in kernel.params) > len(launch.jit)
         try:
             variant = pipeline.compile_variant(kernel, launch).variant

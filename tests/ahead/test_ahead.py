@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from manual import DOCS, follow
-from support import ROOT, Outcome, assert_same_output, build, execute, run
+from support import ROOT, Outcome, assert_same_output, build, execute, run, run_preloaded
 
 from nomp.runtime import devices, paths
 
@@ -49,6 +49,11 @@ def alone(binary, *arguments, backend="cpu"):
     return Outcome(done.stdout, done.stderr, json.loads(report.read_text()))
 
 
+def flag_for(backend):
+    has_gpu = any(each.device.type == "gpu" for each in devices.inventory().found)
+    return f"-fnomp-aot={backend}" + ":cpu" * (backend == "opencl" and not has_gpu)
+
+
 def fill(folder, *flags, type_="int", clauses="", status=0):
     (folder / "fill.c").write_text(FILL.replace("TYPE", type_).replace("CLAUSES", clauses))
     return run("nomp-cc", "fill.c", "-o", "fill", *flags, cwd=folder, status=status).stderr
@@ -62,9 +67,9 @@ def launches(tmp_path_factory):
     def built(target):
         if target == "plain":
             return build(HERE / "launches.c", folder / target, compiler="cc")
-        has_gpu = any(each.device.type == "gpu" for each in devices.inventory().found)
-        flag = f"-fnomp-aot={target}" + ":cpu" * (target == "opencl" and not has_gpu)
-        return build(HERE / "launches.c", folder / target, flag, "-s", "-Wl,--gc-sections")
+        # With no source in its object, the link cannot trace it.
+        flags = flag_for(target), "-fno-nomp-source"
+        return build(HERE / "launches.c", folder / target, *flags, "-s", "-Wl,--gc-sections")
 
     return built
 
@@ -89,6 +94,41 @@ def test_where_nomp_is_installed_it_compiles_what_would_be_better(launches, tmp_
     done = run(launches("cpu"), "large", env=env | {"NOMP_KERNEL_CC": "/bin/false"})
     assert_same_output(want, done.stdout)
     assert "keeping to the built-in variants of `gather`" in done.stderr
+
+
+def test_a_time_loop_in_another_file_keeps_its_time_tiles(tmp_path):
+    sources = HERE / "time_loop.c", HERE / "sweeps.c"
+    run("cc", "-O2", *sources, "-o", tmp_path / "plain")
+    run_preloaded("nomp-cc", "-O2", "-fnomp-aot=cpu", "-c", *sources, cwd=tmp_path)
+    run_preloaded("nomp-cc", "time_loop.o", "sweeps.o", "-o", "program", cwd=tmp_path)
+    binary = moved(tmp_path / "program", tmp_path / "elsewhere")
+
+    def step(*arguments):
+        outcome = alone(binary, *arguments)
+        assert (outcome.stdout, outcome.stderr) == (run(tmp_path / "plain", *arguments).stdout, "")
+        return outcome.kernels["step"]
+
+    for shape in (("2700", "2700"), ("301", "30011")):
+        assert 31 > (tiled := step(*shape))["fused_launches"] > tiled["device_launches"]
+    assert not step("600", "700")["fused_launches"]
+    assert not (binary.parent / "cache").exists()
+
+
+def test_a_static_program_starts_its_launches_before_it_reads_a_clock(tmp_path):
+    binary = build(HERE / "time_loop.c", tmp_path / "program", HERE / "sweeps.c", "-static")
+    untimed, timed = (alone(binary, "2700", "2700", each) for each in ("1000", "2"))
+    assert untimed.stdout == timed.stdout
+    assert untimed.kernels["step"]["fused_launches"] > timed.kernels["step"]["fused_launches"] == 0
+
+
+def test_a_solver_in_a_region_is_one_kernel(backend, tmp_path):
+    if backend == "cpu":
+        pytest.skip("a CPU's sums need no wait")
+    source = ROOT / "tests/runtime/solver.c"
+    binary = build(source, tmp_path / "solver", flag_for(backend))
+    outcome = alone(moved(binary, tmp_path / "elsewhere"), 5000, backend=backend)
+    assert_same_output(run(build(source, tmp_path / "plain", compiler="cc"), 5000).stdout, outcome.stdout)
+    assert [each["launches"] for each in outcome.kernels.values()] == [1]
 
 
 def test_a_static_program_holds_the_kernels_of_every_dialect_and_library(tmp_path):
@@ -173,6 +213,11 @@ def test_what_a_build_cannot_compile_is_reported_at_its_place(tmp_path):
     warned = fill(tmp_path, "-fnomp-aot=cpu", clauses='jit("n") mine.known(i)')
     assert warned.startswith("fill.c:7:") and "needs the value of `n`" in warned
     assert run(tmp_path / "fill", env=NO_PYTHON).stdout == "63\n"
+
+    (tmp_path / "fill.c").write_text((tmp_path / "fill.c").read_text().replace("63 + argc", "64"))
+    assert run_preloaded("nomp-cc", "-fnomp-aot=cpu", "fill.c", "-o", "fill", cwd=tmp_path).stderr == ""
+    done = run(tmp_path / "fill", env=NO_PYTHON | {"NOMP_VERBOSE": 3})
+    assert done.stdout == "63\n" and "misfit of 0" in done.stderr
 
 
 def test_the_manual(tmp_path):

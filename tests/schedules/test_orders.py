@@ -86,6 +86,13 @@ def test_each_spelling_gets_its_treatment(orders, name, backend):
     assert DECISIONS[name] in "\n".join(scheduled(orders[name], backend).nest.decisions)
 
 
+def test_a_factorisation_keeps_its_new_order_where_its_copies_are_large():
+    solvers = kernels(support.ROOT / "benchmarks/solvers.c")
+    (kernel,) = (each for name, each in solvers.items() if name.startswith("lu_by_elimination"))
+    assert "has a new order" in "\n".join(scheduled(kernel, "cuda", n=12000).nest.decisions)
+    assert "too much memory" in "\n".join(scheduled(kernel, "cuda", n=30000).nest.decisions)
+
+
 @pytest.mark.parametrize("name", ["unrolled", "with_offsets", "with_column", "skipping"])
 def test_a_product_that_was_tuned_by_hand_is_still_tiled(products, name):
     (kernel,) = (each for key, each in products.items() if re.fullmatch(rf"{name}_\d+", key))

@@ -50,7 +50,8 @@ def _edit(program, diff):
 def _check(command, shown, folder):
     """`...` matches any text."""
     env = {"NOMP_BACKEND": "cpu", "NOMP_CACHE_DIR": folder / "cache"}
-    done = run("sh", "-c", f"exec 2>&1; {command}", cwd=folder, env=env, status=int("error" in shown))
+    status = int("error" in shown)
+    done = run("sh", "-c", f"exec 2>&1; {command}", cwd=folder, env=env, status=status, fresh=True)
     printed = done.stdout
     if "NOMP_PROFILE=1" in command or "nomp tune" in command:
         shown, printed = (_MEASURED.sub(" MEASURED", text) for text in (shown, printed))

@@ -14,7 +14,9 @@ from preloaded import server
 
 ROOT = Path(__file__).parent.parent
 COMMANDS = Path(sys.executable).parent
-NOMP_CC = "import sys; from nomp.cli.cc import main; sys.exit(main())"
+ENTRY_POINTS = {"nomp": "nomp.cli.main", "nomp-cc": "nomp.cli.cc", "nomp-lint": "nomp.cli.lint"}
+# A fork comes too late for these variables: the loader, Python and its libraries have read them.
+READ_AT_START = ("LD_", "PYTHON", "HOME", "XDG_")
 
 
 def require(*programs):
@@ -23,9 +25,18 @@ def require(*programs):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}")
 
 
-def run(*command, env=None, status=0, **options):
-    """Run a command, nomp's own from this environment. `status=None` accepts any exit status."""
-    environment = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+def run(program, *arguments, env=None, status=0, fresh=False, **options):
+    """Run a command, nomp's own from this environment. `status=None` accepts any exit status.
+
+    nomp's commands and a program's compile worker skip their imports. A test of start-up asks for `fresh`.
+    """
+    command, env, defaults = [program, *arguments], env or {}, {}
+    if not (fresh or options.get("preexec_fn") or any(name.startswith(READ_AT_START) for name in env)):
+        python = defaults["NOMP_PYTHON"] = server.python()
+        if module := ENTRY_POINTS.get(program):
+            code = f"import sys; sys.argv[0] = {program!r}; from {module} import main; sys.exit(main())"
+            command = [python, "-P", "-c", code, *arguments]
+    environment = {name: str(value) for name, value in {**defaults, **os.environ, **env}.items()}
     environment["PATH"] = f"{COMMANDS}{os.pathsep}{environment['PATH']}"
     options.setdefault("timeout", 300)
     done = subprocess.run(
@@ -40,15 +51,8 @@ def run(*command, env=None, status=0, **options):
     return done
 
 
-def run_preloaded(program, *arguments, env=None, **options):
-    """As `run`, but nomp-cc and the compile worker skip their imports. Tests of start-up need `run`."""
-    python = server.python()
-    command = [python, "-P", "-c", NOMP_CC] if program == "nomp-cc" else [program]
-    return run(*command, *arguments, env={"NOMP_PYTHON": python, **(env or {})}, **options)
-
-
 def build(source, binary, *flags, compiler="nomp-cc"):
-    run_preloaded(compiler, "-O2", source, "-o", binary, *flags, "-lm")
+    run(compiler, "-O2", source, "-o", binary, *flags, "-lm")
     return binary
 
 
@@ -88,7 +92,7 @@ class Outcome:
 def execute(binary, backend="cpu", *arguments, env=None, **options):
     report = Path(binary).with_suffix(".profile.json")
     settings = {"NOMP_BACKEND": backend, "NOMP_PROFILE_JSON": report, **(env or {})}
-    done = run_preloaded(binary, *arguments, env=settings, **options)
+    done = run(binary, *arguments, env=settings, **options)
     return Outcome(done.stdout, done.stderr, json.loads(report.read_text()))
 
 

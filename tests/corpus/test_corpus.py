@@ -47,10 +47,10 @@ def run_program(source, compiler, binaries, scratch, env=None):
             commands[0].append(unit := scratch / "second.o")
             commands.insert(0, [*command, *second, "-c", "-o", unit])
         for each in commands:
-            if (done := support.run_preloaded(*each, env=env, status=None)).returncode:
+            if (done := support.run(*each, env=env, status=None)).returncode:
                 return done
         (scratch / compiler).replace(binary)
-    return support.run_preloaded(binary, env=env, status=None)
+    return support.run(binary, env=env, status=None)
 
 
 def as_case(source):

@@ -85,7 +85,7 @@ def build(family, programs, folder):
     while rest := {number: each for number, each in programs.items() if number not in verdicts}:
         source, starts = write_source(rest, folder)
         flags = (*family.flags, *family.dialect)
-        built = support.run_preloaded(
+        built = support.run(
             "nomp-cc", "-w", *flags, source, "-o", folder / "nomp", "-lm", status=None, timeout=900
         )
         if not built.returncode:
@@ -130,7 +130,7 @@ def run_from(first, folder, backend, wrapper):
         "POCL_CACHE_DIR": folder / "pocl",
         "OMP_WAIT_POLICY": "passive",  # idle threads would spin on the cores that compile
     }
-    done = support.run_preloaded(*wrapper, folder / "nomp", first, env=env, status=None, timeout=None)
+    done = support.run(*wrapper, folder / "nomp", first, env=env, status=None, timeout=None)
     kernels = defaultdict(list)
     for kernel in json.loads(report.read_text())["kernels"] if report.exists() else []:
         kernels[int(kernel["name"].split("_")[1])].append(kernel)

@@ -71,7 +71,7 @@ def test_output_and_exits_leave_a_work_group_its_parallel_loop(tmp_path):
     for arguments in (["stop"], []):
         want = support.run(plain, *arguments, status=None)
         settings = {"NOMP_BACKEND": "opencl", "NOMP_PROFILE_JSON": report}
-        got = support.run_preloaded("oclgrind", "--data-races", own, *arguments, env=settings, status=None)
+        got = support.run("oclgrind", "--data-races", own, *arguments, env=settings, status=None)
         assert (got.returncode, got.stdout, got.stderr) == (want.returncode, want.stdout, want.stderr)
     (kernel,) = json.loads(report.read_text())["kernels"]
     assert kernel["groups"][0] == 6

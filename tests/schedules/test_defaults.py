@@ -21,7 +21,7 @@ def test_every_shape_is_right_and_parallel(backend, tmp_path):
 def test_work_groups_neither_race_nor_stray(source, tmp_path):
     support.require("oclgrind")
     program = support.build(source, tmp_path / "program")
-    done = support.run_preloaded("oclgrind", "--data-races", program, 20, env={"NOMP_BACKEND": "opencl"})
+    done = support.run("oclgrind", "--data-races", program, 20, env={"NOMP_BACKEND": "opencl"})
     want = support.run(support.build(source, tmp_path / "plain", compiler="cc"), 20).stdout
     support.assert_same_output(want, done.stdout)
     assert done.stderr == ""

@@ -120,7 +120,7 @@ def test_a_gpus_orders_neither_race_nor_stray(job, tmp_path):
     support.require("oclgrind")
     want = support.run(support.build(ORDERS, tmp_path / "plain", compiler="cc"), 66, job).stdout
     program = support.build(ORDERS, tmp_path / "program", "-w")
-    done = support.run_preloaded("oclgrind", "--data-races", program, 66, job, env={"NOMP_BACKEND": "opencl"})
+    done = support.run("oclgrind", "--data-races", program, 66, job, env={"NOMP_BACKEND": "opencl"})
     support.assert_same_output(want, done.stdout, tolerance=0)
     assert not re.search("data race|Invalid", done.stderr)
 

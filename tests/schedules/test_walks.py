@@ -76,9 +76,7 @@ def test_a_gpus_walks_neither_race_nor_stray(job, tmp_path):
     size = 129 if job == 1 else 135
     want = support.run(support.build(WALKS, tmp_path / "plain", compiler="cc"), size, job).stdout
     program = support.build(WALKS, tmp_path / "program", "-w")
-    done = support.run_preloaded(
-        "oclgrind", "--data-races", program, size, job, env={"NOMP_BACKEND": "opencl"}
-    )
+    done = support.run("oclgrind", "--data-races", program, size, job, env={"NOMP_BACKEND": "opencl"})
     support.assert_same_output(want, done.stdout, tolerance=0)
     assert not re.search("data race|Invalid", done.stderr), done.stderr[:2000]
 
@@ -93,5 +91,5 @@ def test_a_gpu_shares_out_the_entries_of_sparse_rows_without_a_race(tmp_path):
     assert explained.count("gets `sparse.csr_stream`") == 3
     want = support.run(support.build(SPARSE_ROWS, tmp_path / "plain", compiler="cc")).stdout
     program = support.build(SPARSE_ROWS, tmp_path / "program")
-    done = support.run_preloaded("oclgrind", "--data-races", program, env={"NOMP_BACKEND": "opencl"})
+    done = support.run("oclgrind", "--data-races", program, env={"NOMP_BACKEND": "opencl"})
     assert (done.stdout, done.stderr) == (want, "")

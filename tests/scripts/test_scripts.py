@@ -52,16 +52,13 @@ def test_scripted_kernels_match_cc(tmp_path, backend):
 @pytest.mark.parametrize(("side", "length"), [(8, 8 * 9), (5, 5 * 5)])
 def test_a_copy_that_is_read_down_its_columns_is_spread_over_the_banks(side, length):
     options = "--backend", "cuda", "--kernel", "element", "--set", f"n={side}"
-    assert (
-        f"v_D_fetch[{length}]"
-        in support.run_preloaded("nomp", "explain", *options, HERE / "scheduled.c").stdout
-    )
+    assert f"v_D_fetch[{length}]" in support.run("nomp", "explain", *options, HERE / "scheduled.c").stdout
 
 
 def test_scripted_kernels_have_no_races_or_stray_reads(tmp_path):
     support.require("oclgrind")
     binary = support.build(HERE / "scheduled.c", tmp_path / "main")
-    done = support.run_preloaded("oclgrind", "--data-races", binary, env={"NOMP_BACKEND": "opencl"})
+    done = support.run("oclgrind", "--data-races", binary, env={"NOMP_BACKEND": "opencl"})
     assert "element" in done.stdout
     assert "Invalid" not in done.stderr
     assert "data race" not in done.stderr

@@ -8,6 +8,8 @@ import tomllib
 import pytest
 import support
 
+from nomp.cli.main import COMMANDS
+
 ORDER = ("grammar", "kernel", "domains", "annotations", "frontend", "codegen", "lint", "runtime", "nomp")
 PROJECT = tomllib.loads((support.ROOT / "pyproject.toml").read_text())
 PACKAGES = PROJECT["tool"]["setuptools"]["package-dir"]
@@ -42,12 +44,18 @@ def test_every_imported_package_is_declared():
     assert imported - sys.stdlib_module_names - declared == {"nomp"}
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_imports_in_a_fresh_python(command):
+    """Most tests fork a Python that has nomp imported, which would hide a cycle."""
+    assert f"usage: nomp {command}" in support.run("nomp", command, "--help", fresh=True).stdout
+
+
 def test_a_plain_kernel_compiles_without_the_parsers(tmp_path):
     (tmp_path / "main.c").write_text(
         "int main(void) {\n  int a[8];\n#pragma nomp update(alloc: a)\n"
         "#pragma nomp for\n  for (int i = 0; i < 8; i++) a[i] = i;\n}\n"
     )
-    support.run("nomp-cc", tmp_path / "main.c", "-o", tmp_path / "main")
+    support.run("nomp-cc", tmp_path / "main.c", "-o", tmp_path / "main", fresh=True)
     settings = {"NOMP_BACKEND": "cpu", "NOMP_CACHE_DIR": tmp_path / "cache", "PYTHONPROFILEIMPORTTIME": 1}
     imported = set(support.run(tmp_path / "main", env=settings).stderr.split())
     assert "islpy" in imported

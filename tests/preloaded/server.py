@@ -21,7 +21,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-MODULES = ("nomp.cli.cc_translation", "nomp.runtime.requests", "nomp.annotations.normal.form", "loopy")
+MODULES = (
+    *(f"nomp.cli.{name}" for name in ("cc", "cc_dependencies", "cc_translation", "explain", "lint", "main")),
+    *(f"nomp.annotations.{name}" for name in ("language.bundling", "normal.form", "temporal.choice")),
+    *(f"nomp.runtime.{name}" for name in ("rehearsals", "requests", "worker")),
+    *("nomp.annotations.loopy.steps", "nomp.linking.step", "nomp.lint.checks", "loopy"),
+)
 
 
 @functools.cache
@@ -43,6 +48,35 @@ def python():
     (folder / "python").write_text(f'#!/bin/sh\nexec {shlex.join(stand_in)} "$@"\n')
     (folder / "python").chmod(0o700)
     return folder / "python"
+
+
+def preload():
+    """The modules, and what every command would otherwise read from nomp's own files."""
+    for name in MODULES:
+        importlib.import_module(name)
+    from nomp.annotations.language.lookup import SHIPPED
+    from nomp.codegen import templating
+    from nomp.grammar.domain.parser import parse_domain
+    from nomp.grammar.parsers import parser_for
+    from nomp.runtime import stamps
+
+    stamps.own_sources()
+    parser_for("directives/directive.lark")
+    parser_for("pragma/pragma.lark", "expression")
+    for path in SHIPPED.glob("*.nomp"):
+        parse_domain(path.read_text(), str(path))
+    templates = Path(templating.__file__).parent
+    for path in templates.rglob("*.j2"):
+        templating.macros(str(path.relative_to(templates)))
+
+
+def leave_early(statuses):
+    """The last exit handler. Freeing every module would copy most of the server's memory."""
+    for status in statuses:
+        if isinstance(status, int):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
 
 
 def next_command(listener, folder):
@@ -77,15 +111,19 @@ def take_over(connection):
     os.closerange(len(descriptors), os.sysconf("SC_OPEN_MAX"))
     os.chdir(folder)
     os.environ.clear()
-    os.environ.update(environment)
+    os.environb.update(environment)
     sys.argv, tempfile.tempdir = ["-c", *arguments], None
     return code
 
 
 if __name__ == "__main__":
+    atexit.register(leave_early, statuses := [])
     gc.disable()
-    for name in MODULES:
-        importlib.import_module(name)
+    preload()
     gc.freeze()
     gc.enable()
-    exec(take_over(next_command(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])), {})
+    try:
+        exec(take_over(next_command(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])), {})
+    except SystemExit as ending:
+        statuses.append(ending.code)
+        raise

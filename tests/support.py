@@ -36,6 +36,8 @@ def run(program, *arguments, env=None, status=0, fresh=False, **options):
         if module := ENTRY_POINTS.get(program):
             code = f"import sys; sys.argv[0] = {program!r}; from {module} import main; sys.exit(main())"
             command = [python, "-P", "-c", code, *arguments]
+        else:  # other tests keep the cores busy, so compiling kernels on a guess only adds work
+            defaults["NOMP_COMPILE_JOBS"] = 1
     environment = {name: str(value) for name, value in {**defaults, **os.environ, **env}.items()}
     environment["PATH"] = f"{COMMANDS}{os.pathsep}{environment['PATH']}"
     options.setdefault("timeout", 300)

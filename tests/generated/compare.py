@@ -123,6 +123,7 @@ def run_from(first, folder, backend, wrapper):
     env = {
         "NOMP_BACKEND": backend,
         "NOMP_PROFILE_JSON": report,
+        "NOMP_COMPILE_JOBS": os.environ.get("NOMP_COMPILE_JOBS", ""),  # a wrong guess must change nothing
         "NOMP_FUSE": 2,  # however little it gains
         "NOMP_TRACEBACK": 1,  # or a crash in fusing would go unseen
         "NOMP_SCRIPTS_DIR": Path(__file__).parent,

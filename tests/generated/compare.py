@@ -128,7 +128,6 @@ def run_from(first, folder, backend, wrapper):
         "NOMP_TRACEBACK": 1,  # or a crash in fusing would go unseen
         "NOMP_SCRIPTS_DIR": Path(__file__).parent,
         "NOMP_CACHE_DIR": folder / "cache",
-        "POCL_CACHE_DIR": folder / "pocl",
         "OMP_WAIT_POLICY": "passive",  # idle threads would spin on the cores that compile
     }
     done = support.run(*wrapper, folder / "nomp", first, env=env, status=None, timeout=None)
@@ -182,6 +181,7 @@ def batches(options):
 def run_batch(options, name, programs):
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["POCL_CACHE_DIR"] = f"{folder}/pocl"  # a long run would fill the user's
         wrapper, checks = shlex.split(options.wrapper), SANITIZERS * options.sanitize
         verdicts = compare(FAMILIES[name], programs, Path(folder), options.backend, wrapper, checks)
     return name, programs, verdicts, time.monotonic() - began

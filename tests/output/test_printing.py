@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import support
+from preloaded import server
 
 SOURCE = Path(__file__).with_name("printing.c")
 
@@ -68,9 +69,15 @@ def test_output_and_exits_leave_a_work_group_its_parallel_loop(tmp_path):
     (tmp_path / "cc").mkdir()
     plain = support.build(source, tmp_path / "cc" / "program", "-w", compiler="cc")
     own = support.build(source, tmp_path / "program")
+    # Oclgrind keeps a record of each byte, which comes to gigabytes for a journal of the usual size.
+    shrink = "import nomp.codegen.lower.output as output; output._BYTES_FOR_TEXT //= 1024"
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\ncode=$3; shift 3; exec "$PRELOADED" -P -c "{shrink}; $code" "$@"\n')
+    python.chmod(0o755)
+    settings = {"NOMP_BACKEND": "opencl", "NOMP_PROFILE_JSON": report, "NOMP_CACHE_DIR": tmp_path / "cache"}
+    settings |= {"NOMP_PYTHON": python, "PRELOADED": server.python()}
     for arguments in (["stop"], []):
         want = support.run(plain, *arguments, status=None)
-        settings = {"NOMP_BACKEND": "opencl", "NOMP_PROFILE_JSON": report}
         got = support.run("oclgrind", "--data-races", own, *arguments, env=settings, status=None)
         assert (got.returncode, got.stdout, got.stderr) == (want.returncode, want.stdout, want.stderr)
     (kernel,) = json.loads(report.read_text())["kernels"]

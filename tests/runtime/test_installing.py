@@ -26,7 +26,8 @@ PIP = sys.executable, "-m", "pip"
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_nomp_builds_and_runs_a_program(tmp_path, origin):
+def test_an_installed_nomp_builds_and_runs_a_program(tmp_path, origin, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-O0 -g0")  # three times as quick, and other tests run the optimised library
     copy, prefix = tmp_path / "copy", tmp_path / "an environment"
     unwanted = shutil.ignore_patterns(
         ".*", "build", "tests", "*.so", "*.egg-info", "editable-*", "__pycache__"

@@ -94,7 +94,14 @@ def test_a_mistake_ends_the_program_and_names_the_array(scenario, mistake, messa
 
 
 def test_too_many_jit_values_are_refused(scenario):
-    failed = scenario("many_jit_values", status=1)
+    # Only the count matters, so every value gets the first one's machine code.
+    once = scenario.folder / "once"
+    once.write_text(
+        '#!/bin/sh\ncase "$*" in *kernel.c*) ;; *) exec cc "$@";; esac\n'
+        '[ -e "$0.so" ] || { cc "$@" && cp kernel.so "$0.so"; }\nexec cp "$0.so" kernel.so\n'
+    )
+    once.chmod(0o755)
+    failed = scenario("many_jit_values", status=1, NOMP_KERNEL_CC=once)
     assert "kernel `jit` has been compiled for 256 different `jit` values" in failed.stderr
 
 

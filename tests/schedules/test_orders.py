@@ -65,6 +65,12 @@ def products():
     return kernels(support.ROOT / "benchmarks/spellings/products.c")
 
 
+@pytest.fixture(scope="module")
+def binaries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("orders")
+    return support.build(ORDERS, folder / "plain", compiler="cc"), support.build(ORDERS, folder / "program")
+
+
 def scheduled(kernel, backend, **sizes):
     return pipeline.compile_variant(kernel, imagined_launch(kernel, backend, sizes, Settings()))
 
@@ -116,20 +122,21 @@ def test_the_printed_recipe_gives_the_same_code(name, backend, tmp_path):
 
 
 @pytest.mark.parametrize("job", [0, 2, 6, 7, 9])
-def test_a_gpus_orders_neither_race_nor_stray(job, tmp_path):
+def test_a_gpus_orders_neither_race_nor_stray(binaries, job):
     support.require("oclgrind")
-    want = support.run(support.build(ORDERS, tmp_path / "plain", compiler="cc"), 66, job).stdout
-    program = support.build(ORDERS, tmp_path / "program", "-w")
+    plain, program = binaries
+    want = support.run(plain, 66, job).stdout
     done = support.run("oclgrind", "--data-races", program, 66, job, env={"NOMP_BACKEND": "opencl"})
     support.assert_same_output(want, done.stdout, tolerance=0)
     assert not re.search("data race|Invalid", done.stderr)
 
 
-def test_a_gpu_leaves_a_long_recurrence_to_the_host(tmp_path):
+def test_a_gpu_leaves_a_long_recurrence_to_the_host(binaries, tmp_path):
     support.require("oclgrind")
-    want = support.run(support.build(ORDERS, tmp_path / "plain", compiler="cc"), 200, 9).stdout
+    plain, program = binaries
+    want = support.run(plain, 200, 9).stdout
     launcher = tmp_path / "simulated"
-    launcher.write_text(f'#!/bin/sh\nexec oclgrind "{support.build(ORDERS, tmp_path / "program")}" "$@"\n')
+    launcher.write_text(f'#!/bin/sh\nexec oclgrind "{program}" "$@"\n')
     launcher.chmod(0o755)
     outcome = support.execute(launcher, "opencl", 200, 9)
     assert outcome.stdout == want

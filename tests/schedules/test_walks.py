@@ -69,13 +69,19 @@ def test_rows_leaves_in_place_the_arrays_that_no_longer_fit(tmp_path):
     assert sorted(re.findall(r"__shared__ double v_(\w)_tile", code)) == ["a", "b"]
 
 
+@pytest.fixture(scope="module")
+def binaries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("walks")
+    return support.build(WALKS, folder / "plain", compiler="cc"), support.build(WALKS, folder / "program")
+
+
 @pytest.mark.parametrize("job", range(5))
-def test_a_gpus_walks_neither_race_nor_stray(job, tmp_path):
+def test_a_gpus_walks_neither_race_nor_stray(binaries, job):
     support.require("oclgrind")
     # A tile that overhangs a row copies elements that it never uses, while another group may write them.
     size = 129 if job == 1 else 135
-    want = support.run(support.build(WALKS, tmp_path / "plain", compiler="cc"), size, job).stdout
-    program = support.build(WALKS, tmp_path / "program", "-w")
+    plain, program = binaries
+    want = support.run(plain, size, job).stdout
     done = support.run("oclgrind", "--data-races", program, size, job, env={"NOMP_BACKEND": "opencl"})
     support.assert_same_output(want, done.stdout, tolerance=0)
     assert not re.search("data race|Invalid", done.stderr), done.stderr[:2000]

@@ -1,4 +1,5 @@
 import ctypes.util
+import gc
 import os
 
 import pytest
@@ -22,6 +23,12 @@ def backend(request):
     if is_extra and not request.config.getoption("--exhaustive"):
         pytest.skip("needs --exhaustive")
     return request.param
+
+
+def pytest_collection_finish():
+    """Collect garbage as seldom as the compile worker does, since many tests compile in this process."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_addoption(parser):

@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 RUN := PATH="$(abspath $(BIN)):$$PATH"
+COMMA := ,
 BUILD_INPUTS := pyproject.toml setup.py runtime/plan_format.py kernel/ir/mapped.py $(wildcard runtime/libnomp/* runtime/libnomp/*/* runtime/include/*)
 
 .PHONY: demo test bench lint clean
@@ -21,7 +22,7 @@ lint: $(VENV)/with-lint
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	rm -rf build
-	$(RUN) python -m pip install --quiet --no-deps --target build/installed .
+	$(RUN) CFLAGS=-O0 python -m pip install --quiet --no-deps --target build/installed .
 	$(RUN) && cd build/installed && mypy --config-file ../../pyproject.toml -p nomp
 
 clean:
@@ -31,6 +32,7 @@ $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nomp needs Python 3.11 or later")'
 	$(PYTHON) -m venv $(VENV)
 
+# `with-lint,test` makes both with one build of libnomp.
 $(VENV)/with-%: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(if $(filter demo,$*),,[$*])'
-	touch $@
+	touch $(addprefix $(VENV)/with-,$(subst $(COMMA), ,$*))

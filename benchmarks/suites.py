@@ -240,6 +240,19 @@ def bare_on_gpu(bench: Bench) -> Iterator[Row]:
         )
 
 
+def built_ahead(bench: Bench, backend: str) -> Iterator[Row]:
+    """With no Python to compile anything better."""
+    more = [HERE / "steps.c", HERE / "solvers.c", *sorted(HERE.glob("spellings/*.c"))]
+    size, runs = ("cpu", _CPU_RUNS) if backend == "cpu" else ("gpu", 1)
+    for source in (*PROGRAMS, *more):
+        theirs, ours = bench.nomp(source), bench.nomp(source, f"-fnomp-aot={backend}")
+        bench.run(theirs, size, backend=backend, repeats=1)  # fills the cache
+        with mock.patch.dict(os.environ, NOMP_PYTHON=os.devnull):
+            usual, ahead = bench.in_turns(theirs, ours, size, backend=backend, runs=runs)
+        for name, seconds in ahead.check(usual, 1e-4).seconds.items():
+            yield versus(name or source.stem, "a usual build", usual.seconds[name], seconds, 0.9)
+
+
 def _cuda_peer(bench: Bench, *flags: str) -> Path:
     name = "cuda-float" if FLOAT in flags else "cuda-double"
     precision = [flag for flag in flags if flag == FLOAT]

@@ -53,9 +53,6 @@ def run(program, *arguments, env=None, status=0, fresh=False, **options):
     return done
 
 
-run_preloaded = run  # the name that tests/ahead uses
-
-
 def build(source, binary, *flags, compiler="nomp-cc"):
     run(compiler, "-O2", source, "-o", binary, *flags, "-lm")
     return binary

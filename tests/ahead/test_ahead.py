@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from manual import DOCS, follow
-from support import ROOT, Outcome, assert_same_output, build, execute, run, run_preloaded
+from support import ROOT, Outcome, assert_same_output, build, execute, run
 
 from nomp.runtime import devices, paths
 
@@ -99,8 +99,8 @@ def test_where_nomp_is_installed_it_compiles_what_would_be_better(launches, tmp_
 def test_a_time_loop_in_another_file_keeps_its_time_tiles(tmp_path):
     sources = HERE / "time_loop.c", HERE / "sweeps.c"
     run("cc", "-O2", *sources, "-o", tmp_path / "plain")
-    run_preloaded("nomp-cc", "-O2", "-fnomp-aot=cpu", "-c", *sources, cwd=tmp_path)
-    run_preloaded("nomp-cc", "time_loop.o", "sweeps.o", "-o", "program", cwd=tmp_path)
+    run("nomp-cc", "-O2", "-fnomp-aot=cpu", "-c", *sources, cwd=tmp_path)
+    run("nomp-cc", "time_loop.o", "sweeps.o", "-o", "program", cwd=tmp_path)
     binary = moved(tmp_path / "program", tmp_path / "elsewhere")
 
     def step(*arguments):
@@ -215,7 +215,7 @@ def test_what_a_build_cannot_compile_is_reported_at_its_place(tmp_path):
     assert run(tmp_path / "fill", env=NO_PYTHON).stdout == "63\n"
 
     (tmp_path / "fill.c").write_text((tmp_path / "fill.c").read_text().replace("63 + argc", "64"))
-    assert run_preloaded("nomp-cc", "-fnomp-aot=cpu", "fill.c", "-o", "fill", cwd=tmp_path).stderr == ""
+    assert run("nomp-cc", "-fnomp-aot=cpu", "fill.c", "-o", "fill", cwd=tmp_path).stderr == ""
     done = run(tmp_path / "fill", env=NO_PYTHON | {"NOMP_VERBOSE": 3})
     assert done.stdout == "63\n" and "misfit of 0" in done.stderr
 

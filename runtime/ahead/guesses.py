@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nomp.kernels import ir
+from nomp.kernels.analysis.symbolic import is_integer
 from nomp.kernels.ir.formula import Input
 from nomp.lint.flow.numbers import RUNS, Samples
 from nomp.runtime.ahead.tracing import Place, Trace, Traced
@@ -42,8 +43,12 @@ class Launches:
 
 
 def identity(kernel: ir.Kernel) -> Hashable:
-    """The same for a traced kernel and for the stored one, which may also carry files."""
-    return kernel.name, kernel.span, *(each.var.name for each in kernel.params)
+    """The same for a traced kernel and for the stored one, which may also carry files.
+
+    One loop may be compiled with several types, and a guard can test the value of an integer only.
+    """
+    params = ((each.var.name, is_integer(each.var.type) and each.var.type) for each in kernel.params)
+    return kernel.name, kernel.span, *params
 
 
 def guesses_by_kernel(traces: Iterable[Trace]) -> dict[Hashable, tuple[Guess, ...]]:

@@ -13,12 +13,14 @@ from dataclasses import dataclass, replace
 
 from pycparser import c_ast
 
+from nomp.frontend.parameters import Root
 from nomp.frontend.region import Region
 from nomp.frontend.types.types import CType
 from nomp.grammar.c.scopes import Declaration, Function
 from nomp.grammar.c.syntax import Directive, Node, descendants
 from nomp.kernels import ir
 from nomp.kernels.analysis.symbolic import is_integer
+from nomp.kernels.ir.arithmetic import make_constant
 from nomp.lint.flow import numbers
 from nomp.lint.flow.control import Exits
 from nomp.lint.flow.expressions import Typed
@@ -258,11 +260,20 @@ class _Tracer(StructuredHost):
             if param.residence in ("mapped", "constant") and root.var.name in addresses:
                 arrays[root.var.name] = self._place(addresses[root.var.name])
             elif is_integer(root.var.type) and param.residence != "result":
-                integers[root.var.name] = (self._scalar(root, node) or self.unknowns.draw()).low
+                integers[root.var.name] = self._integer(root, node)
         statuses = (state.status(each.block) for each in arrays.values())
         is_in_place = copies and not all(each.mapped or each.is_foreign for each in statuses)
         self.trace.append(Traced(region.kernel, arrays, integers, is_in_place))
         self._forget_written(state, node, region, addresses)
+
+    def _integer(self, root: Root, node: Node) -> Samples:
+        """The host wraps only what it knows to be constant. A launch's inputs are 64 bits and signed."""
+        samples = (self._scalar(root, node) or self.unknowns.draw()).low
+        if len(set(samples)) > 1:
+            return samples
+        assert isinstance(root.var.type, ir.Scalar)
+        passed = int(make_constant(root.var.type, samples[0]).value)
+        return numbers.constant(int(make_constant(ir.LONG, passed).value)).low
 
     def _place(self, address: Value) -> Place:
         if not isinstance(address, PointsTo):

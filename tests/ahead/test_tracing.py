@@ -93,3 +93,8 @@ def test_a_loop_that_is_compiled_with_two_types_shares_no_guesses(tmp_path):
     loop = '{ T by = 0;\n#pragma nomp for jit("by")\nfor (int i = 0; i < n; i++) a[i] += by; }'
     (_, found), (kernels, _) = (traced(tmp_path, loop.replace("T", each)) for each in ("long  ", "double"))
     assert not guesses_by_kernel(found).keys() & set(map(identity, kernels.values()))
+
+
+def test_a_size_that_is_constant_by_cancelling_fits_its_type(tmp_path):
+    _, (found, *_) = traced(tmp_path, "add(n - n + 5000000000, 1, a);")
+    assert set(found[-1].integers["n"]) == {5000000000 % 2**32}

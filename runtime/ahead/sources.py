@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
@@ -41,7 +42,7 @@ class Sources:
                 each.activate(active - each.active)
             fresh = {name for each in analyses for name in each.active} - active - {"main"}
             active |= fresh
-            pending = [each for each in files if any(name.encode() in outputs[each] for name in fresh)]
+            pending = [each for each in files if any(_mentions(outputs[each], name) for name in fresh)]
 
     def _analysis(self, file: File) -> FileAnalysis | None:
         if file not in self._analyses:
@@ -69,3 +70,10 @@ class Sources:
 
     def home_of(self, function: Function) -> FileAnalysis | None:
         return self._homes.get(function)
+
+
+def _mentions(output: bytes, name: str) -> bool:
+    """As a whole word, since a short name is part of some other in nearly every file."""
+    word = re.escape(name.encode())
+    # The search is fast only if the pattern starts with a literal.
+    return re.search(rb"%s(?<!\w%s)\b" % (word, word), output) is not None

@@ -98,3 +98,17 @@ def test_a_loop_that_is_compiled_with_two_types_shares_no_guesses(tmp_path):
 def test_a_size_that_is_constant_by_cancelling_fits_its_type(tmp_path):
     _, (found, *_) = traced(tmp_path, "add(n - n + 5000000000, 1, a);")
     assert set(found[-1].integers["n"]) == {5000000000 % 2**32}
+
+
+def test_only_the_files_that_name_a_kernels_function_are_read(tmp_path):
+    (source := tmp_path / "program.c").write_text(PROGRAM.replace("BODY", ""))
+    output = run_on_file(str(source), [])
+    texts = {"program.c": output, "caller.c": b"x = sum(n, a);", "other.c": b"checksum = address;"}
+    program, read = analyse_preprocessed(output, str(source)).program, []
+
+    def reading(file):
+        read.append(file.name)
+        return program if file.name == "program.c" else None
+
+    Sources([File(name, "", lambda text=text: text) for name, text in texts.items()], reading, lambda _: None)
+    assert read == ["program.c", "caller.c"]

@@ -56,7 +56,8 @@ def write_archives(compiling: list[str], whole: Path, library: Path) -> None:
         {line.split()[0] for line in subprocess.check_output(command, text=True).splitlines()}
         for command in ([nm, "-PD", "--defined-only", library], [nm, "-P", "--defined-only", whole])
     )
-    wrapped = sorted(name for name in exported & archived if not name.startswith(("nomp_", "_")))
+    wrappable = (exported & archived) - {"clock"}  # see clocks.c
+    wrapped = sorted(name for name in wrappable if not name.startswith(("nomp_", "_")))
     (folder / "libnomp-static.wrapped").write_text("\n".join(wrapped))
     renaming = [f"--redefine-sym={name}=__wrap_{name}" for name in wrapped]
     renaming += [f"--redefine-sym={name}=static_{name}" for name in ("dlopen", "dlsym", "dlerror", "dladdr")]

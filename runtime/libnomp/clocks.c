@@ -98,4 +98,12 @@ EXPORTED int timespec_get(struct timespec *time, int base) { READ(timespec_get, 
 
 EXPORTED int gettimeofday(struct timeval *time, void *zone) { READ(gettimeofday, time, zone); }
 
-EXPORTED clock_t clock(void) { READ(clock, ); }
+/* A program may have a `clock` of its own, even a variable. So a static link does not wrap this one, which replaces the C
+   library's. */
+EXPORTED clock_t clock(void) {
+  before_reading(__builtin_return_address(0));
+  struct timespec used;
+  if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used))
+    return (clock_t)-1;
+  return used.tv_sec * CLOCKS_PER_SEC + used.tv_nsec / (1000000000 / CLOCKS_PER_SEC);
+}

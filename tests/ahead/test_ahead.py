@@ -121,6 +121,14 @@ def test_a_static_program_starts_its_launches_before_it_reads_a_clock(tmp_path):
     assert untimed.kernels["step"]["fused_launches"] > timed.kernels["step"]["fused_launches"] == 0
 
 
+def test_a_static_program_may_have_its_own_clock(tmp_path):
+    (tmp_path / "own.c").write_text("double clock = 1.5;")
+    (tmp_path / "main.c").write_text(
+        "extern double clock;\nint main(void) {\n#pragma nomp sync\nreturn clock != 1.5; }"
+    )
+    run(build(tmp_path / "main.c", tmp_path / "program", tmp_path / "own.c", "-static"))
+
+
 def test_a_solver_in_a_region_is_one_kernel(backend, tmp_path):
     if backend == "cpu":
         pytest.skip("a CPU's sums need no wait")

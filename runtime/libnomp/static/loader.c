@@ -1,6 +1,6 @@
 /* Stands in for the dynamic loader in a static program. setup.py points libnomp's calls here.
 
-   The linker wraps the allocator's functions and the clocks, and nomp-cc supplies a table of the kernels' code. */
+   The linker wraps the allocator's functions and most clocks, and nomp-cc supplies a table of the kernels' code. */
 #include <dlfcn.h>
 #include <malloc.h>
 #include <stdbool.h>
@@ -16,7 +16,7 @@ extern const struct symbol nomp_linked[] __attribute__((weak, visibility("defaul
 extern void omp_get_num_procs(void) __attribute__((weak, visibility("default")));
 extern void __real_malloc(void), __real_calloc(void), __real_realloc(void), __real_aligned_alloc(void),
     __real_memalign(void), __real_posix_memalign(void), __real_free(void);
-extern void __real_clock_gettime(void), __real_timespec_get(void), __real_gettimeofday(void), __real_clock(void);
+extern void __real_clock_gettime(void), __real_timespec_get(void), __real_gettimeofday(void);
 
 static const struct symbol others[] = {{"malloc", __real_malloc},
                                        {"calloc", __real_calloc},
@@ -28,7 +28,6 @@ static const struct symbol others[] = {{"malloc", __real_malloc},
                                        {"clock_gettime", __real_clock_gettime},
                                        {"timespec_get", __real_timespec_get},
                                        {"gettimeofday", __real_gettimeofday},
-                                       {"clock", __real_clock},
                                        {"malloc_usable_size", malloc_usable_size},
                                        {"omp_get_num_procs", omp_get_num_procs},
                                        {NULL, NULL}};

@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -126,7 +127,7 @@ def _compile(line: CommandLine) -> int:
     with tempfile.TemporaryDirectory(prefix="nomp-cc-") as folder:
         build = _Build(line, before, after, preprocessed, translated, Path(folder), links_ahead)
         spans_files |= line.links and any(each.wanted for each in translated.values())
-        return build.through_link_step() if spans_files or links_ahead else build.in_one_command()
+        return build.through_link_step(spans_files) if spans_files or links_ahead else build.in_one_command()
 
 
 class _Build:
@@ -150,12 +151,16 @@ class _Build:
 
     def in_one_command(self) -> int:
         line = self._line
-        status = self._run(*line.with_replacements(self._replaced), *self._quiet(), *self._after)
+        status = self._run(*self._with_sources(), *self._after)
         for source in self._preprocessed if line.makes_objects and not status else ():
             self._store(source, line.object_of(source))
         return status
 
-    def through_link_step(self) -> int:
+    def through_link_step(self, spans_files: bool) -> int:
+        """Unless a kernel `spans_files`, the objects serve only to learn what the program holds.
+
+        The real link then takes the sources, so that the files of --coverage and its like are kept.
+        """
         from nomp.linking.step import link
 
         objects = {}
@@ -163,17 +168,24 @@ class _Build:
             objects[source] = output = str(self._folder / f"{Path(source.name).stem}.{number}.o")
             replaced = self._replaced.get(source)
             words = [*self._quiet(), replaced] if replaced else ["-x", source.kind, source.name]
+            words += [] if spans_files else ["-w"]
             if status := self._run(*self._line.compiler_flags(), "-c", *words, "-o", output):
                 return status
             self._store(source, Path(output))
-        return link(self._line, objects, self._before, self._after, self._folder, self._finish)
+        finish = partial(self._finish, None if spans_files else self._with_sources())
+        return link(self._line, objects, self._before, self._after, self._folder, finish)
 
-    def _finish(self, arguments: list[str], sources: Callable[[], Sources]) -> int:
+    def _with_sources(self) -> list[str]:
+        return [*self._line.with_replacements(self._replaced), *self._quiet()]
+
+    def _finish(self, real: list[str] | None, arguments: list[str], sources: Callable[[], Sources]) -> int:
         if not self._links_ahead:
             return self._run(*arguments, *self._after)
         from nomp.linking.ahead import link_ahead
 
-        return link_ahead(self._line, self._before, arguments, self._after, self._folder, sources)
+        return link_ahead(
+            self._line, self._before, arguments, real or arguments, self._after, self._folder, sources
+        )
 
     def _run(self, *arguments: str) -> int:
         return run_compiler(self._before, list(arguments), self._folder).returncode

@@ -34,14 +34,18 @@ _NEEDLESS_WARNING = re.compile(rb".*libgomp\.a\(.*\n.*Using 'dlopen' in statical
 def link_ahead(
     line: CommandLine,
     before: list[str],
+    trial_arguments: list[str],
     arguments: list[str],
     libnomp: list[str],
     folder: Path,
     sources: Callable[[], Sources],
 ) -> int:
-    """`before` is the compiler, and `arguments` are the whole link's but for `libnomp`."""
+    """`before` is the compiler, and `arguments` are the whole link's but for `libnomp`.
+
+    The `trial_arguments` may have objects in place of its sources.
+    """
     trial = folder / "without-kernels"
-    done = run_compiler(before, [*arguments, *libnomp, "-o", str(trial)], folder, capture=True)
+    done = run_compiler(before, [*trial_arguments, *libnomp, "-o", str(trial)], folder, capture=True)
     if not done.returncode:
         arguments = _with_kernels(line, arguments, libnomp, trial, sources)
         done = run_compiler(before, arguments, folder, capture=True)

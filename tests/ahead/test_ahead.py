@@ -129,6 +129,14 @@ def test_a_static_program_may_have_its_own_clock(tmp_path):
     run(build(tmp_path / "main.c", tmp_path / "program", tmp_path / "own.c", "-static"))
 
 
+def test_one_command_leaves_the_compilers_other_files_and_warns_once(tmp_path):
+    (tmp_path / "main.c").write_text("int main(void) {\nint idle;\n#pragma nomp sync\n}")
+    flags = "-fnomp-aot=cpu", "--coverage", "-Wall"
+    assert run_preloaded("nomp-cc", *flags, "main.c", cwd=tmp_path).stderr.count("unused variable") == 1
+    run(tmp_path / "a.out")
+    assert {".gcno", ".gcda"} <= {each.suffix for each in tmp_path.iterdir()}
+
+
 def test_a_solver_in_a_region_is_one_kernel(backend, tmp_path):
     if backend == "cpu":
         pytest.skip("a CPU's sums need no wait")

@@ -90,9 +90,9 @@ def test_sizes_come_from_defaults_and_from_the_words_that_pick_them(tmp_path):
 
 def test_a_loop_that_is_compiled_with_two_types_shares_no_guesses(tmp_path):
     """An integer's `jit` value would be compiled into the other kernel, whose guard cannot test it."""
-    loop = '{ T by = 0;\n#pragma nomp for jit("by")\nfor (int i = 0; i < n; i++) a[i] += by; }'
-    (_, found), (kernels, _) = (traced(tmp_path, loop.replace("T", each)) for each in ("long  ", "double"))
-    assert not guesses_by_kernel(found).keys() & set(map(identity, kernels.values()))
+    loop = 'T by = 0;\n#pragma nomp for name("own") jit("by")\nfor (int i = 0; i < n; i++) a[i] += by;'
+    first, second = (traced(tmp_path, loop.replace("T", each))[0]["own"] for each in ("long", "double"))
+    assert identity(first) != identity(second)
 
 
 def test_a_size_that_is_constant_by_cancelling_fits_its_type(tmp_path):

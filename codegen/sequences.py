@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,6 +12,7 @@ from nomp.annotations.defaults.time_tiles import tile_time
 from nomp.annotations.nest import Nest
 from nomp.annotations.schedule import schedule
 from nomp.codegen import pipeline, plan
+from nomp.codegen.optional import only_for_speed
 from nomp.codegen.targets.registry import target_for
 from nomp.grammar.diagnostics import NompError
 from nomp.kernels import ir
@@ -32,14 +31,12 @@ class _NoGain(Exception):
 
 def compile_sequence(members: Sequence[ir.Kernel], launch: Launch, *, repeats: bool) -> plan.Variant:
     """The variant has no steps where the members should run one by one."""
-    try:
-        return _fused(members, launch, repeats)
-    except (_NoGain, NompError):
-        return declined(formula.every(launch.guards))
-    except Exception:  # a fault in nomp need cost only the gain
-        if os.environ.get("NOMP_TRACEBACK"):
-            traceback.print_exc()
-        return declined(1)
+    with only_for_speed():
+        try:
+            return _fused(members, launch, repeats)
+        except (_NoGain, NompError):
+            return declined(formula.every(launch.guards))
+    return declined(1)
 
 
 def declined(guard: formula.Formula) -> plan.Variant:

@@ -7,12 +7,13 @@ Each of its imagined runs gives the integers that it cannot know another magnitu
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from pycparser import c_ast
 
+from nomp.codegen.optional import only_for_speed
 from nomp.frontend.parameters import Root
 from nomp.frontend.region import Region
 from nomp.frontend.types.types import CType
@@ -37,6 +38,8 @@ from nomp.runtime.ahead.sources import Sources
 # The sizes of the imagined runs, as powers of two: large and small for one to four dimensions.
 _POWERS = (28, 24, 20, 17, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3)
 _MOST_STEPS, _MOST_PATHS, _MOST_TRIPS = 150_000, 16, 16
+# So that a step takes about the same time, whatever it is spent on.
+_STEPS_PER_LAUNCH, _BLOCKS_PER_STEP = 10, 50
 # A loop is left once it has made the same launches in so many of its trips.
 REPETITIONS = 4
 _CLOCKS = {"clock_gettime", "timespec_get", "gettimeofday", "clock", "omp_get_wtime", "MPI_Wtime"}
@@ -84,7 +87,7 @@ def traces(sources: Sources) -> Iterator[Trace]:
             if not pending or steps < 0:
                 break
             tracer = _Tracer(sources, file, entry, steps, pending.pop(0)[1])
-            with suppress(Exhausted, RecursionError, *UNREADABLE):
+            with only_for_speed(), suppress(Exhausted, RecursionError, *UNREADABLE):
                 tracer.start()
             steps = tracer.steps
             taken.update(arm for arm, _ in tracer.branches)
@@ -131,6 +134,7 @@ class _Tracer(StructuredHost):
         self.ledger, self.unknowns, self.followed = _Transfers(self.trace), _Sizes(), sources.followed
         self._sources, self._choices = sources, choices
         self._made: _Choices = {}
+        self._has_pragmas: dict[int, bool] = {}
         self._globals: dict[Hashable, Lvalue] = {}
 
     # The whole program
@@ -173,8 +177,17 @@ class _Tracer(StructuredHost):
     # One path
 
     def has_pragmas(self, node: Node) -> bool:
-        found = self._sources.found_kernels
-        return super().has_pragmas(node) or any(id(each) in found for each in descendants(node))
+        found, known = self._sources.found_kernels, self._has_pragmas
+        if id(node) not in known:
+            known[id(node)] = super().has_pragmas(node) or any(
+                id(each) in found for each in descendants(node)
+            )
+        return known[id(node)]
+
+    def merged(self, states: Iterable[State | None]) -> State | None:
+        live = list(filter(None, states))
+        self.steps -= sum(len(each.memory) + 4 * len(each.statuses) for each in live[1:]) // _BLOCKS_PER_STEP
+        return super().merged(live)
 
     def _choice_at(self, place: Hashable, *, likely: bool = False) -> bool:
         if place not in self._made:
@@ -255,6 +268,7 @@ class _Tracer(StructuredHost):
 
     def launch(self, state: State, node: Node, region: Region, copies: bool) -> None:
         addresses = {root.var.name: self._address(root, node) for root in region.roots if root.host != "0"}
+        self.steps -= _STEPS_PER_LAUNCH
         arrays, integers = {}, {}
         for root, param in zip(region.roots, region.kernel.params, strict=True):
             if param.residence in ("mapped", "constant") and root.var.name in addresses:

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 
 from nomp.annotations.nest import refusal
 from nomp.codegen import pipeline, plan
+from nomp.codegen.optional import only_for_speed
 from nomp.codegen.sequences import declined
 from nomp.grammar.diagnostics import Diagnostic, NompError
 from nomp.grammar.render import render
@@ -146,7 +147,7 @@ class Variants:
             for placed in self._likely.placings(values):
                 for kernel, worst in ((self._kernel, misfit), (scheduled, LENIENT + misfit)):
                     if len(self.found) < most and not is_served(self.found, placed, worst):
-                        with suppress(CompilesIn):
+                        with only_for_speed(), suppress(CompilesIn):
                             self._try(kernel, placed, known=known)
         return is_served(self.found, largest, first)
 

@@ -132,7 +132,7 @@ def test_a_static_program_may_have_its_own_clock(tmp_path):
 def test_one_command_leaves_the_compilers_other_files_and_warns_once(tmp_path):
     (tmp_path / "main.c").write_text("int main(void) {\nint idle;\n#pragma nomp sync\n}")
     flags = "-fnomp-aot=cpu", "--coverage", "-Wall"
-    assert run_preloaded("nomp-cc", *flags, "main.c", cwd=tmp_path).stderr.count("unused variable") == 1
+    assert run("nomp-cc", *flags, "main.c", cwd=tmp_path).stderr.count("unused variable") == 1
     run(tmp_path / "a.out")
     assert {".gcno", ".gcda"} <= {each.suffix for each in tmp_path.iterdir()}
 

@@ -16,7 +16,7 @@ import time
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, zip_longest
 from pathlib import Path
 
@@ -25,6 +25,8 @@ from generated.families import FAMILIES, generate, share_out
 
 HARNESS, DRIVER = (Path(__file__).with_name(name).read_text() for name in ("harness.h", "driver.h"))
 SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+# Without the first, a crash in fusing or tracing would go unseen.
+SETTINGS = {"NOMP_TRACEBACK": 1, "NOMP_SCRIPTS_DIR": Path(__file__).parent}
 # What oclgrind and compute-sanitizer print when they find something, and what a crashed compile prints.
 FINDING = re.compile(r"Invalid (read|write|__)|data race|divergence|Race reported|Barrier error|Traceback")
 NO_REFUSAL = re.compile(r"Traceback|internal|fault in nomp|cannot compile the kernel")
@@ -86,9 +88,18 @@ def build(family, programs, folder):
         source, starts = write_source(rest, folder)
         flags = (*family.flags, *family.dialect)
         built = support.run(
-            "nomp-cc", "-w", *flags, source, "-o", folder / "nomp", "-lm", status=None, timeout=900
+            "nomp-cc",
+            "-w",
+            *flags,
+            source,
+            "-o",
+            folder / "nomp",
+            "-lm",
+            env=SETTINGS,
+            status=None,
+            timeout=900,
         )
-        if not built.returncode:
+        if not built.returncode and "Traceback" not in built.stderr:
             break
         blamed = defaultdict(str)
         for diagnostic in DIAGNOSTIC.split(built.stderr):
@@ -125,8 +136,7 @@ def run_from(first, folder, backend, wrapper):
         "NOMP_PROFILE_JSON": report,
         "NOMP_COMPILE_JOBS": os.environ.get("NOMP_COMPILE_JOBS", ""),  # a wrong guess must change nothing
         "NOMP_FUSE": 2,  # however little it gains
-        "NOMP_TRACEBACK": 1,  # or a crash in fusing would go unseen
-        "NOMP_SCRIPTS_DIR": Path(__file__).parent,
+        **SETTINGS,
         "NOMP_CACHE_DIR": folder / "cache",
         "OMP_WAIT_POLICY": "passive",  # idle threads would spin on the cores that compile
     }
@@ -183,7 +193,11 @@ def run_batch(options, name, programs):
     with tempfile.TemporaryDirectory() as folder:
         os.environ["POCL_CACHE_DIR"] = f"{folder}/pocl"  # a long run would fill the user's
         wrapper, checks = shlex.split(options.wrapper), SANITIZERS * options.sanitize
-        verdicts = compare(FAMILIES[name], programs, Path(folder), options.backend, wrapper, checks)
+        family = FAMILIES[name]
+        if options.ahead:
+            family = replace(family, dialect=(*family.dialect, f"-fnomp-aot={options.backend}"))
+            wrapper = ["env", f"NOMP_PYTHON={os.devnull}", *wrapper]
+        verdicts = compare(family, programs, Path(folder), options.backend, wrapper, checks)
     return name, programs, verdicts, time.monotonic() - began
 
 
@@ -203,6 +217,7 @@ def parse_options():
     parser.add_argument("--backend", default="cpu", choices=["cpu", "opencl", "cuda"])
     parser.add_argument("--batch", type=int, default=100, help="the most programs in one binary")
     parser.add_argument("--wrapper", default="", help="a command to run the binary under")
+    parser.add_argument("--ahead", action="store_true", help="build with -fnomp-aot, and run with no Python")
     parser.add_argument("--sanitize", action="store_true", help="also check that the C is well defined")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--failures", type=Path, default=Path("build/failed-programs"))

@@ -86,7 +86,7 @@ static int refuse_cuda_memory(const struct kernel *kernel, const void *const *ar
 
 int borrow_device_memory(struct kernel *kernel, const void *const *arguments) {
   if (!backend->locate) /* asking takes too long to do at every launch */
-    return kernel->variants ? 0 : refuse_cuda_memory(kernel, arguments);
+    return kernel->variants || kernel->has_started ? 0 : refuse_cuda_memory(kernel, arguments);
   const struct signature *signature = &kernel->signature;
   bool has_unknown = false;
   /* Fields come first, since the arrays' ranges depend on them. */

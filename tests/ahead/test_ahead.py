@@ -147,6 +147,12 @@ def test_a_solver_in_a_region_is_one_kernel(backend, tmp_path):
     assert [each["launches"] for each in outcome.kernels.values()] == [1]
 
 
+def test_only_first_launches_look_for_the_cuda_driver(tmp_path):
+    binary = build(ROOT / "tests/runtime/solver.c", tmp_path / "solver", "-fnomp-aot=cpu")
+    loader_log = run(binary, 300000, env={**NO_PYTHON, "NOMP_BACKEND": "cpu", "LD_DEBUG": "libs"}).stderr
+    assert 0 < loader_log.count("find library=libcuda") < 50
+
+
 def test_a_static_program_holds_the_kernels_of_every_dialect_and_library(tmp_path):
     sources = HERE / "dialects.c", HERE / "library.c"
     run("cc", *sources, "-o", tmp_path / "plain")

@@ -48,10 +48,13 @@ def _periods(cycle: Cycle) -> int:
     lag, (start, stop) = max(cycle.lag(cut), 1), cycle.hull(cut)
     fewest = math.ceil(_FEWEST_SWEEPS / max(sum(all(sweep.loops) for sweep in cycle.sweeps), 1))
     room = formula.div(stop - start, Input("threads") * (2 * lag))
-    periods = min(max(_LAGS[cycle.rank] // lag, fewest), launch.peek(room))
-    if periods < fewest:
+    most = max(_LAGS[cycle.rank] // lag, fewest)
+    if launch.prefers(formula.at_most(most, room)):
+        return most
+    if launch.prefers(formula.less(room, fewest)):
         raise Unsuited("its grid is too short to give each thread a slab")
-    launch.prefers(formula.at_most(periods, room))
+    periods = min(launch.peek(room), most)
+    launch.prefers(formula.within(room, periods, 2 * periods))
     return periods
 
 

@@ -28,13 +28,18 @@ def fused_variants(
     members, likely = list(map(serial.loads, fusion.members)), Likely(kernel, signature, device)
     least_work = _LEAST_CPU_WORK * (device.backend == "cpu")
     periods = {Input("value", kernel.params[-1].var.name): _PERIODS} if fusion.repeats else {}
+    wanted = [
+        (guess, values)
+        for guess in fusion.guesses
+        for values in likely.among([each | periods for each in runs(kernel, guess)], least_work)
+    ]
+    wanted += [(guess, each) for guess, values in wanted for each in likely.other_teams(values)]
     found: list[BuiltIn] = []
-    for guess in fusion.guesses:
-        for values in likely.among([each | periods for each in runs(kernel, guess)], least_work):
-            if len(found) < _MOST_VARIANTS and not is_served(found, values):
-                launch = Guessed(device, values, settings=settings, known=constants(kernel, guess))
-                variant = compile_sequence(members, launch, repeats=fusion.repeats)
-                # A launch that answers otherwise may well gain.
-                launch.relied_on.update(() if variant.steps else launch.guards)
-                found.append(launch.built_in(variant))
+    for guess, values in wanted:
+        if len(found) < _MOST_VARIANTS and not is_served(found, values):
+            launch = Guessed(device, values, settings=settings, known=constants(kernel, guess))
+            variant = compile_sequence(members, launch, repeats=fusion.repeats)
+            # A launch that answers otherwise may well gain.
+            launch.relied_on.update(() if variant.steps else launch.guards)
+            found.append(launch.built_in(variant))
     return [*found, BuiltIn(1, LAST_RESORT, 0, declined(1))]

@@ -26,6 +26,7 @@ _HUGE_WORK, _LARGE_WORK, _MEDIUM_WORK, _LEAST_WORK = 1 << 56, 1 << 40, 1 << 24, 
 _OFFSET, _MARGIN_GAIN = 2, 4
 _INSIDE, _VAST = 1 << 20, 1 << 43
 _MOST_PAIRS = 4
+_OTHER_THREADS = (4, 64, 2, 8, 32)
 _OTHER_VALUES = (3, 1, 61, 1024, 1 << 14, 1 << 20)
 
 
@@ -167,6 +168,10 @@ class Likely:
             return [values]
         own = {Input("mapped", each.var.name): IN_PLACE for each in self._arrays}
         return [values, values | own | dict.fromkeys(self._rows(), rows.APART_IN_PLACE)]
+
+    def other_teams(self, values: Values) -> list[Values]:
+        """On CPUs with fewer or more threads, whose shares of the work have other sizes."""
+        return [values | {Input("threads"): each} for each in _OTHER_THREADS if self._device.backend == "cpu"]
 
     def _rows(self) -> list[Input]:
         return [Input("rows", each.var.name) for each in self._kernel.params if each.sources]

@@ -38,6 +38,7 @@ from nomp.runtime.ahead.likely import Likely, Values
 
 _MOST_SETTLINGS, _MOST_ODD_SHAPES, _MOST_TRACED = 2, 4, 8
 _MOST_GENERAL = 256
+_NEAR = LENIENT - 1
 # In operations: less is not worth starting Python for, and more is slow on one thread.
 _LIGHT_WORK, _SLOW_WORK = 1 << 16, 1 << 26
 
@@ -83,6 +84,9 @@ class Variants:
         scheduled = self._add_fast()
         count = len(self.found)
         fit_exactly = [self._add_traced(each, scheduled, count + _MOST_TRACED) for each in guesses]
+        most = len(self.found) + _MOST_TRACED
+        for guess in itertools.compress(guesses, fit_exactly):
+            self._add_other_teams(guess, most)
         self.traced = self.found[count:]
         self.warnings += () if guesses and all(fit_exactly) else self._of_default
         self.found += general
@@ -139,17 +143,30 @@ class Variants:
     def _add_traced(self, guess: Guess, scheduled: ir.Kernel, most: int) -> bool:
         """Returns whether the largest launch gets what it would compile. Others need only come near."""
         known = constants(self._kernel, guess)
-        least = any(each.jit and Input("value", each.var.name) not in known for each in self._kernel.params)
         largest, *others = self._likely.among(list(runs(self._kernel, guess)))
-        near = LENIENT - 1
-        first = near if formula.evaluate(self._is_light, largest) else least
-        for values, misfit in ((largest, first), *((each, near) for each in others)):
-            for placed in self._likely.placings(values):
-                for kernel, worst in ((self._kernel, misfit), (scheduled, LENIENT + misfit)):
-                    if len(self.found) < most and not is_served(self.found, placed, worst):
-                        with only_for_speed(), suppress(CompilesIn):
-                            self._try(kernel, placed, known=known)
+        first = self._enough(largest, known)
+        for values, misfit in ((largest, first), *((each, _NEAR) for each in others)):
+            self._serve(self._kernel, values, known, misfit, most)
+            self._serve(scheduled, values, known, LENIENT + misfit, most)
         return is_served(self.found, largest, first)
+
+    def _add_other_teams(self, guess: Guess, most: int) -> None:
+        known = constants(self._kernel, guess)
+        largest, *_ = self._likely.among(list(runs(self._kernel, guess)))
+        for values in self._likely.other_teams(largest):
+            self._serve(self._kernel, values, known, self._enough(values, known), most)
+
+    def _serve(self, kernel: ir.Kernel, values: Values, known: set[Input], misfit: int, most: int) -> None:
+        for placed in self._likely.placings(values):
+            if len(self.found) < most and not is_served(self.found, placed, misfit):
+                with only_for_speed(), suppress(CompilesIn):
+                    self._try(kernel, placed, known=known)
+
+    def _enough(self, values: Values, known: Collection[Input]) -> int:
+        """The misfit that no further variant for this launch would be worth lowering."""
+        if formula.evaluate(self._is_light, values):
+            return _NEAR
+        return any(each.jit and Input("value", each.var.name) not in known for each in self._kernel.params)
 
     def _add_usual(self, kernel: ir.Kernel) -> Values:
         """Returns the large launch with the fewest dependences."""

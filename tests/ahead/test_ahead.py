@@ -3,6 +3,7 @@
 import functools
 import json
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -112,6 +113,17 @@ def test_a_time_loop_in_another_file_keeps_its_time_tiles(tmp_path):
         assert 31 > (tiled := step(*shape))["fused_launches"] > tiled["device_launches"]
     assert not step("600", "700")["fused_launches"]
     assert not (binary.parent / "cache").exists()
+
+
+def test_known_sizes_get_a_variant_for_few_threads_and_for_many(tmp_path):
+    binary = build(HERE / "columns.c", tmp_path / "columns", "-fnomp-aot=cpu")
+    choices = set()
+    for threads in (2, 16, 64):
+        env = {**NO_PYTHON, "NOMP_BACKEND": "cpu", "NOMP_VERBOSE": 3, "OMP_NUM_THREADS": threads}
+        done = run(binary, env=env)
+        assert done.stdout == "4000\n"
+        choices.add(re.search(r"number (\d+) of \d+, with a misfit of 0", done.stderr)[1])
+    assert len(choices) == 3
 
 
 def test_a_static_program_starts_its_launches_before_it_reads_a_clock(tmp_path):

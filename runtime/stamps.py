@@ -52,10 +52,14 @@ def own_sources() -> list[Stamp]:
     if not (paths.library_dir() / "editable-python").exists():
         return []
     checkout = paths.install_dir().parent
-    patterns = ("**/*.py", "**/*.lark", "**/*.j2")
     folders = ("annotations", "codegen", "frontend", "grammar", "kernel", "runtime")
-    found = ((checkout / folder).glob(pattern) for folder in folders for pattern in patterns)
-    return stamps(path for matches in found for path in matches)
+    return [
+        stamp(Path(parent, name))
+        for folder in folders
+        for parent, _, names in sorted(os.walk(checkout / folder))
+        for name in sorted(names)
+        if name.endswith((".py", ".lark", ".j2"))
+    ]
 
 
 def entry_head(files: Iterable[Stamp]) -> bytes:

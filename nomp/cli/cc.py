@@ -75,12 +75,15 @@ def _print_versions(line: CommandLine) -> int:
     from nomp.grammar.version import banner
 
     command = [*host_compiler(), *line.with_replacements({})]
+    theirs = b""
     try:
-        return subprocess.run(command).returncode
+        done = subprocess.run(command, stdout=subprocess.PIPE)
+        theirs = done.stdout
     except OSError as error:
         raise cannot_run(command[0], error) from None
-    finally:
-        print(banner())
+    finally:  # in one write, since `| head -1` closes the pipe after the first
+        sys.stdout.buffer.write(theirs + f"{banner()}\n".encode())
+    return done.returncode
 
 
 def _compile(line: CommandLine) -> int:

@@ -180,6 +180,8 @@ def test_every_command_tells_the_version_that_a_domain_may_require(tmp_path):
     version = tomllib.loads((support.ROOT / "pyproject.toml").read_text())["project"]["version"]
     for command in (["nomp"], ["nomp", "cache"], ["nomp-lint"], ["nomp-cc"]):
         assert support.run(*command, "--version").stdout.splitlines()[-1] == f"nomp {version}"
+    first = support.run("sh", "-c", "nomp-cc --version | head -1")
+    assert (first.stdout, first.stderr) == (support.run("cc", "--version").stdout.splitlines(True)[0], "")
     assert f"Version: {version}\n" in (support.ROOT / "runtime/lib/pkgconfig/nomp.pc").read_text()
     text = f'domain team # require nomp >= 9\n"require nomp >= 9"\nrequire nomp >= {version}.0'
     assert parse_domain(text, "team.nomp").least_version == f"{version}.0"
